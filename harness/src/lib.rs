@@ -1,0 +1,8 @@
+//! A network-emulation testbed. Data flows one way: scenario, plan, lab, run, results, then check
+//! and report.
+
+pub mod exit;
+pub mod plan;
+pub mod results;
+pub mod scenario;
+pub mod units;

@@ -1,0 +1,3 @@
+//! The result folder.
+
+pub mod rows;

@@ -1,0 +1,5 @@
+//! Scenarios: parsing, importing and validation.
+
+mod problem;
+
+pub use problem::{Problem, nearest};

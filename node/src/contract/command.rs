@@ -1,0 +1,32 @@
+//! What the harness tells a running CN.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Granularity, TrueTime};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Command {
+    /// When to act, or at once if that is past. Commands are sent ahead, so that the harness's own
+    /// wake-up is no part of a latency.
+    pub at: TrueTime,
+    pub action: Action,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Action {
+    /// Ask for a view. Exactly one `Answered` record follows, within QT, unless the node dies.
+    Request {
+        ticket: Ticket,
+        granularity: Granularity,
+        /// Wait for the next round instead of joining a running one.
+        fresh: bool,
+    },
+    /// Step the wall clock.
+    StepClock { by_ns: i64 },
+}
+
+/// Names a view request within a trial. The harness counts from 1. A node numbers the requests of
+/// `skewlab-node view` itself, with the top bit set.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Ticket(pub u64);

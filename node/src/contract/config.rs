@@ -1,0 +1,136 @@
+//! What a node is told when it starts.
+
+use std::net::Ipv4Addr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::protocol::ids::{CnId, RouterId};
+
+/// The configuration of `skewlab-node serve`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct CnConfig {
+    pub contract: u32,
+    pub id: CnId,
+    pub cluster: Cluster,
+    /// Survives a restart of the node. Empty when a trial starts.
+    pub state_dir: PathBuf,
+    pub seed: u64,
+    pub clock: ClockSkew,
+    pub election: ElectionRule,
+    pub timers: Timers,
+    pub views: ViewSettings,
+}
+
+/// The configuration of `skewlab-node agent`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct AgentConfig {
+    pub contract: u32,
+    pub id: RouterId,
+    /// The only address that the agent binds.
+    pub address: Ipv4Addr,
+    /// The address of every CN, by [`CnId`].
+    pub cns: Vec<Ipv4Addr>,
+    pub home: CnId,
+    pub timers: Timers,
+}
+
+/// The static membership. It says who exists, never how they are linked: views come from agents.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Cluster {
+    pub cns: Vec<CnEntry>,
+    pub routers: Vec<RouterEntry>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct CnEntry {
+    pub name: String,
+    pub address: Ipv4Addr,
+    /// The planned one-way delay to each CN, by [`CnId`].
+    pub delays: Vec<Duration>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct RouterEntry {
+    pub name: String,
+    pub address: Ipv4Addr,
+    /// Every CN: first the one whose domain holds the router, then the others, nearest first.
+    pub owners: Vec<CnId>,
+}
+
+/// How a CN's clocks differ from the machine's.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct ClockSkew {
+    /// Added to the wall clock.
+    pub offset_ns: i64,
+    /// How much faster both the wall clock and the monotonic clock run.
+    pub drift_ppm: f64,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum ElectionRule {
+    #[default]
+    Safe,
+    AsPublished,
+}
+
+/// The paper's timers, and the lease.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Timers {
+    /// How long a candidate waits for objections.
+    pub t1: Duration,
+    /// How long an SCN goes without a poll before it stands.
+    pub t2: Duration,
+    /// The interval between polls.
+    pub t3: Duration,
+    /// How long a poll that a majority answered lets the PCN serve.
+    pub lease: Duration,
+    /// How long a requester waits for its view.
+    pub qt: Duration,
+    /// How long the PCN waits for the RSCN.
+    pub pt: Duration,
+    /// How long the RSCN waits for the parts.
+    pub rt: Duration,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct ViewSettings {
+    pub algorithm: Algorithm,
+    pub rscn: RscnRule,
+    /// Under `push`, the least time between two updates from one CN.
+    pub push_interval: Duration,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Algorithm {
+    #[default]
+    Scvca,
+    Scm,
+    ScmRaw,
+    Direct,
+    Push,
+}
+
+/// How the PCN picks the RSCN.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum RscnRule {
+    /// The paper's: the lowest load.
+    #[default]
+    Load,
+    /// The lowest sum of load and the round's delays.
+    Delay,
+}
+
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
+#[serde(rename_all = "kebab-case")]
+pub enum Granularity {
+    #[default]
+    Device,
+    Protocol,
+}

@@ -1,0 +1,18 @@
+//! How the harness drives a node, outside the shaped links.
+//!
+//! It starts `skewlab-node serve CONFIG` on a CN and `skewlab-node agent CONFIG` on a router, where
+//! `CONFIG` is a JSON file. It writes one [`Command`] per line to standard input, and reads one
+//! [`Record`] per line from standard output. A node exits when its input closes.
+
+mod command;
+mod config;
+mod record;
+mod true_time;
+
+pub use command::*;
+pub use config::*;
+pub use record::*;
+pub use true_time::TrueTime;
+
+/// A node refuses a configuration of any other version.
+pub const VERSION: u32 = 1;

@@ -1,0 +1,4 @@
+//! skewlab's own node: the control node (CN), the router agent, and their client commands.
+
+pub mod contract;
+pub mod protocol;
