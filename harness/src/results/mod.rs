@@ -1,3 +1,28 @@
 //! The result folder.
+//!
+//! [`Folder`] writes it and [`Results`] reads it. A new CSV file needs only a row type and its line
+//! in [`row_of!`](crate::row_of): the file appears with its first row.
 
+mod fields;
+mod folder;
+mod journal;
+mod manifest;
+mod reader;
 pub mod rows;
+mod shard;
+#[cfg(test)]
+mod tests;
+mod trial_files;
+
+pub use fields::as_text;
+pub use folder::Folder;
+pub use manifest::{Cell, FORMAT, Machine, Manifest, MetricDeclaration, hash_bytes, hash_file};
+pub use reader::{ByTrial, Results};
+pub use shard::Shard;
+pub use trial_files::TrialFiles;
+
+pub const MANIFEST: &str = "manifest.json";
+pub const SUMMARY: &str = "summary.csv";
+pub const REPORT: &str = "report.html";
+pub const FIGURES: &str = "figures";
+pub const LOGS: &str = "logs";
