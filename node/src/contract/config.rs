@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::Timers;
 use crate::protocol::ids::{CnId, RouterId};
 
 /// The configuration of `skewlab-node serve`.
@@ -74,25 +75,6 @@ pub enum ElectionRule {
     #[default]
     Safe,
     AsPublished,
-}
-
-/// The paper's timers, and the lease.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Timers {
-    /// How long a candidate waits for objections.
-    pub t1: Duration,
-    /// How long an SCN goes without a poll before it stands.
-    pub t2: Duration,
-    /// The interval between polls.
-    pub t3: Duration,
-    /// How long a poll that a majority answered lets the PCN serve.
-    pub lease: Duration,
-    /// How long a requester waits for its view.
-    pub qt: Duration,
-    /// How long the PCN waits for the RSCN.
-    pub pt: Duration,
-    /// How long the RSCN waits for the parts.
-    pub rt: Duration,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]

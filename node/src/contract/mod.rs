@@ -7,11 +7,13 @@
 mod command;
 mod config;
 mod record;
+mod timers;
 mod true_time;
 
 pub use command::*;
 pub use config::*;
 pub use record::*;
+pub use timers::*;
 pub use true_time::TrueTime;
 
 /// A node refuses a configuration of any other version.

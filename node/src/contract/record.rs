@@ -54,6 +54,8 @@ pub enum Fact {
     Accepted {
         requester: CnId,
         ticket: Ticket,
+        /// A request that is sent again may be accepted again. Its answer names the attempt that counts.
+        attempt: u32,
         /// The request found a round running and waits for its result.
         joined: bool,
     },
@@ -127,7 +129,7 @@ pub struct RouterSummary {
     pub router: RouterId,
     pub reachable: bool,
     pub stamp: Stamp,
-    /// The kernel indexes of the interfaces that have no carrier, in order.
+    /// The kernel indexes of the interfaces that have no carrier, in order. Empty if unreachable.
     pub down: Vec<u32>,
 }
 
@@ -140,9 +142,12 @@ pub enum Answer {
         /// None under `scm` and `scm-raw`.
         version: Option<Version>,
         /// The round that built it. It differs from `version` only under the published election.
+        /// None where no round ran: under `scm`, `scm-raw`, and `push` unless the request waited for one.
         task: Option<Version>,
         pcn: Option<CnId>,
         rscn: Option<CnId>,
+        /// Which `Accepted` record this answers.
+        attempt: u32,
     },
     Timeout,
     Failed {
