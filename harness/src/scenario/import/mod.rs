@@ -1,0 +1,48 @@
+//! Networks that a scenario does not spell out: generated ones, graph files and latency matrices.
+
+mod generate;
+mod graph;
+mod matrix;
+mod names;
+mod source;
+
+use std::collections::BTreeMap;
+
+pub use generate::Generate;
+pub use graph::{Cns, Graph};
+pub use matrix::Matrix;
+pub use names::find_site;
+
+use crate::plan::network::{HostId, Network};
+
+/// The most hosts of any role that one of these tables may produce.
+const MAX_HOSTS: usize = 2_000;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Imported {
+    pub network: Network,
+    /// The CN of each router that has a fixed one. Any other router belongs to its nearest CN.
+    pub domains: BTreeMap<HostId, HostId>,
+    /// What was merged, dropped or estimated, as sentences for the summary.
+    pub notes: Vec<String>,
+}
+
+/// A count with its noun, such as `1 link` or `3 links`.
+fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// The first few of `names`, for a message.
+fn some_of<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
+    const SHOWN: usize = 8;
+    let names: Vec<&str> = names.into_iter().collect();
+    if names.len() > SHOWN {
+        format!(
+            "{} and {} more",
+            names[..SHOWN].join(", "),
+            names.len() - SHOWN
+        )
+    } else {
+        names.join(", ")
+    }
+}
