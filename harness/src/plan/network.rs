@@ -4,6 +4,12 @@ use serde::{Deserialize, Serialize};
 
 use super::shape::Shape;
 
+/// The most hosts, routers, switches and CNs in one lab.
+pub const MAX_HOSTS: usize = 3_000;
+
+/// The most links in one lab. A matrix of 141 sites fits.
+pub const MAX_LINKS: usize = 10_000;
+
 /// A position in [`Network::hosts`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct HostId(pub usize);
@@ -118,6 +124,19 @@ impl Network {
         (0..self.links.len()).map(LinkId)
     }
 
+    pub fn directions(&self) -> impl Iterator<Item = Direction> + use<> {
+        self.link_ids().flat_map(Direction::both)
+    }
+
+    /// For each host, the directions that leave it, in the order of the links.
+    pub fn exits(&self) -> Vec<Vec<Direction>> {
+        let mut exits = vec![Vec::new(); self.hosts.len()];
+        for direction in self.directions() {
+            exits[self.ends(direction).0.0].push(direction);
+        }
+        exits
+    }
+
     pub fn with_role(&self, role: Role) -> impl Iterator<Item = HostId> {
         self.host_ids()
             .filter(move |&id| self.host(id).role == role)
@@ -152,7 +171,27 @@ impl Direction {
 
     /// The kernel's index of the interface that this direction leaves by, inside the sending host.
     pub fn interface_index(self) -> u32 {
-        // Index 1 is the loopback, and a switch's bridge takes 2.
-        (3 + 2 * self.link.0 + self.side) as u32
+        // The first indexes go to the loopback, to a switch's bridge, and to the devices that tunnel
+        // modules put into every namespace.
+        (100 + self.index()) as u32
+    }
+
+    /// A position among all the directions of a network.
+    pub fn index(self) -> usize {
+        2 * self.link.0 + self.side
+    }
+
+    pub fn from_index(index: usize) -> Self {
+        Self {
+            link: LinkId(index / 2),
+            side: index % 2,
+        }
+    }
+
+    pub fn reverse(self) -> Self {
+        Self {
+            side: 1 - self.side,
+            ..self
+        }
     }
 }

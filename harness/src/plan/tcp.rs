@@ -1,0 +1,12 @@
+//! The TCP settings of every host.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Tcp {
+    /// The congestion control, such as `cubic` or `bbr`. By default, the machine's own.
+    pub congestion_control: Option<String>,
+    /// Whether a connection that was idle starts slowly again.
+    pub slow_start_after_idle: bool,
+}
