@@ -3,6 +3,7 @@
 
 pub mod exit;
 pub mod plan;
+pub mod report;
 pub mod results;
 pub mod scenario;
 pub mod units;

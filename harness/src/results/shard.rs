@@ -17,6 +17,12 @@ impl Shard {
     pub fn holds(self, slot: u64) -> bool {
         (slot - 1) % u64::from(self.count) + 1 == u64::from(self.index)
     }
+
+    /// How many of the first `slots` it holds.
+    pub fn share_of(self, slots: u64) -> u64 {
+        let from_its_first = (slots + 1).saturating_sub(self.index.into());
+        from_its_first.div_ceil(self.count.max(1).into())
+    }
 }
 
 impl FromStr for Shard {

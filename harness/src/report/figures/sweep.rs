@@ -1,0 +1,201 @@
+//! A measure against a swept key: the paper's Figures 5 and 6, and the user's metrics.
+
+use anyhow::Result;
+
+use super::{Figure, MOST_METRICS, MOST_PANELS, algorithm_look, thin, thinned};
+use crate::report::draw::{Axis, Chart, Look, Panel, Point, Series, Style};
+use crate::report::factor::{ALGORITHM, Factor, RATE, REQUESTERS};
+use crate::report::measures::FLOOR;
+use crate::report::study::{CellStudy, Study};
+
+/// A factor with more levels than this is spread over panels, not over lines.
+const MOST_LINES: usize = 8;
+
+/// Draws one measure over the sweep. The factors that are neither `along` nor `lines` make panels.
+pub struct Sweep<'a> {
+    pub measure: &'a str,
+    /// A measure of what theory gives, which is drawn dashed.
+    pub reference: Option<&'a str>,
+    /// With the unit.
+    pub y_title: &'a str,
+    /// The factor on the horizontal axis. By default the first that `lines` leaves.
+    pub along: Option<usize>,
+    /// The factor that gets a line for each level.
+    pub lines: Option<usize>,
+}
+
+impl Sweep<'_> {
+    /// None if no cell has the measure, or nothing is swept.
+    pub fn figure(
+        &self,
+        study: &Study,
+        name: &str,
+        title: &str,
+        caption: &str,
+    ) -> Result<Option<Figure>> {
+        let other = study.factors_except(&[self.lines]).next();
+        let cells = study.cells_with(self.measure);
+        let Some(along) = self
+            .along
+            .or(other)
+            .or(self.lines)
+            .filter(|_| !cells.is_empty())
+        else {
+            return Ok(None);
+        };
+        let varying = [Some(along), self.lines];
+        let groups = study.groups(cells, &varying);
+        let left_out = thinned(groups.len(), MOST_PANELS, "settings");
+        let (axis, places) = axis(&study.factors[along]);
+        let panel = |cells: Vec<&CellStudy>| Panel {
+            title: study.describe(cells[0], &varying),
+            series: self.series(study, &cells, along, &places),
+            ..Panel::default()
+        };
+        let panels = thin(groups, MOST_PANELS).into_iter().map(panel).collect();
+        Ok(Some(Figure {
+            name: name.into(),
+            title: title.into(),
+            caption: format!("{caption} Bars are 95% intervals over trials.{left_out}"),
+            svg: Chart::new(axis, Axis::from_zero(self.y_title), panels).svg()?,
+        }))
+    }
+
+    fn series(
+        &self,
+        study: &Study,
+        cells: &[&CellStudy],
+        along: usize,
+        places: &[f64],
+    ) -> Vec<Series> {
+        let factor = &study.factors[along];
+        let ordered = factor.numbers().is_some() || study.size_factor() == Some(along);
+        let lines = self.lines.map(|at| &study.factors[at]);
+        let count = lines.map_or(1, |factor| factor.levels.len());
+        let mut all = Vec::new();
+        for line in 0..count {
+            let on_line = |cell: &&CellStudy| self.lines.is_none_or(|at| cell.levels[at] == line);
+            let cells: Vec<_> = cells.iter().copied().filter(on_line).collect();
+            // On an axis of names, lines stand a little apart so that equal values do not hide each other.
+            let apart = factor.numbers().is_none() && self.lines != Some(along);
+            let step = if ordered { 0.04 } else { 0.6 / count as f64 };
+            let shift = if apart {
+                step * (line as f64 - (count - 1) as f64 / 2.0)
+            } else {
+                0.0
+            };
+            let points = |measure: &str| {
+                let point = |cell: &&CellStudy| {
+                    Some(Point::estimate(
+                        places[cell.levels[along]] + shift,
+                        cell.estimate(measure)?,
+                    ))
+                };
+                let mut points: Vec<_> = cells.iter().filter_map(point).collect();
+                points.sort_by(|a, b| a.x.total_cmp(&b.x));
+                points
+            };
+            let name = lines
+                .map(|factor| factor.describe(line))
+                .unwrap_or_default();
+            let look = algorithm_look(&name).unwrap_or(Look::nth(line));
+            let (style, dashed) = match ordered && cells.len() > 1 {
+                true => (Style::Line, Style::Reference),
+                false => (Style::Markers, Style::Levels),
+            };
+            if let Some(reference) = self.reference {
+                let bare = points(reference).into_iter().map(|p| Point::new(p.x, p.y));
+                all.push(Series::new("", look, dashed, bare));
+            }
+            let name = if self.lines == Some(along) {
+                String::new()
+            } else {
+                name
+            };
+            all.push(Series::new(name, look, style, points(self.measure)));
+        }
+        all
+    }
+}
+
+/// A factor's axis, and where each level lies on it.
+fn axis(factor: &Factor) -> (Axis, Vec<f64>) {
+    let Some((numbers, unit)) = factor.numbers() else {
+        let title = match factor.title.as_str() {
+            "size" => "size (CNs + routers)",
+            title => title,
+        };
+        let places = (0..factor.levels.len()).map(|at| at as f64).collect();
+        return (Axis::named(title, factor.levels.clone()), places);
+    };
+    let title = match unit {
+        "" => factor.title.clone(),
+        unit => format!("{} ({unit})", factor.title),
+    };
+    let least = numbers.iter().copied().fold(f64::MAX, f64::min);
+    let wide = least > 0.0 && numbers.iter().any(|&number| number >= 30.0 * least);
+    let axis = match wide && unit != "%" {
+        true => Axis::logarithmic(title),
+        false => Axis::fitted(title),
+    };
+    (axis, numbers)
+}
+
+pub fn latency(study: &Study) -> Result<Vec<Figure>> {
+    let sweep = Sweep {
+        measure: "latency_median_ms",
+        reference: Some(FLOOR),
+        y_title: "median latency (ms)",
+        along: study.size_factor().or(study.factor(RATE)),
+        lines: study.factor(ALGORITHM),
+    };
+    let caption = "The time from a request to its view, as in the paper's Figure 5. Dashes are the \
+        floor that the link delays alone force; they hide under a line that reaches it.";
+    let figure = sweep.figure(study, "latency", "Construction time", caption)?;
+    Ok(figure.into_iter().collect())
+}
+
+pub fn messages(study: &Study) -> Result<Vec<Figure>> {
+    let sweep = |along| Sweep {
+        measure: "view_messages",
+        reference: Some("predicted_view_messages"),
+        y_title: "view messages per trial",
+        along,
+        lines: study.factor(ALGORITHM),
+    };
+    let caption = "Counted messages, as in the paper's Figure 6, without the background traffic. \
+        Dashes are the formula's value; they hide under a line that equals it.";
+    let first = study.size_factor().or(study.factor(RATE));
+    let mut figures = Vec::new();
+    figures.extend(sweep(first).figure(study, "messages", "View messages", caption)?);
+    if let Some(share) = first.and(study.factor(REQUESTERS)) {
+        let title = "View messages by the share of CNs that ask";
+        figures.extend(sweep(Some(share)).figure(study, "messages-by-share", title, caption)?);
+    }
+    Ok(figures)
+}
+
+pub fn metrics(study: &Study) -> Result<Vec<Figure>> {
+    let factors = || 0..study.factors.len();
+    let along = factors().find(|&at| study.factors[at].numbers().is_some());
+    let along = along.or(factors().next());
+    let few = |&at: &usize| Some(at) != along && study.factors[at].levels.len() <= MOST_LINES;
+    let pooled = study.metrics.iter().filter(|m| m.source.is_none());
+    let mut figures = Vec::new();
+    for (number, metric) in (1..=MOST_METRICS).zip(pooled) {
+        let sweep = Sweep {
+            measure: &metric.measure("median"),
+            reference: None,
+            y_title: &study.metric_title(metric),
+            along,
+            lines: factors().find(few),
+        };
+        let (name, title) = (
+            format!("metric-{number}"),
+            format!("{} over the sweep", metric.name),
+        );
+        let caption = "Each trial's median, over every process that reported it.";
+        figures.extend(sweep.figure(study, &name, &title, caption)?);
+    }
+    Ok(figures)
+}

@@ -1,0 +1,102 @@
+//! Whether one algorithm beat another where everything else was equal. The rule is the same both ways.
+
+use crate::report::factor::ALGORITHM;
+use crate::report::measures::FAILED_SHARE;
+use crate::report::stats::Estimate;
+use crate::report::study::{CellStudy, Study};
+
+pub const BASELINES: [&str; 2] = ["scm", "scm-raw"];
+
+pub const RULE: &str = "Trials are paired by seed. Latencies within 3% or 1 ms tie, and message \
+    counts only if equal. A difference is unclear if its 95% interval includes zero, or if the \
+    side ahead failed more requests. One pair of trials has no interval, and is taken as it is.";
+
+const TIE_SHARE: f64 = 0.03;
+const TIE_MS: f64 = 1.0;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Standing {
+    Won,
+    Tied,
+    Unclear,
+    Lost,
+}
+
+#[derive(Clone, Copy)]
+pub struct Contest<'a> {
+    pub challenger: &'a CellStudy,
+    pub baseline: &'a CellStudy,
+}
+
+impl<'a> Contest<'a> {
+    /// One contest for each setting, among `cells`, in which both algorithms ran.
+    pub fn all(study: &Study, cells: &[&'a CellStudy], names: [&str; 2]) -> Vec<Self> {
+        let settings = study.groups(cells.iter().copied(), &[study.factor(ALGORITHM)]);
+        let contest = |setting: Vec<&'a CellStudy>| {
+            let [challenger, baseline] = names.map(|name| {
+                let mut cells = setting.iter().copied();
+                cells.find(|cell| cell.algorithm().as_deref() == Some(name))
+            });
+            Some(Self {
+                challenger: challenger?,
+                baseline: baseline?,
+            })
+        };
+        settings.into_iter().filter_map(contest).collect()
+    }
+
+    pub fn latency(self) -> Standing {
+        self.standing("latency_median_ms", |larger| TIE_MS.max(TIE_SHARE * larger))
+    }
+
+    pub fn messages(self) -> Standing {
+        self.standing("view_messages", |_| 0.0)
+    }
+
+    fn standing(self, measure: &str, tie: fn(f64) -> f64) -> Standing {
+        let pairs = self.challenger.pairs(self.baseline, measure);
+        let differences: Vec<_> = pairs.iter().map(|(ours, theirs)| ours - theirs).collect();
+        let Some(difference) = Estimate::of(&differences) else {
+            return Standing::Unclear;
+        };
+        let larger = pairs.iter().map(|(a, b)| a.max(*b)).sum::<f64>() / pairs.len() as f64;
+        let tie = tie(larger);
+        let (standing, ahead, behind) = if difference.mean < 0.0 {
+            (Standing::Won, self.challenger, self.baseline)
+        } else {
+            (Standing::Lost, self.baseline, self.challenger)
+        };
+        if differences.iter().all(|each| each.abs() <= tie) {
+            Standing::Tied
+        } else if difference.margin >= Some(difference.mean.abs())
+            // A request that fails has no latency, and may have cost no message.
+            || ahead.mean(FAILED_SHARE) > behind.mean(FAILED_SHARE)
+        {
+            Standing::Unclear
+        } else if difference.mean.abs() <= tie {
+            Standing::Tied
+        } else {
+            standing
+        }
+    }
+}
+
+/// Such as `held at 50%, 100%; failed at 10%`, with `words` for winning and losing.
+pub fn in_words(standings: &[(String, Standing)], words: [&str; 2]) -> String {
+    let word = |standing| match standing {
+        Standing::Won => words[0],
+        Standing::Tied => "tie",
+        Standing::Unclear => "unclear",
+        Standing::Lost => words[1],
+    };
+    let mut sorted = standings.to_vec();
+    sorted.sort_by_key(|&(_, standing)| standing);
+    let clauses = sorted.chunk_by(|a, b| a.1 == b.1).map(|alike| {
+        let places: Vec<_> = alike.iter().map(|(place, _)| place.as_str()).collect();
+        match places.join(", ").as_str() {
+            "" => word(alike[0].1).to_owned(),
+            places => format!("{} at {places}", word(alike[0].1)),
+        }
+    });
+    clauses.collect::<Vec<_>>().join("; ")
+}

@@ -1,0 +1,95 @@
+//! Tables, statistics and figures, from a result folder alone.
+//!
+//! A new table is a line in [`TABLES`], and a new figure a line in [`figures::ALL`]. A new numeric
+//! column of `trials.csv` reaches `summary.csv` and [`Study`] by itself.
+
+pub mod cell_table;
+pub mod draw;
+pub mod factor;
+pub mod figures;
+mod findings;
+mod html;
+pub mod measures;
+#[cfg(test)]
+pub(crate) mod sample;
+pub mod stats;
+pub mod study;
+pub mod summary_csv;
+pub mod table;
+mod tables;
+#[cfg(test)]
+mod tests;
+mod trust;
+pub mod wording;
+
+use std::fs;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+
+use crate::results::{FIGURES, REPORT, SUMMARY};
+use study::Study;
+use table::Table;
+use trust::Trust;
+
+/// Each gives a table without rows where it does not apply.
+const TABLES: &[fn(&Study) -> Table] = &[
+    tables::views,
+    tables::faults,
+    tables::metrics,
+    tables::checks,
+];
+
+/// The terminal's summary.
+pub fn summary(dir: &Path) -> Result<String> {
+    Ok(Summary::of(&Study::load(dir)?).text())
+}
+
+/// Writes `summary.csv`, `report.html` and `figures/`, and returns the terminal's summary.
+pub fn finish(dir: &Path) -> Result<String> {
+    let study = Study::load(dir)?;
+    let summary = Summary::of(&study);
+    write(&dir.join(SUMMARY), &summary_csv::render(&study)?)?;
+    let mut figures = Vec::new();
+    for draw in figures::ALL {
+        figures.extend(draw(&study)?);
+    }
+    for figure in &figures {
+        let name = format!("{}.svg", figure.name);
+        write(&dir.join(FIGURES).join(name), figure.svg.as_bytes())?;
+    }
+    let page = html::render(&study, &summary, &figures)?;
+    write(&dir.join(REPORT), page.as_bytes())?;
+    Ok(summary.text())
+}
+
+fn write(path: &Path, content: &[u8]) -> Result<()> {
+    (path.parent().map_or(Ok(()), fs::create_dir_all))
+        .and_then(|()| fs::write(path, content))
+        .with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// What the terminal and the page both say.
+struct Summary {
+    tables: Vec<Table>,
+    findings: Vec<Table>,
+    trust: Trust,
+}
+
+impl Summary {
+    fn of(study: &Study) -> Self {
+        let tables = TABLES.iter().map(|table| table(study));
+        Self {
+            tables: tables.filter(|table| !table.rows.is_empty()).collect(),
+            findings: findings::all(study),
+            trust: Trust::of(study),
+        }
+    }
+
+    /// The conclusions come last, where a terminal leaves them in sight.
+    fn text(&self) -> String {
+        let tables = self.tables.iter().chain(&self.findings).map(Table::text);
+        let parts: Vec<_> = tables.chain([self.trust.text()]).collect();
+        parts.join("\n")
+    }
+}
