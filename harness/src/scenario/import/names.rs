@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use deunicode::deunicode;
+use deunicode::{deunicode, deunicode_char};
 
 use super::some_of;
 use crate::scenario::Problem;
@@ -62,12 +62,25 @@ pub fn tidy(text: &str) -> String {
     text.split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
-/// Equal for two labels that differ only in letter case and spacing.
+/// Equal for two spellings of one label, such as `São_Paulo` and `sao paulo`.
 pub fn folded(label: &str) -> String {
-    tidy(label).to_lowercase()
+    let mut plain = String::new();
+    for letter in label.chars() {
+        match letter {
+            '_' | '-' | '.' => plain.push(' '),
+            // Only Latin letters and their accents: in other scripts, different names can sound alike.
+            ..'\u{370}' | '\u{1e00}'..'\u{1f00}' | '\u{ff01}'..'\u{ff5f}'
+                if !letter.is_whitespace() =>
+            {
+                plain.push_str(deunicode_char(letter).unwrap_or_default());
+            }
+            _ => plain.push(letter),
+        }
+    }
+    tidy(&plain).to_lowercase()
 }
 
-/// Equal for two labels that differ only in letter case, accents and punctuation.
+/// Equal for two labels that have the same letters and digits in ASCII.
 pub fn loose(label: &str) -> String {
     words(label).concat().to_lowercase()
 }

@@ -71,6 +71,20 @@ impl Delays {
             if missing.len() > 1 {
                 message += &format!(", nor for {}", counted(missing.len() - 1, "other pair"));
             }
+            let lacks = |end: fn(&Pair) -> usize| {
+                (0..picked.len()).find(|&site| !values.keys().any(|pair| end(pair) == site))
+            };
+            for (site, end) in [
+                (lacks(|pair| pair.0), "source"),
+                (lacks(|pair| pair.1), "destination"),
+            ] {
+                if let Some(site) = site.filter(|_| picked.len() > 2) {
+                    message += &format!(
+                        "; {:?} is never a {end}, so check its spelling",
+                        label(site)
+                    );
+                }
+            }
             let skip: Vec<&str> = to_skip(&missing).into_iter().map(label).collect();
             let mut remedy = format!("leave sites out with skip = {skip:?}");
             if missing

@@ -100,7 +100,7 @@ impl Matrix {
             )
             .remedy("add values = \"rtt\" or values = \"one-way\"")
         })?;
-        let rows = sheet::read(source)?;
+        let mut rows = sheet::read(source)?;
         let table = match long::read(self, source, &rows)? {
             Some(table) => table,
             None if self.column.is_some() => {
@@ -111,7 +111,10 @@ impl Matrix {
                 return Err(Problem::at("topology.matrix.column", message)
                     .remedy("remove column, or name the columns of the sites with from and to"));
             }
-            None => square::read(source, &rows, self.mirror)?,
+            None => {
+                square::put_names_first(&mut rows);
+                square::read(source, &rows, self.mirror)?
+            }
         };
         let mut namer = Namer::new([]);
         let names: Vec<String> = table.sites.iter().map(|label| namer.name(label)).collect();

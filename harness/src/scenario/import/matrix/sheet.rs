@@ -1,6 +1,10 @@
 //! A file as rows of cells, whatever separates them.
 
+use std::borrow::Cow;
+use std::sync::LazyLock;
+
 use csv::{ReaderBuilder, StringRecord};
+use regex::Regex;
 
 use super::cell::is_number;
 use crate::scenario::Problem;
@@ -35,6 +39,15 @@ impl Row {
     /// The width with the empty cells at the end.
     pub fn written_width(&self) -> usize {
         self.cells.len()
+    }
+
+    pub fn move_to_front(&mut self, column: usize) {
+        let others = (0..self.cells.len()).filter(|&other| other != column);
+        self.cells = [column]
+            .into_iter()
+            .chain(others)
+            .map(|column| self.cell(column))
+            .collect();
     }
 
     pub fn filled(&self) -> usize {
@@ -108,7 +121,7 @@ fn split(text: &str, separator: u8) -> impl Iterator<Item = Row> {
             .count();
         Row {
             offset: start + blank_lines,
-            cells: record.iter().map(unquoted).collect(),
+            cells: record.iter().map(unquoted).map(ungrouped).collect(),
         }
     })
 }
@@ -123,6 +136,20 @@ fn split_at_spaces(text: &str) -> impl Iterator<Item = Row> {
             cells: line.split_whitespace().map(unquoted).collect(),
         }
     })
+}
+
+/// `1 340,5` as `1340,5`.
+fn ungrouped(cell: &str) -> Cow<'_, str> {
+    static GROUPED: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"^[1-9][0-9]{0,2}([\s'’][0-9]{3})+([.,][0-9]+)?$")
+            .expect("the pattern is valid")
+    });
+    if cell.len() > 4 && GROUPED.is_match(cell) {
+        cell.replace(|c: char| !c.is_ascii_digit() && c != '.' && c != ',', "")
+            .into()
+    } else {
+        cell.into()
+    }
 }
 
 /// A quote after a space, as in `a, "b"`, is not CSV's own and so is still there.

@@ -12,6 +12,37 @@ use crate::scenario::import::source::Source;
 /// How far down a header is looked for.
 const SAMPLED_ROWS: usize = 200;
 
+/// A spreadsheet's own rows and columns, beside those of the sites.
+#[rustfmt::skip]
+const SUMMARIES: [&str; 11] = [
+    "total", "grand total", "sum", "average", "avg", "mean", "median", "min", "minimum", "max", "maximum",
+];
+
+/// Moves the column of the sources' names to the front, if it stands elsewhere.
+pub fn put_names_first(rows: &mut [Row]) {
+    let body = Vec::from_iter(
+        rows.iter()
+            .take(SAMPLED_ROWS)
+            .filter(|row| row.numbers() > 0),
+    );
+    let has_names = |&column: &usize| {
+        let names: HashSet<&str> = body
+            .iter()
+            .map(|row| row.cell(column))
+            .filter(|cell| is_name(cell))
+            .collect();
+        names.len() > 1 && 2 * names.len() > body.len()
+    };
+    let width = body.iter().map(|row| row.width()).max().unwrap_or(0);
+    if let Some(column @ 1..) = (0..width).find(has_names) {
+        rows.iter_mut().for_each(|row| row.move_to_front(column));
+    }
+}
+
+fn is_summary(label: &str) -> bool {
+    SUMMARIES.contains(&folded(label).as_str())
+}
+
 /// With `ragged`, rows may end early, as those of a triangle do.
 pub fn read<'a>(source: &Source, rows: &'a [Row], ragged: bool) -> Result<Table<'a>, Problem> {
     let header = find_header(rows);
@@ -20,7 +51,7 @@ pub fn read<'a>(source: &Source, rows: &'a [Row], ragged: bool) -> Result<Table<
     // Titles and footnotes have no numbers.
     let body: Vec<&Row> = below
         .iter()
-        .filter(|row| row.numbers() > 0 && row.written_width() > 1)
+        .filter(|row| row.numbers() > 0 && row.written_width() > 1 && !is_summary(row.cell(0)))
         .collect();
     let named_rows = 2 * body.iter().filter(|row| is_name(row.cell(0))).count() > body.len();
     let numbered =
@@ -51,9 +82,21 @@ pub fn read<'a>(source: &Source, rows: &'a [Row], ragged: bool) -> Result<Table<
             .map(|number| format!("site{number}"))
             .collect(),
     };
+    let sources: HashSet<String> = body.iter().map(|row| folded(row.cell(0))).collect();
+    let is_site = |column: usize, label: &str| {
+        let has_values = body
+            .iter()
+            .any(|row| is_number(row.cell(first_value + column)));
+        let is_remarks = !has_values
+            && body
+                .iter()
+                .any(|row| is_name(row.cell(first_value + column)));
+        !label.is_empty() && !is_summary(label) && (!is_remarks || sources.contains(&folded(label)))
+    };
     let columns: Vec<Option<usize>> = labels
         .iter()
-        .map(|label| (!label.is_empty()).then(|| table.site(label)))
+        .enumerate()
+        .map(|(column, label)| is_site(column, label).then(|| table.site(label)))
         .collect();
     if first_value == 0 && body.len() != columns.len() {
         return Err(source

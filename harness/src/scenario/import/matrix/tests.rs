@@ -59,6 +59,12 @@ fn a_file_reads_the_same_however_it_was_saved() {
             format!("Latency, by site\nMeasured,2024\n\n{clean},,\nSource: our own pings\n"),
             format!("# made by hand, 3\n{}", clean.replace('\n', "\n\n")),
             clean.replace("Source", ""),
+            clean.replace("\nSão Paulo", "\nSa\u{303}o_Paulo"),
+            clean
+                .replace(',', ";")
+                .replace('.', ",")
+                .replace("1340", "1\u{a0}340"),
+            each_line(clean, |line| format!("{line},checked")),
             clean.replace("170", "170 ms").replace("338", "0.338s"),
             clean.replace("1340.25", "\"1,340.25\""),
             clean
@@ -90,6 +96,8 @@ fn headers_and_row_names_may_be_absent_or_numbers() {
         ",0,1,2\n0,0,1,2\n1,3,0,4\n2,5,6,0",
         ",a,b,c\nc,5,6,-\na,-,1,2\nb,3,-,4",
         ",a,b,c\na,x,1,2\nb,3,9,4\nc,5,6",
+        "a,b,c,site\n0,1,2,a\n3,0,4,b\n5,6,0,c",
+        ",a,b,c,Total\na,0,1,2,3\nb,3,0,4,7\nc,5,6,0,11\nAverage,4,3.5,3,7",
         "a,b,1\na,c,2\nb,a,3\nb,c,4\nc,a,5\nc,b,6",
         "src,dst,ms\n0,1,1\n0,2,2\n1,0,3\n1,2,4\n2,0,5\n2,1,6",
         ",rtt_us,dstCity,srcCity\n0,1e3,b,a\n1,2000,c,a\n2,3000,a,b\n3,4000,c,b\n4,5000,a,c\n5,6000,b,c",
@@ -195,6 +203,10 @@ fn a_doubtful_cell_is_refused_with_its_line() {
         (
             ";a;b\na;0;1,234\nb;5;0".to_owned(),
             "line 2: from \"a\" to \"b\", the comma",
+        ),
+        (
+            SQUARE.replace("\nOslo", "\nOlso"),
+            "\"Olso\" is never a destination",
         ),
         ("words\nonly".to_owned(), "no table"),
     ];
