@@ -1,15 +1,110 @@
 //! The command line of `skewlab-node`.
 
+use std::fmt;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use clap::Parser;
+use anyhow::{Result, ensure};
+use clap::{Parser, Subcommand, ValueEnum};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+use crate::contract::{AgentConfig, CnConfig, Granularity, VERSION};
+use crate::{client, runtime};
 
 #[derive(Parser)]
-#[command(name = "skewlab-node", version, about, arg_required_else_help = true)]
-struct Cli {}
+#[command(name = "skewlab-node", version, about)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Ask this host's control node for a view of the network, and print it as JSON
+    View {
+        /// How much of each router to show
+        #[arg(long, value_enum, ignore_case = true, default_value_t = Detail::Device)]
+        granularity: Detail,
+        /// Wait for a view sampled after this request, instead of sharing one under way
+        #[arg(long)]
+        fresh: bool,
+    },
+    /// Run a control node until standard input closes. skewlab starts this on every CN
+    Serve {
+        /// The node's configuration, in JSON
+        config: PathBuf,
+    },
+    /// Run a router's agent until standard input closes. skewlab starts this on every router
+    Agent {
+        /// The agent's configuration, in JSON
+        config: PathBuf,
+    },
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Detail {
+    /// Routers, interfaces and links
+    Device,
+    /// Also routes, listeners and connections
+    Protocol,
+}
+
+/// An error that exits with status 2: bad input or usage, and nothing was started.
+#[derive(Debug)]
+pub struct BadInput(pub String);
+
+impl fmt::Display for BadInput {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for BadInput {}
 
 /// Runs the command that the process's own arguments name.
 pub fn main() -> ExitCode {
-    Cli::parse();
-    ExitCode::SUCCESS
+    match run(Cli::parse().command) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::from(if error.is::<BadInput>() { 2 } else { 1 })
+        }
+    }
+}
+
+fn run(command: Command) -> Result<()> {
+    match command {
+        Command::View {
+            granularity: Detail::Device,
+            fresh,
+        } => client::view::run(Granularity::Device, fresh),
+        Command::View {
+            granularity: Detail::Protocol,
+            fresh,
+        } => client::view::run(Granularity::Protocol, fresh),
+        Command::Serve { config } => runtime::serve(&load(&config, CnConfig::validate)?),
+        Command::Agent { config } => runtime::agent(&load(&config, AgentConfig::validate)?),
+    }
+}
+
+fn load<T: DeserializeOwned>(path: &Path, validate: fn(&T) -> Result<()>) -> Result<T, BadInput> {
+    /// Read first, because the rest of another version's configuration may have another shape.
+    #[derive(Deserialize)]
+    struct Header {
+        contract: u32,
+    }
+
+    let read = || {
+        let text = std::fs::read(path)?;
+        let Header { contract } = serde_json::from_slice(&text)?;
+        ensure!(
+            contract == VERSION,
+            "it is for contract {contract}, and this node keeps contract {VERSION}"
+        );
+        let config = serde_json::from_slice(&text)?;
+        validate(&config)?;
+        Ok(config)
+    };
+    read().map_err(|error| BadInput(format!("cannot use {}: {error:#}", path.display())))
 }

@@ -1,5 +1,8 @@
 //! skewlab's own node: the control node (CN), the router agent, and their client commands.
 
 pub mod cli;
+pub mod client;
 pub mod contract;
+pub mod driver;
 pub mod protocol;
+pub mod runtime;

@@ -4,9 +4,10 @@ use std::net::Ipv4Addr;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use anyhow::ensure;
 use serde::{Deserialize, Serialize};
 
-use super::Timers;
+use super::{LONGEST_TIMER, MAX_DRIFT_PPM, Paths, Timers};
 use crate::protocol::ids::{CnId, RouterId};
 
 /// The configuration of `skewlab-node serve`.
@@ -24,6 +25,46 @@ pub struct CnConfig {
     pub views: ViewSettings,
 }
 
+impl CnConfig {
+    /// Refuses what the protocols could not run on.
+    pub fn validate(&self) -> anyhow::Result<()> {
+        let (cns, routers) = (&self.cluster.cns, &self.cluster.routers);
+        let most = usize::from(u16::MAX);
+        ensure!(
+            cns.len() <= most && routers.len() <= most,
+            "the limit is {most} CNs and as many routers"
+        );
+        ensure!(
+            self.id.index() < cns.len(),
+            "id {} is no CN of the cluster",
+            self.id.0
+        );
+        for cn in cns {
+            let sound = cn.delays.len() == cns.len()
+                && cn.delays.iter().all(|&delay| delay <= LONGEST_TIMER);
+            ensure!(
+                sound,
+                "{} needs one delay for each CN, of 365 days at most",
+                cn.name
+            );
+        }
+        for router in routers {
+            let mut owners: Vec<usize> = router.owners.iter().map(|cn| cn.index()).collect();
+            owners.sort_unstable();
+            ensure!(
+                owners.into_iter().eq(0..cns.len()),
+                "the owners of {} must name every CN once",
+                router.name
+            );
+        }
+        ensure!(
+            self.clock.drift_ppm.abs() <= MAX_DRIFT_PPM,
+            "the clock's drift is past the limit of {MAX_DRIFT_PPM}ppm"
+        );
+        Ok(self.timers.validate(&self.cluster, Paths::default())?)
+    }
+}
+
 /// The configuration of `skewlab-node agent`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct AgentConfig {
@@ -35,6 +76,22 @@ pub struct AgentConfig {
     pub cns: Vec<Ipv4Addr>,
     pub home: CnId,
     pub timers: Timers,
+}
+
+impl AgentConfig {
+    /// Refuses what the agent could not run on.
+    pub fn validate(&self) -> anyhow::Result<()> {
+        ensure!(
+            self.home.index() < self.cns.len(),
+            "home {} is no CN of the cluster",
+            self.home.0
+        );
+        let no_delays = Cluster {
+            cns: Vec::new(),
+            routers: Vec::new(),
+        };
+        Ok(self.timers.validate(&no_delays, Paths::default())?)
+    }
 }
 
 /// The static membership. It says who exists, never how they are linked: views come from agents.

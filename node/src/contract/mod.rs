@@ -18,3 +18,6 @@ pub use true_time::TrueTime;
 
 /// A node refuses a configuration of any other version.
 pub const VERSION: u32 = 1;
+
+/// The TCP port on which every CN and every agent listens, at its own address.
+pub const PORT: u16 = 7400;

@@ -1,0 +1,104 @@
+//! The load-based bully election, repaired and as published.
+
+mod message;
+mod published;
+mod reign;
+mod safe;
+mod seat;
+
+pub use message::{Message, Rank, Verdict};
+
+use self::published::Published;
+use self::safe::Safe;
+use self::seat::{Seat, Turn};
+use super::durable::Durable;
+use super::ids::{CnId, Epoch};
+use super::outbox::Outbox;
+use super::standing::{Standing, Status};
+use super::time::Instant;
+use crate::contract::{CnConfig, ElectionRule};
+
+pub struct Election {
+    seat: Seat,
+    rules: Rules,
+}
+
+enum Rules {
+    Safe(Box<Safe>),
+    Published(Published),
+}
+
+impl Election {
+    pub fn new(config: &CnConfig, durable: Durable, now: Instant) -> Self {
+        let seat = Seat::new(config, durable);
+        let rules = match config.election {
+            ElectionRule::Safe => {
+                Rules::Safe(Box::new(Safe::new(&seat, durable, config.seed, now)))
+            }
+            ElectionRule::AsPublished => Rules::Published(Published::new(&seat, now)),
+        };
+        Self { seat, rules }
+    }
+
+    pub fn standing(&self) -> &Standing {
+        &self.seat.standing
+    }
+
+    pub fn deadline(&self) -> Instant {
+        match &self.rules {
+            Rules::Safe(rules) => rules.deadline(),
+            Rules::Published(rules) => rules.deadline(),
+        }
+    }
+
+    /// Acts on the timers that are due.
+    pub fn advance(&mut self, now: Instant, status: Status, out: &mut Outbox) {
+        let turn = &mut Turn {
+            seat: &mut self.seat,
+            now,
+            status,
+            out,
+        };
+        match &mut self.rules {
+            Rules::Safe(rules) => rules.advance(turn),
+            Rules::Published(rules) => rules.advance(turn),
+        }
+    }
+
+    /// Takes note of the epoch on a message of any protocol.
+    pub fn observe(&mut self, now: Instant, epoch: Epoch, out: &mut Outbox) {
+        if let Rules::Safe(rules) = &mut self.rules {
+            let status = Status::default();
+            rules.observe(
+                &mut Turn {
+                    seat: &mut self.seat,
+                    now,
+                    status,
+                    out,
+                },
+                epoch,
+            );
+        }
+    }
+
+    /// Takes a message whose epoch has been observed.
+    pub fn receive(
+        &mut self,
+        now: Instant,
+        status: Status,
+        (from, epoch): (CnId, Epoch),
+        message: Message,
+        out: &mut Outbox,
+    ) {
+        let turn = &mut Turn {
+            seat: &mut self.seat,
+            now,
+            status,
+            out,
+        };
+        match &mut self.rules {
+            Rules::Safe(rules) => rules.receive(turn, from, epoch, message),
+            Rules::Published(rules) => rules.receive(turn, from, message),
+        }
+    }
+}

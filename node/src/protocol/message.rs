@@ -1,0 +1,58 @@
+//! Everything that nodes say to each other.
+
+use serde::{Deserialize, Serialize};
+
+use super::ids::Epoch;
+use super::{election, report, views};
+use crate::contract::Class;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Packet {
+    /// The highest epoch that the sender has seen. A higher one than its own demotes the receiver.
+    pub epoch: Epoch,
+    pub message: Message,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Message {
+    Election(election::Message),
+    View(views::Message),
+    Report(report::Message),
+}
+
+impl Message {
+    /// Each class has a connection of its own, so that a poll never waits behind bulk data.
+    pub fn class(&self) -> Class {
+        match self {
+            Self::Election(_) => Class::Election,
+            Self::View(_) => Class::View,
+            Self::Report(_) => Class::Report,
+        }
+    }
+
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Self::Election(message) => message.kind(),
+            Self::View(message) => message.kind(),
+            Self::Report(message) => message.kind(),
+        }
+    }
+}
+
+impl From<election::Message> for Message {
+    fn from(message: election::Message) -> Self {
+        Self::Election(message)
+    }
+}
+
+impl From<views::Message> for Message {
+    fn from(message: views::Message) -> Self {
+        Self::View(message)
+    }
+}
+
+impl From<report::Message> for Message {
+    fn from(message: report::Message) -> Self {
+        Self::Report(message)
+    }
+}

@@ -1,0 +1,159 @@
+//! The composer: it runs a CN's protocols side by side, and passes plain values between them.
+
+use super::durable::Durable;
+use super::election::Election;
+use super::ids::CnId;
+use super::message::{Message, Packet};
+use super::outbox::{Outbox, Output};
+use super::standing::{Context, Load, Standing, Status};
+use super::time::{Instant, Now, earliest};
+use super::views::Views;
+use crate::contract::{Action, Class, CnConfig, Peer};
+
+/// What happened to a CN.
+#[derive(Debug)]
+pub enum Input {
+    /// Only time has passed.
+    Tick,
+    Packet {
+        from: Peer,
+        packet: Packet,
+    },
+    Action(Action),
+    /// Work outside the job queue now amounts to this.
+    OtherLoad(Load),
+}
+
+pub struct Node {
+    me: CnId,
+    incarnation: u64,
+    election: Election,
+    views: Views,
+    other_load: Load,
+    out: Outbox,
+}
+
+impl Node {
+    /// `stored` is what the last run persisted. The first step carries out the start's outputs.
+    pub fn new(config: &CnConfig, stored: Durable, now: Now) -> Self {
+        let durable = Durable {
+            incarnation: stored.incarnation + 1,
+            ..stored
+        };
+        let mut out = Outbox::new(Peer::Cn(config.id));
+        out.persist(durable);
+        Self {
+            me: config.id,
+            incarnation: durable.incarnation,
+            election: Election::new(config, durable, now.instant),
+            views: Views::new(config, durable.incarnation, now.instant),
+            other_load: Load::default(),
+            out,
+        }
+    }
+
+    /// The classes of message for which a CN keeps a connection open to every other. Those of any
+    /// other class are opened when first needed.
+    pub fn standing_lanes(&self) -> Vec<Class> {
+        vec![Class::Election, Class::View]
+    }
+
+    /// How often this CN has started, this time included.
+    pub fn incarnation(&self) -> u64 {
+        self.incarnation
+    }
+
+    pub fn standing(&self) -> &Standing {
+        self.election.standing()
+    }
+
+    /// Whether this CN follows a PCN, or is one, and can do its share of the work.
+    pub fn is_ready(&self) -> bool {
+        let standing = self.standing();
+        standing.pcn.is_some() && standing.roster.contains(self.me) && self.views.is_ready(standing)
+    }
+
+    /// When the node next needs an [`Input::Tick`].
+    pub fn deadline(&self) -> Option<Instant> {
+        earliest([Some(self.election.deadline()), self.views.deadline()])
+    }
+
+    pub fn step(&mut self, now: Now, input: Input) -> Vec<Output> {
+        // Before anything else, so that a PCN that was paused past its lease serves nothing.
+        self.election
+            .advance(now.instant, self.status(), &mut self.out);
+        match input {
+            Input::Tick => {}
+            Input::Packet { from, packet } => self.receive(now, from, packet),
+            Input::Action(action) => self.act(now, action),
+            Input::OtherLoad(load) => self.other_load = load,
+        }
+        self.advance(now);
+        while let Some(packet) = self.out.next_to_myself() {
+            self.receive(now, Peer::Cn(self.me), packet);
+            self.advance(now);
+        }
+        self.out.take()
+    }
+
+    fn status(&self) -> Status {
+        Status {
+            load: self.other_load,
+            pushed: self.views.pushed(),
+        }
+    }
+
+    fn receive(&mut self, now: Now, from: Peer, packet: Packet) {
+        let status = self.status();
+        self.election
+            .observe(now.instant, packet.epoch, &mut self.out);
+        let cx = &mut context(self.me, now, &self.election, &mut self.out);
+        match (from, packet.message) {
+            (Peer::Cn(cn), Message::View(message)) => self.views.receive(cx, cn, message),
+            (Peer::Router(router), Message::Report(message)) => {
+                self.views.report(cx, router, message)
+            }
+            (Peer::Cn(cn), Message::Election(message)) => {
+                self.election.receive(
+                    now.instant,
+                    status,
+                    (cn, packet.epoch),
+                    message,
+                    &mut self.out,
+                );
+            }
+            _ => {}
+        }
+    }
+
+    fn act(&mut self, now: Now, action: Action) {
+        let cx = &mut context(self.me, now, &self.election, &mut self.out);
+        match action {
+            Action::Request {
+                ticket,
+                granularity,
+                fresh,
+            } => {
+                self.views.request(cx, ticket, granularity, fresh);
+            }
+            // The clocks are the driver's.
+            Action::StepClock { .. } => {}
+        }
+    }
+
+    /// Lets each protocol act on its timers and on any change of standing.
+    fn advance(&mut self, now: Now) {
+        let cx = &mut context(self.me, now, &self.election, &mut self.out);
+        self.views.advance(cx);
+    }
+}
+
+fn context<'a>(me: CnId, now: Now, election: &'a Election, out: &'a mut Outbox) -> Context<'a> {
+    Context {
+        me,
+        now: now.instant,
+        wall: now.wall,
+        standing: election.standing(),
+        out,
+    }
+}

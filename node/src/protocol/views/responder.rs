@@ -1,0 +1,71 @@
+//! Giving a local view to whoever collects: step 4, and the baselines' answer.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use super::database::Database;
+use super::message::{Collect, Message};
+use crate::contract::{Fact, Purpose};
+use crate::protocol::ids::CnId;
+use crate::protocol::standing::Context;
+use crate::protocol::time::Instant;
+
+pub struct Responder {
+    raw: bool,
+    patience: Duration,
+    /// Orders wait here while the database resynchronises.
+    orders: VecDeque<(Instant, CnId, Collect)>,
+}
+
+impl Responder {
+    pub fn new(raw: bool, patience: Duration) -> Self {
+        Self {
+            raw,
+            patience,
+            orders: VecDeque::new(),
+        }
+    }
+
+    pub fn ordered(&mut self, now: Instant, from: CnId, order: Collect) {
+        while self
+            .orders
+            .pop_front_if(|(expires, ..)| now >= *expires)
+            .is_some()
+        {}
+        self.orders.push_back((now + self.patience, from, order));
+    }
+
+    pub fn advance(&mut self, cx: &mut Context, database: &Database) {
+        if self.orders.is_empty() || !database.is_settled() {
+            return;
+        }
+        for (
+            _,
+            collector,
+            Collect {
+                purpose,
+                granularity,
+                ..
+            },
+        ) in self.orders.drain(..)
+        {
+            // Fencing: once a later epoch exists, a round of an earlier one cannot finish (V12).
+            if matches!(purpose, Purpose::Round(task) if task.epoch < cx.standing.epoch) {
+                continue;
+            }
+            let answer = if self.raw {
+                Message::Raw {
+                    purpose,
+                    part: database.raw_part(),
+                }
+            } else {
+                Message::Part {
+                    purpose,
+                    part: database.part(granularity),
+                }
+            };
+            cx.out.record(Fact::Sampled { purpose });
+            cx.out.send(collector, answer);
+        }
+    }
+}

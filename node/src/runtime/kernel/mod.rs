@@ -1,0 +1,61 @@
+//! Reading a router's state from the kernel of its network namespace.
+
+mod netlink;
+mod routing;
+mod sockets;
+
+use std::net::Ipv4Addr;
+
+use anyhow::{Context, Result};
+use netlink_sys::protocols::{NETLINK_ROUTE, NETLINK_SOCK_DIAG};
+
+pub use self::netlink::Changes;
+use self::netlink::Netlink;
+use crate::contract::PORT;
+use crate::protocol::report::{Interface, RouterState, Socket, Transport};
+
+pub struct Kernel {
+    address: Ipv4Addr,
+    routing: Netlink,
+    diagnosis: Netlink,
+}
+
+impl Kernel {
+    pub fn open(address: Ipv4Addr) -> Result<Self> {
+        Ok(Self {
+            address,
+            routing: Netlink::open(NETLINK_ROUTE)?,
+            diagnosis: Netlink::open(NETLINK_SOCK_DIAG)?,
+        })
+    }
+
+    pub fn interfaces(&mut self) -> Result<Vec<Interface>> {
+        routing::interfaces(&mut self.routing).context("cannot read the interfaces")
+    }
+
+    /// Reads the routes and the interfaces.
+    pub fn read_routing(&mut self, state: &mut RouterState) -> Result<()> {
+        state.tables.routes =
+            routing::routes(&mut self.routing).context("cannot read the routes")?;
+        state.interfaces = self.interfaces()?;
+        Ok(())
+    }
+
+    /// Every listener and connection but the agent's `own`, which would make each change of owner a
+    /// change of state.
+    pub fn sockets(&mut self, own: usize) -> Result<Vec<Socket>> {
+        // A dump walks a table that all namespaces share. The count is far cheaper, and on most
+        // routers it shows that there is nothing to find.
+        if sockets::count() == Some(own) {
+            return Ok(Vec::new());
+        }
+        let is_own = |socket: &Socket| {
+            let port_is_ours =
+                socket.local.port() == PORT || socket.remote.is_some_and(|to| to.port() == PORT);
+            socket.transport == Transport::Tcp && socket.local.ip() == self.address && port_is_ours
+        };
+        let mut sockets = sockets::list(&mut self.diagnosis).context("cannot list the sockets")?;
+        sockets.retain(|socket| !is_own(socket));
+        Ok(sockets)
+    }
+}

@@ -1,0 +1,235 @@
+//! The driver of a CN.
+
+use std::collections::BTreeMap;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use anyhow::Result;
+use tokio::sync::{mpsc, oneshot};
+
+use super::alarm::Alarm;
+use super::records::Records;
+use super::state_file::StateFile;
+use super::transport::{Arrival, Directory, Transport};
+use super::{clients, commands};
+use crate::contract::{Action, CnConfig, Command, Fact, Granularity, Peer, Ticket, TrueTime};
+use crate::driver::clock::Clock;
+use crate::driver::journal::Journal;
+use crate::protocol::ids::{CnId, RouterId};
+use crate::protocol::node::{Input, Node};
+use crate::protocol::outbox::{Outgoing, Output};
+use crate::protocol::views::Outcome;
+
+/// What other tasks and threads of this process bring to the protocol thread.
+pub enum Event {
+    /// A local client asks for a view.
+    View {
+        granularity: Granularity,
+        fresh: bool,
+        answer: oneshot::Sender<Outcome>,
+    },
+}
+
+struct Server {
+    node: Node,
+    clock: Clock,
+    transport: Transport,
+    journal: Journal,
+    records: Records,
+    state: StateFile,
+    /// By time, then by arrival.
+    planned: BTreeMap<(TrueTime, u64), Action>,
+    commands_read: u64,
+    last_client_ticket: Ticket,
+    clients: BTreeMap<Ticket, oneshot::Sender<Outcome>>,
+    was_ready: bool,
+}
+
+pub async fn run(config: &CnConfig) -> Result<()> {
+    let (transport, mut arrivals) = Transport::start(directory(config), &config.timers).await?;
+    let mut server = Server::start(config, transport)?;
+    let (event_sender, mut events) = mpsc::channel(256);
+    clients::listen(&config.cluster, event_sender);
+    let mut commands = commands::read();
+    let mut alarm = Alarm::new()?;
+
+    loop {
+        server.run_due()?;
+        if arrivals.is_empty() {
+            server.records.flush()?;
+        }
+        tokio::select! {
+            Some(arrival) = arrivals.recv() => server.arrived(arrival)?,
+            Some(event) = events.recv() => server.happened(event)?,
+            rung = alarm.until(server.next_wake()) => rung?,
+            writable = server.records.writable() => writable?,
+            command = commands.recv() => match command {
+                Some(command) => server.plan(command?),
+                None => return server.records.finish(),
+            },
+        }
+    }
+}
+
+fn directory(config: &CnConfig) -> Directory {
+    let cluster = &config.cluster;
+    let cns = (0..)
+        .zip(&cluster.cns)
+        .map(|(id, cn)| (Peer::Cn(CnId(id)), cn.address));
+    let routers = (0..)
+        .zip(&cluster.routers)
+        .map(|(id, router)| (Peer::Router(RouterId(id)), router.address));
+    let me = Peer::Cn(config.id);
+    Directory {
+        me,
+        address: cluster.cns[config.id.index()].address,
+        peers: cns.chain(routers).filter(|&(peer, _)| peer != me).collect(),
+    }
+}
+
+impl Server {
+    fn start(config: &CnConfig, transport: Transport) -> Result<Self> {
+        let state = StateFile::new(&config.state_dir);
+        let start = TrueTime::now();
+        let wall = SystemTime::now()
+            .duration_since(UNIX_EPOCH)
+            .unwrap_or_default();
+        let clock = Clock::new(config.clock, start, wall);
+        let node = Node::new(config, state.load()?, clock.read(start));
+        for cn in (0..config.cluster.cns.len() as u16).map(CnId) {
+            for class in node.standing_lanes() {
+                transport.keep_open(Peer::Cn(cn), class);
+            }
+        }
+        let mut server = Self {
+            // With the incarnation in it, a reply to an earlier process fits no request (V10).
+            last_client_ticket: Ticket(
+                1 << 63 | node.incarnation() << 44 | u64::from(config.id.0) << 28,
+            ),
+            node,
+            clock,
+            transport,
+            journal: Journal::new(start),
+            records: Records::new()?,
+            state,
+            planned: BTreeMap::new(),
+            commands_read: 0,
+            clients: BTreeMap::new(),
+            was_ready: false,
+        };
+        server.step(Input::Tick)?;
+        Ok(server)
+    }
+
+    fn plan(&mut self, command: Command) {
+        self.commands_read += 1;
+        self.planned
+            .insert((command.at, self.commands_read), command.action);
+    }
+
+    fn node_deadline(&self) -> TrueTime {
+        self.node
+            .deadline()
+            .map_or(TrueTime(u64::MAX), |deadline| self.clock.when(deadline))
+    }
+
+    fn next_wake(&self) -> TrueTime {
+        let next_command = self.planned.keys().next().map(|&(at, _)| at);
+        next_command
+            .unwrap_or(TrueTime(u64::MAX))
+            .min(self.node_deadline())
+    }
+
+    fn run_due(&mut self) -> Result<()> {
+        let now = TrueTime::now();
+        while let Some(command) = self
+            .planned
+            .first_entry()
+            .filter(|command| command.key().0 <= now)
+        {
+            match command.remove() {
+                Action::StepClock { by_ns } => self.clock.step(by_ns),
+                action => self.step(Input::Action(action))?,
+            }
+        }
+        if self.node_deadline() <= now {
+            self.step(Input::Tick)?;
+        }
+        if !self.was_ready && self.node.is_ready() && self.transport.is_connected() {
+            self.was_ready = true;
+            self.records.note(TrueTime::now(), Fact::Ready);
+        }
+        Ok(())
+    }
+
+    fn arrived(&mut self, arrival: Arrival) -> Result<()> {
+        let Arrival::Packet {
+            from,
+            serial,
+            packet,
+        } = arrival
+        else {
+            return Ok(());
+        };
+        self.records
+            .note(TrueTime::now(), Fact::Received { from, serial });
+        self.step(Input::Packet { from, packet })
+    }
+
+    fn happened(&mut self, event: Event) -> Result<()> {
+        match event {
+            Event::View {
+                granularity,
+                fresh,
+                answer,
+            } => {
+                self.last_client_ticket.0 += 1;
+                let ticket = self.last_client_ticket;
+                self.clients.insert(ticket, answer);
+                self.step(Input::Action(Action::Request {
+                    ticket,
+                    granularity,
+                    fresh,
+                }))
+            }
+        }
+    }
+
+    fn step(&mut self, input: Input) -> Result<()> {
+        let began = TrueTime::now();
+        let outputs = self.node.step(self.clock.read(began), input);
+        let done = TrueTime::now();
+        let mut answers = Vec::new();
+        for output in outputs {
+            match output {
+                Output::Send(Outgoing { to, packet, resend }) => {
+                    let (frame, sent) = self.journal.frame(to, &packet, resend);
+                    self.records.note(TrueTime::now(), sent);
+                    self.transport.send(to, packet.message.class(), frame);
+                }
+                Output::Persist(durable) => self.state.save(durable)?,
+                Output::Record(fact) => self.records.note(began, fact),
+                Output::Lease { epoch, until } => {
+                    self.records.note(
+                        began,
+                        Fact::Lease {
+                            epoch,
+                            until: self.clock.when(until),
+                        },
+                    );
+                }
+                Output::Answered { ticket, outcome } => answers.push((ticket, outcome)),
+            }
+        }
+        // Last, so that describing a view to the harness holds up no reply to another CN.
+        for (ticket, outcome) in answers {
+            for fact in self.journal.answered(ticket, &outcome) {
+                self.records.note(done, fact);
+            }
+            if let Some(client) = self.clients.remove(&ticket) {
+                // The client may have gone.
+                let _ = client.send(outcome);
+            }
+        }
+        Ok(())
+    }
+}
