@@ -82,7 +82,7 @@ impl Folder {
         let cell = self.manifest.cell(row.cell);
         let swept = cell.context("a trial of an unknown cell")?.labels();
         files.write(row)?;
-        journal::begin(&self.dir, files.staged.keys().copied())?;
+        journal::begin(&self.dir, files.staged.keys().map(String::as_str))?;
         if let Err(error) = self.append_all(&mut files, &swept) {
             journal::roll_back(&self.dir)?;
             return Err(error);
@@ -102,9 +102,9 @@ impl Folder {
     fn append_all(&self, files: &mut TrialFiles, swept: &[String]) -> Result<()> {
         let mut staged: Vec<_> = std::mem::take(&mut files.staged).into_iter().collect();
         // Last, so that even a program that knows no journal finds each listed trial whole.
-        staged.sort_by_key(|(name, _)| *name == TrialRow::FILE);
+        staged.sort_by_key(|(name, _)| name == TrialRow::FILE);
         for (name, writer) in staged {
-            let path = self.dir.join(name);
+            let path = self.dir.join(&name);
             let extra = if name == TrialRow::FILE { swept } else { &[] };
             append(&path, writer, extra)
                 .with_context(|| format!("cannot write {}", path.display()))?;

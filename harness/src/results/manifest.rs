@@ -130,6 +130,12 @@ impl Manifest {
         self.cells.get((number as usize).checked_sub(1)?)
     }
 
+    /// Whether both runs have the same cells, in the same order.
+    pub fn sweeps_like(&self, other: &Self) -> bool {
+        let [ours, theirs] = [self, other].map(|run| run.cells.iter().map(|cell| &cell.values));
+        self.swept == other.swept && ours.eq(theirs)
+    }
+
     /// Why trials of the two runs may not share a folder, if they may not.
     pub(super) fn difference(&self, other: &Self) -> Option<String> {
         let differ = |what: &str, ours: &dyn ToString, theirs: &dyn ToString| {

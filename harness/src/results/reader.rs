@@ -82,9 +82,10 @@ impl<R: Row> ByTrial<R> {
     }
 }
 
-/// Where each trial's rows are in a file.
+/// Where each trial's rows are in a file. It keeps no file open, as a merge has thousands.
 pub(super) struct Index {
-    pub table: Table,
+    path: PathBuf,
+    length: u64,
     /// The start and the number of rows of each unbroken run. A trial has one unless the file was sorted.
     runs: BTreeMap<TrialId, Vec<(Position, u64)>>,
 }
@@ -106,22 +107,23 @@ impl Index {
             }
             last = Some(number);
         }
-        Ok(Self { table, runs })
+        let Table { path, length, .. } = table;
+        Ok(Self { path, length, runs })
     }
 
-    /// Calls `visit` with the table at each of the trial's records.
-    pub fn visit(
-        &mut self,
-        trial: TrialId,
-        mut visit: impl FnMut(&Table) -> Result<()>,
-    ) -> Result<()> {
-        for (start, rows) in self.runs.get(&trial).into_iter().flatten() {
-            if let Some(reader) = &mut self.table.reader {
+    /// Calls `visit` with a table at each of the trial's records.
+    pub fn visit(&self, trial: TrialId, mut visit: impl FnMut(&Table) -> Result<()>) -> Result<()> {
+        let Some(runs) = self.runs.get(&trial) else {
+            return Ok(());
+        };
+        let mut table = Table::up_to(self.path.clone(), self.length)?;
+        for (start, rows) in runs {
+            if let Some(reader) = &mut table.reader {
                 reader.seek(start.clone())?;
             }
             for _ in 0..*rows {
-                self.table.advance()?;
-                visit(&self.table)?;
+                table.advance()?;
+                visit(&table)?;
             }
         }
         Ok(())
@@ -131,6 +133,7 @@ impl Index {
 /// A cursor over the committed records of one CSV file.
 pub(super) struct Table {
     path: PathBuf,
+    length: u64,
     reader: Option<csv::Reader<std::io::Take<File>>>,
     pub columns: StringRecord,
     pub record: StringRecord,
@@ -138,13 +141,17 @@ pub(super) struct Table {
 
 impl Table {
     pub fn open(dir: &Path, file: &str) -> Result<Self> {
+        Self::up_to(dir.join(file), journal::committed_length(dir, file)?)
+    }
+
+    fn up_to(path: PathBuf, length: u64) -> Result<Self> {
         let mut table = Self {
-            path: dir.join(file),
+            path,
+            length,
             reader: None,
             columns: StringRecord::new(),
             record: StringRecord::new(),
         };
-        let length = journal::committed_length(dir, file)?;
         if length > 0 {
             let file = File::open(&table.path).map_err(|error| table.damaged(error))?;
             let mut reader = csv::Reader::from_reader(file.take(length));

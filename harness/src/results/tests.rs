@@ -199,3 +199,64 @@ fn every_slot_is_in_exactly_one_shard() {
         assert!(bad.parse::<Shard>().is_err());
     }
 }
+
+/// A folder with one shard of the sample's four trials, or with all of them.
+fn run_shard(parent: &Path, shard: Option<&str>) -> std::path::PathBuf {
+    let dir = parent.join(shard.unwrap_or("whole").replace('/', "-"));
+    let shard: Option<Shard> = shard.map(|text| text.parse().unwrap());
+    let mut folder = Folder::create(
+        &dir,
+        Manifest {
+            shard,
+            ..manifest()
+        },
+    )
+    .unwrap();
+    for slot in (1..=4).filter(|&slot| shard.is_none_or(|shard| shard.holds(slot))) {
+        add_trial(&mut folder, slot);
+    }
+    dir
+}
+
+#[test]
+fn merged_shards_equal_a_whole_run() {
+    let parent = tempfile::tempdir().unwrap();
+    let [whole, shards @ ..] =
+        [None, Some("2/2"), Some("1/2")].map(|s| run_shard(parent.path(), s));
+    let merged = parent.path().join("merged");
+    merge(&shards, &merged).unwrap();
+    for file in [
+        "trials.csv",
+        "events.csv",
+        "links.csv",
+        "logs/trial-3/cn1.log",
+    ] {
+        assert_eq!(text(&merged, file), text(&whole, file));
+    }
+    assert_eq!(Results::open(&merged).unwrap().manifest.shard, None);
+}
+
+#[test]
+fn merge_refuses_overlapping_and_foreign_shards_before_it_writes() {
+    let parent = tempfile::tempdir().unwrap();
+    let [half, third] = ["1/2", "1/3"].map(|shard| run_shard(parent.path(), Some(shard)));
+    let (foreign, out) = (parent.path().join("foreign"), parent.path().join("out"));
+    Folder::create(
+        &foreign,
+        Manifest {
+            seed: 8,
+            ..manifest()
+        },
+    )
+    .unwrap();
+    assert!(refusal(merge(&[half.clone(), third], &out)).contains("both hold trial 1"));
+    assert!(refusal(merge(&[half, foreign], &out)).contains("seed differs"));
+    assert!(!out.exists());
+}
+
+#[test]
+fn folder_of_a_later_format_is_refused() {
+    let dir = tempfile::tempdir().unwrap();
+    fs::write(dir.path().join(MANIFEST), r#"{"format": 2}"#).unwrap();
+    assert!(refusal(Results::open(dir.path())).contains("format 2"));
+}

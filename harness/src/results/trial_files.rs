@@ -1,7 +1,6 @@
 //! The rows and logs of the trial that is running.
 
 use std::collections::BTreeMap;
-use std::collections::btree_map::Entry;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
@@ -16,7 +15,7 @@ pub struct TrialFiles {
     trial: TrialId,
     logs: PathBuf,
     /// These files have no name, so not even `kill -9` leaves them behind.
-    pub(super) staged: BTreeMap<&'static str, csv::Writer<File>>,
+    pub(super) staged: BTreeMap<String, csv::Writer<File>>,
     pub(super) committed: bool,
 }
 
@@ -57,15 +56,7 @@ impl TrialFiles {
             row.trial().0,
             self.trial.0
         );
-        let context = || format!("cannot store a row of {}", R::FILE);
-        let writer = match self.staged.entry(R::FILE) {
-            Entry::Occupied(entry) => entry.into_mut(),
-            Entry::Vacant(entry) => {
-                let file = tempfile::tempfile_in(&self.logs).with_context(context)?;
-                entry.insert(csv::Writer::from_writer(file))
-            }
-        };
-        writer.serialize(row).with_context(context)
+        self.stage(R::FILE, |writer| writer.serialize(row))
     }
 
     pub fn write_all<'a, R: Row + 'a>(
@@ -73,6 +64,21 @@ impl TrialFiles {
         rows: impl IntoIterator<Item = &'a R>,
     ) -> Result<()> {
         rows.into_iter().try_for_each(|row| self.write(row))
+    }
+
+    pub(super) fn stage(
+        &mut self,
+        file: &str,
+        write: impl FnOnce(&mut csv::Writer<File>) -> csv::Result<()>,
+    ) -> Result<()> {
+        let context = || format!("cannot store a row of {file}");
+        if let Some(writer) = self.staged.get_mut(file) {
+            return write(writer).with_context(context);
+        }
+        let unnamed = tempfile::tempfile_in(&self.logs).with_context(context)?;
+        let writer = csv::Writer::from_writer(unnamed);
+        self.staged.insert(file.to_owned(), writer);
+        self.stage(file, write)
     }
 }
 
