@@ -1,6 +1,7 @@
 //! A network-emulation testbed. Data flows one way: scenario, plan, lab, run, results, then check
 //! and report.
 
+pub mod compare;
 pub mod exit;
 pub mod plan;
 pub mod report;

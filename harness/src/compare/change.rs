@@ -1,0 +1,100 @@
+//! One metric's change over pairs of trials, with its interval and its verdict.
+
+use super::metric::{Kind, Metric};
+use crate::report::stats::Estimate;
+
+/// Below this many pairs, equal differences may well be chance.
+pub const ENOUGH_PAIRS: usize = 5;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    Worse,
+    Better,
+    /// Not worse by as much as the threshold.
+    Fine,
+    Undecided,
+    /// The metric has no say, or none yet.
+    Shown,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Change {
+    /// From base to head: a share of the base if `relative`, and else in the metric's unit.
+    pub size: f64,
+    pub interval: Option<(f64, f64)>,
+    pub relative: bool,
+    /// A count that differs by the same amount in every pair.
+    pub exact: bool,
+}
+
+impl Change {
+    /// From each pair's base and head. The interval misses the truth with chance `alpha`.
+    pub fn of(pairs: &[(f64, f64)], kind: Kind, alpha: f64) -> Option<Self> {
+        let estimate = |of: fn(&(f64, f64)) -> f64| {
+            Estimate::at_level(&pairs.iter().map(of).collect::<Vec<_>>(), alpha)
+        };
+        let difference = estimate(|(base, head)| head - base)?;
+        let base = estimate(|(base, _)| *base)?;
+        let steady = pairs.len() >= ENOUGH_PAIRS || base.margin == Some(0.0);
+        let exact = kind == Kind::Count && difference.margin == Some(0.0) && steady;
+        if exact || matches!(kind, Kind::Failures | Kind::Context) || base.mean == 0.0 {
+            return Some(Self {
+                exact,
+                ..Self::mapped(difference, false, |size| size)
+            });
+        }
+        Some(
+            if pairs.iter().all(|&(base, head)| base > 0.0 && head > 0.0) {
+                // Ratios cancel what a seed does to both sides, such as a larger network.
+                Self::mapped(
+                    estimate(|(base, head)| (head / base).ln())?,
+                    true,
+                    f64::exp_m1,
+                )
+            } else {
+                Self::mapped(difference, true, |size| size / base.mean.abs())
+            },
+        )
+    }
+
+    fn mapped(estimate: Estimate, relative: bool, map: impl Fn(f64) -> f64) -> Self {
+        Self {
+            size: map(estimate.mean),
+            interval: estimate.interval().map(|(low, high)| (map(low), map(high))),
+            relative,
+            exact: false,
+        }
+    }
+
+    /// A regression is a change that is certainly for the worse, and estimated at the threshold or
+    /// more. A pass rules out a change of the threshold's size. So both errors are bounded: an alarm
+    /// when nothing changed, and a pass when the threshold was reached.
+    pub fn verdict(self, metric: &Metric, threshold: f64) -> Verdict {
+        let Some((low, high)) = self.interval else {
+            return match metric.kind {
+                Kind::Context | Kind::Watched => Verdict::Shown,
+                _ => Verdict::Undecided,
+            };
+        };
+        // From here on, more is worse.
+        let (size, least, most) = match metric.higher_is_better {
+            true => (-self.size, -high, -low),
+            false => (self.size, low, high),
+        };
+        // Where the change is not a share, the base is zero or exact, and any change matters.
+        let notable = if self.relative { threshold } else { 0.0 };
+        let tolerated = match metric.kind {
+            Kind::Failures => 100.0 * threshold,
+            _ => notable,
+        };
+        match metric.kind {
+            Kind::Context => Verdict::Shown,
+            Kind::Watched if least > notable => Verdict::Worse,
+            Kind::Watched => Verdict::Shown,
+            _ if least > 0.0 && size >= notable => Verdict::Worse,
+            _ if most < 0.0 && size <= -notable => Verdict::Better,
+            _ if most <= tolerated => Verdict::Fine,
+            _ => Verdict::Undecided,
+        }
+    }
+}
