@@ -1,10 +1,13 @@
 //! A network-emulation testbed. Data flows one way: scenario, plan, lab, run, results, then check
 //! and report.
 
+pub mod check;
 pub mod compare;
 pub mod exit;
+pub mod model;
 pub mod plan;
 pub mod report;
 pub mod results;
+pub mod run;
 pub mod scenario;
 pub mod units;

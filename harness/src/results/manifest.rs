@@ -62,6 +62,8 @@ pub struct Cell {
     pub topology: String,
     /// The properties that the scenario sets out to violate here.
     pub expect: Vec<String>,
+    /// Those that may be violated along with them.
+    pub allow: Vec<String>,
 }
 
 /// What a scenario says about a metric of the user's.

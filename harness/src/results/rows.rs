@@ -118,6 +118,7 @@ pub struct RequestRow {
     pub round: Option<u64>,
     /// When the PCN that answered accepted it.
     pub accepted_ms: Option<f64>,
+
     /// When the oldest part of the view was sampled.
     pub sampled_ms: Option<f64>,
     /// Whether it joined a running round.
@@ -129,6 +130,44 @@ pub struct RequestRow {
     /// The content, numbered within the trial. It joins `views.csv`.
     pub view: Option<u64>,
     pub reason: Option<String>,
+}
+
+impl RequestRow {
+    /// A request that timed out, and of which nothing else is known.
+    pub fn unanswered(
+        trial: TrialId,
+        request: u64,
+        algorithm: Algorithm,
+        requester: String,
+        granularity: Granularity,
+        issued_ms: f64,
+    ) -> Self {
+        Self {
+            trial,
+            request,
+            algorithm,
+            requester,
+            granularity,
+            fresh: false,
+            issued_ms,
+            outcome: Outcome::Timeout,
+            latency_ms: None,
+            floor_ms: None,
+            staleness_ms: None,
+            pcn: None,
+            rscn: None,
+            epoch: None,
+            round: None,
+            accepted_ms: None,
+
+            sampled_ms: None,
+            joined: None,
+            whole: None,
+            inverted: None,
+            view: None,
+            reason: None,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

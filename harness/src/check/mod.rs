@@ -1,0 +1,53 @@
+//! The properties that every trial must keep. Checkers read rows only, and share no logic with the
+//! protocols.
+
+mod tally;
+pub mod views;
+
+use std::fmt;
+
+use anyhow::Result;
+
+pub use self::tally::Tally;
+use crate::results::Results;
+use crate::results::rows::TrialId;
+
+/// Every property, by the name that `expect` and `trials.csv` use.
+pub fn properties() -> Vec<&'static str> {
+    [views::PROPERTIES].concat()
+}
+
+/// The first case of a broken property in a trial.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Violation {
+    pub property: &'static str,
+    pub message: String,
+    /// The few rows that show it, each as a line for a person.
+    pub witnesses: Vec<String>,
+}
+
+impl fmt::Display for Violation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.property, self.message)?;
+        self.witnesses
+            .iter()
+            .try_for_each(|line| write!(f, "\n    {line}"))
+    }
+}
+
+/// Checks one system's rows of a stored trial.
+type Stored = Box<dyn FnMut(TrialId) -> Result<Vec<Violation>>>;
+
+/// Checks every trial of a folder. A distorted one counts too: no delay excuses a violation.
+pub fn folder(results: &Results) -> Result<Tally> {
+    let mut checkers: Vec<Stored> = vec![views::stored(results)?];
+    let mut tally = Tally::new(&results.manifest);
+    for trial in results.trials()? {
+        let mut violations = Vec::new();
+        for check in &mut checkers {
+            violations.extend(check(trial.trial)?);
+        }
+        tally.add(&trial, violations);
+    }
+    Ok(tally)
+}

@@ -1,0 +1,3 @@
+//! What the formulas say a measurement should be. Pure.
+
+pub mod views;

@@ -1,0 +1,17 @@
+//! A trial's time, as results give it.
+
+use skewlab_node::contract::TrueTime;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Clock {
+    /// When the lab was ready.
+    pub start: TrueTime,
+}
+
+impl Clock {
+    /// Milliseconds from the start, and negative before it. Whole microseconds, as they are stored,
+    /// so that a check of the stored rows agrees with the check of the run.
+    pub fn ms(self, at: TrueTime) -> f64 {
+        ((at.0 as i128 - self.start.0 as i128) as f64 / 1e3).round() / 1e3
+    }
+}

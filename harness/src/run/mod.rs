@@ -1,0 +1,6 @@
+//! Running trials: drive the lab, and record what happens.
+
+mod clock;
+pub mod views;
+
+pub use self::clock::Clock;
