@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Granularity, TrueTime};
+use super::{Granularity, Submission, TrueTime};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Command {
@@ -22,6 +22,8 @@ pub enum Action {
         /// Wait for the next round instead of joining a running one.
         fresh: bool,
     },
+    /// Hear of these jobs. Every CN must be told of each, and told again after a restart.
+    Submit(Vec<Submission>),
     /// Step the wall clock.
     StepClock { by_ns: i64 },
 }

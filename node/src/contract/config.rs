@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::ensure;
 use serde::{Deserialize, Serialize};
 
-use super::{LONGEST_TIMER, MAX_DRIFT_PPM, Paths, Timers};
+use super::{JobSettings, LONGEST_TIMER, MAX_DRIFT_PPM, Paths, Timers};
 use crate::protocol::ids::{CnId, RouterId};
 
 /// The configuration of `skewlab-node serve`.
@@ -23,6 +23,9 @@ pub struct CnConfig {
     pub election: ElectionRule,
     pub timers: Timers,
     pub views: ViewSettings,
+    /// Without them, the CN takes no jobs.
+    #[serde(default)]
+    pub jobs: Option<JobSettings>,
 }
 
 impl CnConfig {
@@ -61,6 +64,9 @@ impl CnConfig {
             self.clock.drift_ppm.abs() <= MAX_DRIFT_PPM,
             "the clock's drift is past the limit of {MAX_DRIFT_PPM}ppm"
         );
+        if let Some(jobs) = &self.jobs {
+            jobs.validate(cns.len())?;
+        }
         Ok(self.timers.validate(&self.cluster, Paths::default())?)
     }
 }

@@ -6,12 +6,14 @@
 
 mod command;
 mod config;
+mod jobs;
 mod record;
 mod timers;
 mod true_time;
 
 pub use command::*;
 pub use config::*;
+pub use jobs::*;
 pub use record::*;
 pub use timers::*;
 pub use true_time::TrueTime;

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Granularity, Ticket, TrueTime};
+use super::{Granularity, JobFact, Ticket, TrueTime};
 use crate::protocol::ids::{CnId, Epoch, RouterId, Stamp, Version};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -79,6 +79,7 @@ pub enum Fact {
         ticket: Ticket,
         answer: Answer,
     },
+    Job(JobFact),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::ids::Epoch;
-use super::{election, report, views};
+use super::{election, jobs, report, views};
 use crate::contract::Class;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -18,6 +18,7 @@ pub enum Message {
     Election(election::Message),
     View(views::Message),
     Report(report::Message),
+    Jobs(jobs::Message),
 }
 
 impl Message {
@@ -27,6 +28,7 @@ impl Message {
             Self::Election(_) => Class::Election,
             Self::View(_) => Class::View,
             Self::Report(_) => Class::Report,
+            Self::Jobs(_) => Class::Jobs,
         }
     }
 
@@ -35,6 +37,7 @@ impl Message {
             Self::Election(message) => message.kind(),
             Self::View(message) => message.kind(),
             Self::Report(message) => message.kind(),
+            Self::Jobs(message) => message.kind(),
         }
     }
 }
@@ -48,6 +51,12 @@ impl From<election::Message> for Message {
 impl From<views::Message> for Message {
     fn from(message: views::Message) -> Self {
         Self::View(message)
+    }
+}
+
+impl From<jobs::Message> for Message {
+    fn from(message: jobs::Message) -> Self {
+        Self::Jobs(message)
     }
 }
 

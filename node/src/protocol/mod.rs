@@ -8,6 +8,7 @@ pub mod durable;
 pub mod election;
 pub mod encoded;
 pub mod ids;
+pub mod jobs;
 pub mod message;
 pub mod node;
 pub mod outbox;

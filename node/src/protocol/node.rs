@@ -3,6 +3,7 @@
 use super::durable::Durable;
 use super::election::Election;
 use super::ids::CnId;
+use super::jobs::{self, Jobs};
 use super::message::{Message, Packet};
 use super::outbox::{Outbox, Output};
 use super::standing::{Context, Load, Standing, Status};
@@ -29,6 +30,7 @@ pub struct Node {
     incarnation: u64,
     election: Election,
     views: Views,
+    jobs: Option<Jobs>,
     other_load: Load,
     out: Outbox,
 }
@@ -47,15 +49,25 @@ impl Node {
             incarnation: durable.incarnation,
             election: Election::new(config, durable, now.instant),
             views: Views::new(config, durable.incarnation, now.instant),
+            jobs: Jobs::new(config, durable.incarnation),
             other_load: Load::default(),
             out,
+        }
+    }
+
+    /// Before the first step, takes up each [`Output::JobEntry`] of earlier runs.
+    pub fn recover_jobs(&mut self, journal: &[jobs::Entry]) {
+        if let Some(jobs) = &mut self.jobs {
+            jobs.recover(journal);
         }
     }
 
     /// The classes of message for which a CN keeps a connection open to every other. Those of any
     /// other class are opened when first needed.
     pub fn standing_lanes(&self) -> Vec<Class> {
-        vec![Class::Election, Class::View]
+        let mut lanes = vec![Class::Election, Class::View];
+        lanes.extend(self.jobs.is_some().then_some(Class::Jobs));
+        lanes
     }
 
     /// How often this CN has started, this time included.
@@ -75,7 +87,11 @@ impl Node {
 
     /// When the node next needs an [`Input::Tick`].
     pub fn deadline(&self) -> Option<Instant> {
-        earliest([Some(self.election.deadline()), self.views.deadline()])
+        earliest([
+            Some(self.election.deadline()),
+            self.views.deadline(),
+            self.jobs.as_ref().and_then(Jobs::deadline),
+        ])
     }
 
     pub fn step(&mut self, now: Now, input: Input) -> Vec<Output> {
@@ -97,8 +113,9 @@ impl Node {
     }
 
     fn status(&self) -> Status {
+        let queued = Load::from(self.jobs.as_ref().map(Jobs::load).unwrap_or_default());
         Status {
-            load: self.other_load,
+            load: Load(self.other_load.0.saturating_add(queued.0)),
             pushed: self.views.pushed(),
         }
     }
@@ -122,6 +139,9 @@ impl Node {
                     &mut self.out,
                 );
             }
+            (Peer::Cn(cn), Message::Jobs(message)) if let Some(jobs) = &mut self.jobs => {
+                jobs.receive(cx, cn, message)
+            }
             _ => {}
         }
     }
@@ -136,6 +156,11 @@ impl Node {
             } => {
                 self.views.request(cx, ticket, granularity, fresh);
             }
+            Action::Submit(submissions) => {
+                if let Some(jobs) = &mut self.jobs {
+                    jobs.submit(cx, submissions);
+                }
+            }
             // The clocks are the driver's.
             Action::StepClock { .. } => {}
         }
@@ -145,6 +170,9 @@ impl Node {
     fn advance(&mut self, now: Now) {
         let cx = &mut context(self.me, now, &self.election, &mut self.out);
         self.views.advance(cx);
+        if let Some(jobs) = &mut self.jobs {
+            jobs.advance(cx);
+        }
     }
 }
 

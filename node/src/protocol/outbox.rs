@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 
 use super::durable::Durable;
 use super::ids::{CnId, Epoch};
+use super::jobs;
 use super::message::{Message, Packet};
 use super::time::Instant;
 use super::views::Outcome;
@@ -15,6 +16,8 @@ pub enum Output {
     Send(Outgoing),
     /// It must be on disk before any later output takes effect.
     Persist(Durable),
+    /// It must be in the job journal before any later output takes effect.
+    JobEntry(jobs::Entry),
     Record(Fact),
     Lease {
         epoch: Epoch,

@@ -7,11 +7,14 @@ use anyhow::Result;
 use tokio::sync::{mpsc, oneshot};
 
 use super::alarm::Alarm;
+use super::job_journal::JobJournal;
 use super::records::Records;
 use super::state_file::StateFile;
 use super::transport::{Arrival, Directory, Transport};
 use super::{clients, commands};
-use crate::contract::{Action, CnConfig, Command, Fact, Granularity, Peer, Ticket, TrueTime};
+use crate::contract::{
+    Action, Class, CnConfig, Command, Fact, Granularity, Peer, Ticket, TrueTime,
+};
 use crate::driver::clock::Clock;
 use crate::driver::journal::Journal;
 use crate::protocol::ids::{CnId, RouterId};
@@ -36,6 +39,7 @@ struct Server {
     journal: Journal,
     records: Records,
     state: StateFile,
+    job_journal: Option<JobJournal>,
     /// By time, then by arrival.
     planned: BTreeMap<(TrueTime, u64), Action>,
     commands_read: u64,
@@ -94,7 +98,13 @@ impl Server {
             .duration_since(UNIX_EPOCH)
             .unwrap_or_default();
         let clock = Clock::new(config.clock, start, wall);
-        let node = Node::new(config, state.load()?, clock.read(start));
+        let mut node = Node::new(config, state.load()?, clock.read(start));
+        let mut job_journal = None;
+        if config.jobs.is_some() {
+            let (journal, entries) = JobJournal::open(&config.state_dir)?;
+            node.recover_jobs(&entries);
+            job_journal = Some(journal);
+        }
         for cn in (0..config.cluster.cns.len() as u16).map(CnId) {
             for class in node.standing_lanes() {
                 transport.keep_open(Peer::Cn(cn), class);
@@ -111,6 +121,7 @@ impl Server {
             journal: Journal::new(start),
             records: Records::new()?,
             state,
+            job_journal,
             planned: BTreeMap::new(),
             commands_read: 0,
             clients: BTreeMap::new(),
@@ -204,9 +215,18 @@ impl Server {
                 Output::Send(Outgoing { to, packet, resend }) => {
                     let (frame, sent) = self.journal.frame(to, &packet, resend);
                     self.records.note(TrueTime::now(), sent);
+                    // A job's end must be on record before its result can outlive this process.
+                    if packet.message.class() == Class::Jobs {
+                        self.records.flush()?;
+                    }
                     self.transport.send(to, packet.message.class(), frame);
                 }
                 Output::Persist(durable) => self.state.save(durable)?,
+                Output::JobEntry(entry) => {
+                    if let Some(journal) = &mut self.job_journal {
+                        journal.append(&entry)?;
+                    }
+                }
                 Output::Record(fact) => self.records.note(began, fact),
                 Output::Lease { epoch, until } => {
                     self.records.note(

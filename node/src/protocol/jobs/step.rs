@@ -1,0 +1,92 @@
+//! What every part of the machine reads and writes during one input.
+
+use std::time::Duration;
+
+use super::message::Message;
+use crate::contract::{Cluster, Fact, JobFact, JobSettings};
+use crate::protocol::ids::CnId;
+use crate::protocol::outbox::Outbox;
+use crate::protocol::standing::Context;
+use crate::protocol::time::Instant;
+
+pub struct Setup {
+    pub me: CnId,
+    pub incarnation: u64,
+    pub settings: JobSettings,
+    delays: Vec<Vec<Duration>>,
+    /// How long an answer may take before the question is asked again.
+    pub resend: Duration,
+    /// How long a peer may make no progress before it is given up on.
+    pub patience: Duration,
+}
+
+impl Setup {
+    pub fn new(me: CnId, incarnation: u64, cluster: &Cluster, settings: JobSettings) -> Self {
+        let delays: Vec<_> = cluster.cns.iter().map(|cn| cn.delays.clone()).collect();
+        let longest = delays.iter().flatten().max().copied().unwrap_or_default();
+        // A result takes two delays to come back stored, and a large transfer needs slow start.
+        let resend = longest * 4 + Duration::from_millis(200);
+        Self {
+            me,
+            incarnation,
+            settings,
+            delays,
+            resend,
+            patience: resend * 4,
+        }
+    }
+
+    pub fn cns(&self) -> impl Iterator<Item = CnId> + use<> {
+        (0..self.delays.len() as u16).map(CnId)
+    }
+
+    pub fn majority(&self) -> usize {
+        self.delays.len() / 2 + 1
+    }
+
+    pub fn delay(&self, from: CnId, to: CnId) -> Duration {
+        self.delays[from.index()][to.index()]
+    }
+
+    pub fn round_trip(&self, peer: CnId) -> Duration {
+        self.delay(self.me, peer) + self.delay(peer, self.me)
+    }
+
+    pub fn speed(&self, cn: CnId) -> f64 {
+        self.settings.speeds[cn.index()]
+    }
+}
+
+pub struct Step<'a> {
+    pub now: Instant,
+    pub setup: &'a Setup,
+    pub pcn: Option<CnId>,
+    pub out: &'a mut Outbox,
+}
+
+impl<'a> Step<'a> {
+    pub fn of(cx: &'a mut Context, setup: &'a Setup) -> Self {
+        Self {
+            now: cx.now,
+            setup,
+            pcn: cx.standing.pcn,
+            out: cx.out,
+        }
+    }
+
+    pub fn is_pcn(&self) -> bool {
+        self.pcn == Some(self.setup.me)
+    }
+
+    pub fn send(&mut self, to: CnId, message: Message) {
+        self.out.send(to, message);
+    }
+
+    pub fn resend(&mut self, to: CnId, message: Message) {
+        self.out.resend(to, message);
+    }
+
+    pub fn fact(&mut self, fact: JobFact) {
+        self.out.record(Fact::Job(fact));
+    }
+}
