@@ -6,3 +6,4 @@ pub mod contract;
 pub mod driver;
 pub mod protocol;
 pub mod runtime;
+pub mod sim;

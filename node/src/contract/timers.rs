@@ -96,11 +96,19 @@ impl Timers {
         let lease = or(chosen.lease, t2 * 19 / 20);
         // Parts are asked for again at half of RT. That must outlast a stalled host, a few round
         // trips of TCP slow start, and a slow link that carries every requester's data at once.
-        let rt = or(
-            chosen.rt,
-            (ms(500) + rtt * 4 + to_router + all_transfers) * 2,
+        let ample_rt = (ms(500) + rtt * 4 + to_router + all_transfers) * 2;
+        // A short QT or PT must still leave room for the timers that run inside it.
+        let inside = |outer: Option<Duration>, tenths: u32| {
+            outer.map_or(Duration::MAX, |outer| {
+                outer.saturating_sub(rtt) / 10 * tenths
+            })
+        };
+        let longest_pt = chosen.pt.unwrap_or(inside(chosen.qt, 4));
+        let rt = or(chosen.rt, ample_rt.min(inside(Some(longest_pt), 9)));
+        let pt = or(
+            chosen.pt,
+            longest_pt.min(rt + rtt * 2 + one_transfer + ms(200)),
         );
-        let pt = or(chosen.pt, rt + rtt * 2 + one_transfer + ms(200));
         // A request outlives one failed round, or a failover, or the wait for a silent router.
         let qt = or(
             chosen.qt,

@@ -1,5 +1,6 @@
 //! The load-based bully election, repaired and as published.
 
+mod deference;
 mod message;
 mod published;
 mod reign;

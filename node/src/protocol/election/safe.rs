@@ -6,6 +6,7 @@ use std::time::Duration;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
+use super::deference::Deference;
 use super::message::{Message, Rank, Verdict};
 use super::reign::{Promises, Reign};
 use super::seat::{Seat, Turn};
@@ -22,8 +23,7 @@ pub struct Safe {
     promised_until: Instant,
     /// None after a restart, which forgets to whom.
     promised_to: Option<CnId>,
-    /// When this CN first gave way to each better one, since it was last polled.
-    yielded: BTreeMap<CnId, Instant>,
+    deference: Deference,
     rng: ChaCha8Rng,
 }
 
@@ -68,7 +68,7 @@ impl Safe {
                 now
             },
             promised_to: None,
-            yielded: BTreeMap::new(),
+            deference: Deference::default(),
             rng,
         }
     }
@@ -146,7 +146,7 @@ impl Safe {
                 roster,
                 members,
             } => {
-                self.yielded.clear();
+                self.deference = Deference::default();
                 self.promise(turn, from);
                 turn.answer_poll(from, sent_at, roster, members);
             }
@@ -182,7 +182,7 @@ impl Safe {
             Phase::Waiting { .. } | Phase::Reigning(_) => turn.rank(),
         };
         if rank < my_rank {
-            self.give_way(turn, candidate);
+            self.give_way(turn, rank);
             return Verdict::Consent;
         }
         if turn.now < self.promised_until {
@@ -214,15 +214,22 @@ impl Safe {
             announcement.consents += 1;
         }
         if verdict == Verdict::Object {
-            self.give_way(turn, from);
+            self.give_way(
+                turn,
+                Rank {
+                    load: status.load,
+                    id: from,
+                },
+            );
         }
         self.count_consents(turn);
     }
 
-    /// A better CN gets one T2 in which to win, however often it announces or objects (E11).
-    fn give_way(&mut self, turn: &mut Turn, better: CnId) {
-        let since = *self.yielded.entry(better).or_insert(turn.now);
-        if turn.now < since + turn.seat.timers.t2 {
+    fn give_way(&mut self, turn: &mut Turn, better: Rank) {
+        if let Some(since) = self
+            .deference
+            .give_way(turn.now, turn.seat.timers.t2, better)
+        {
             self.wait_from(turn, since);
             turn.take_role(Role::Scn, None);
         }
@@ -255,7 +262,9 @@ impl Safe {
         let next = Epoch(self.durable.epoch.0.saturating_add(1));
         self.persist(turn, next, Some(turn.seat.me));
         turn.take_role(Role::Electing, None);
-        let ends = turn.now + turn.seat.timers.t2 * if cold { 2 } else { 1 };
+        let timers = turn.seat.timers;
+        // At a cold start the voters may not be running yet.
+        let ends = turn.now + if cold { timers.t2 } else { timers.t1 } * 2;
         let votes = Promises::default();
         self.phase = Phase::Asking(Ballot {
             ask_at: turn.now,
@@ -323,7 +332,7 @@ impl Safe {
                 std::mem::take(&mut ballot.votes),
                 std::mem::take(&mut ballot.heard),
             );
-            self.yielded.clear();
+
             self.phase = Phase::Reigning(Reign::begin(turn, votes, heard, ballot.cold));
         }
     }
@@ -355,6 +364,8 @@ impl Safe {
     }
 
     fn retry_later(&mut self, turn: &mut Turn) {
+        // This CN has done no better than those it passed over.
+        self.deference = Deference::default();
         let timers = turn.seat.timers;
         let stand_at = turn.now + self.between(timers.t1 / 2, timers.t2 / 2);
         self.phase = Phase::Waiting { stand_at };

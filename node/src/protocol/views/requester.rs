@@ -99,8 +99,7 @@ impl Requester {
                     attempt,
                 })
             }
-            Err(reason) if is_latest => Outcome::Failed(reason),
-            Err(_) => return,
+            Err(reason) => Outcome::Failed(reason),
         };
         self.pending.remove(ticket);
         cx.out.push(Output::Answered { ticket, outcome });
