@@ -1,6 +1,7 @@
 //! The properties that every trial must keep. Checkers read rows only, and share no logic with the
 //! protocols.
 
+pub mod jobs;
 mod tally;
 pub mod views;
 
@@ -14,7 +15,7 @@ use crate::results::rows::TrialId;
 
 /// Every property, by the name that `expect` and `trials.csv` use.
 pub fn properties() -> Vec<&'static str> {
-    [views::PROPERTIES].concat()
+    [views::PROPERTIES, jobs::PROPERTIES].concat()
 }
 
 /// The first case of a broken property in a trial.
@@ -40,7 +41,7 @@ type Stored = Box<dyn FnMut(TrialId) -> Result<Vec<Violation>>>;
 
 /// Checks every trial of a folder. A distorted one counts too: no delay excuses a violation.
 pub fn folder(results: &Results) -> Result<Tally> {
-    let mut checkers: Vec<Stored> = vec![views::stored(results)?];
+    let mut checkers: Vec<Stored> = vec![views::stored(results)?, jobs::stored(results)?];
     let mut tally = Tally::new(&results.manifest);
     for trial in results.trials()? {
         let mut violations = Vec::new();

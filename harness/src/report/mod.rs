@@ -9,6 +9,7 @@ pub mod factor;
 pub mod figures;
 mod findings;
 mod html;
+mod jobs;
 pub mod measures;
 #[cfg(test)]
 pub(crate) mod sample;
@@ -36,6 +37,7 @@ use trust::Trust;
 const TABLES: &[fn(&Study) -> Table] = &[
     tables::views,
     tables::faults,
+    jobs::table,
     tables::metrics,
     tables::checks,
 ];

@@ -5,6 +5,7 @@
 
 mod fields;
 mod folder;
+pub mod job_rows;
 mod journal;
 mod manifest;
 mod merge;

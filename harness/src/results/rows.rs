@@ -4,7 +4,7 @@
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use skewlab_node::contract::{Algorithm, Class, Granularity};
+use skewlab_node::contract::{Algorithm, Class, Granularity, JobPolicy};
 
 use crate::plan::network::Role;
 
@@ -93,6 +93,23 @@ pub struct TrialRow {
     pub inversions: Option<u64>,
     /// The longest time in which requests waited and no whole view was delivered.
     pub longest_gap_ms: Option<f64>,
+    pub policy: Option<JobPolicy>,
+    /// From the first submission to the end of the last job. Empty if one has no result.
+    pub makespan_ms: Option<f64>,
+    /// What the formulas give without faults.
+    pub predicted_makespan_ms: Option<f64>,
+    /// What no schedule on the SCNs can beat.
+    pub ideal_makespan_ms: Option<f64>,
+    pub jobs_submitted: Option<u64>,
+    /// Those with an accepted result.
+    pub jobs_completed: Option<u64>,
+    /// The median time from a job's submission to its end.
+    pub response_median_ms: Option<f64>,
+    /// How often rebalancing moved a job.
+    pub job_moves: Option<u64>,
+    /// The runs beyond the first of each job.
+    pub job_reruns: Option<u64>,
+    pub job_messages: Option<u64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

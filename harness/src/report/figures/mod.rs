@@ -25,6 +25,7 @@ pub const ALL: &[Draw] = &[
     distribution::latency,
     distribution::staleness,
     timeline::views,
+    super::jobs::figures,
     sweep::metrics,
     timeline::metrics,
 ];

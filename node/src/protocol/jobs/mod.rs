@@ -63,12 +63,7 @@ struct Reign {
 impl Jobs {
     /// None if the configuration has no job settings.
     pub fn new(config: &CnConfig, incarnation: u64) -> Option<Self> {
-        let setup = Setup::new(
-            config.id,
-            incarnation,
-            &config.cluster,
-            config.jobs.clone()?,
-        );
+        let setup = Setup::new(config, incarnation)?;
         let state = State {
             known: BTreeMap::new(),
             worker: Worker::new(&setup),

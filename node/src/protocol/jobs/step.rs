@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::message::Message;
-use crate::contract::{Cluster, Fact, JobFact, JobSettings};
+use crate::contract::{CnConfig, Fact, JobFact, JobSettings};
 use crate::protocol::ids::CnId;
 use crate::protocol::outbox::Outbox;
 use crate::protocol::standing::Context;
@@ -21,19 +21,24 @@ pub struct Setup {
 }
 
 impl Setup {
-    pub fn new(me: CnId, incarnation: u64, cluster: &Cluster, settings: JobSettings) -> Self {
-        let delays: Vec<_> = cluster.cns.iter().map(|cn| cn.delays.clone()).collect();
-        let longest = delays.iter().flatten().max().copied().unwrap_or_default();
-        // A result takes two delays to come back stored, and a large transfer needs slow start.
-        let resend = longest * 4 + Duration::from_millis(200);
-        Self {
-            me,
+    pub fn new(config: &CnConfig, incarnation: u64) -> Option<Self> {
+        let delays: Vec<_> = config
+            .cluster
+            .cns
+            .iter()
+            .map(|cn| cn.delays.clone())
+            .collect();
+        // T1 exceeds every round trip, even on links that events will slow. A large transfer needs
+        // a second one for slow start.
+        let resend = (config.timers.t1 * 2).max(Duration::from_millis(200));
+        Some(Self {
+            me: config.id,
             incarnation,
-            settings,
+            settings: config.jobs.clone()?,
             delays,
             resend,
             patience: resend * 4,
-        }
+        })
     }
 
     pub fn cns(&self) -> impl Iterator<Item = CnId> + use<> {
