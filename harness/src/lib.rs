@@ -2,6 +2,7 @@
 //! and report.
 
 pub mod check;
+pub mod cli;
 pub mod compare;
 pub mod exit;
 pub mod model;

@@ -187,6 +187,11 @@ impl Visitor<'_> for Text {
     }
 }
 
+/// Reads a quantity as it was written.
+pub fn text<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
+    deserializer.deserialize_any(Text)
+}
+
 macro_rules! quantity {
     ($name:ident, $notation:ident, $from_base:expr, $to_base:expr) => {
         impl FromStr for $name {
@@ -211,7 +216,7 @@ macro_rules! quantity {
 
         impl<'de> serde::Deserialize<'de> for $name {
             fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-                deserializer.deserialize_any(Text)?.parse().map_err(de::Error::custom)
+                text(deserializer)?.parse().map_err(de::Error::custom)
             }
         }
 

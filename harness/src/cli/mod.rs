@@ -1,0 +1,70 @@
+//! The command line. Results go to standard output; progress and warnings go to standard error.
+
+mod catalogue;
+mod check;
+mod plan;
+mod scenario;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+
+use crate::exit::Status;
+
+const EXAMPLES: &str = "\
+Examples:
+  skewlab run figure1                 Run a built-in scenario
+  skewlab init ping                   Write ping.toml, to edit
+  skewlab run ping.toml --out wan     Run it, and keep the CSV in wan/
+  skewlab exec ping.toml a            Open a shell in host a
+
+Exit status: 0 done; 1 a violation, a failed process or a regression; 2 bad input;
+3 this machine cannot run it or distorted it, or compare could not decide.";
+
+/// Runs real programs in Linux network namespaces over shaped links, and measures them.
+#[derive(Parser)]
+#[command(name = "skewlab", version, after_help = EXAMPLES)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Plan(plan::Args),
+    Check(check::Args),
+    /// List the built-in scenarios
+    List,
+    Init(catalogue::Init),
+    /// Print the JSON Schema of scenarios, for editors
+    Schema,
+}
+
+pub fn main() -> ExitCode {
+    let status = run(Cli::parse().command).unwrap_or_else(|error| {
+        eprintln!("error: {error:#}");
+        Status::of(&error)
+    });
+    ExitCode::from(status.code())
+}
+
+fn run(command: Command) -> Result<Status> {
+    match command {
+        Command::Plan(args) => plan::run(&args),
+        Command::Check(args) => check::run(&args),
+        Command::List => catalogue::list(),
+        Command::Init(args) => catalogue::init(&args),
+        Command::Schema => catalogue::schema(),
+    }
+}
+
+/// Writes a result. A reader that stops early, as `head` does, is no error.
+fn print(text: impl AsRef<[u8]>) -> Result<()> {
+    let mut out = io::stdout().lock();
+    match out.write_all(text.as_ref()).and_then(|()| out.flush()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(()),
+    }
+}

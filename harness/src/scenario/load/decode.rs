@@ -1,0 +1,91 @@
+//! From a tree of values to the typed scenario, with errors in a user's words.
+
+use serde_json::Value;
+use serde_path_to_error::Segment;
+
+use super::key_path::KeyPath;
+use super::setting::assign;
+use crate::scenario::tables::Scenario;
+use crate::scenario::{Problem, nearest};
+
+/// `whole_vars` are keys whose text came from one variable. It is read as a number or a boolean
+/// where the key takes no text.
+pub fn scenario(mut tree: Value, mut whole_vars: Vec<KeyPath>) -> Result<Scenario, Problem> {
+    loop {
+        let error = match serde_path_to_error::deserialize(&tree) {
+            Ok(scenario) => return Ok(scenario),
+            Err(error) => error,
+        };
+        let path = KeyPath(error.path().iter().filter_map(step).collect());
+        let retyped = whole_vars
+            .iter()
+            .position(|var| *var == path)
+            .and_then(|index| {
+                let text = whole_vars.swap_remove(index).get(&tree)?.as_str()?;
+                text.parse::<Value>()
+                    .ok()
+                    .filter(|value| value.is_number() || value.is_boolean())
+            });
+        match retyped {
+            Some(value) => assign(&mut tree, &path, value)?,
+            None => return Err(problem(&path, &error.inner().to_string())),
+        }
+    }
+}
+
+fn step(segment: &Segment) -> Option<String> {
+    match segment {
+        Segment::Seq { index } => Some(index.to_string()),
+        Segment::Map { key } => Some(key.clone()),
+        Segment::Enum { variant } => Some(variant.clone()),
+        Segment::Unknown => None,
+    }
+}
+
+fn problem(path: &KeyPath, message: &str) -> Problem {
+    let key = path.to_string();
+    // serde puts the offending name and the known ones in backquotes.
+    let quoted: Vec<&str> = message.split('`').skip(1).step_by(2).collect();
+    let unknown = [("unknown field", "key"), ("unknown variant", "value")]
+        .into_iter()
+        .find(|(opening, _)| message.starts_with(opening));
+    if let (Some((_, noun)), [name, known @ ..]) = (unknown, quoted.as_slice()) {
+        let remedy = match nearest(name, known.iter().copied()) {
+            Some(near) => format!("did you mean {near:?}?"),
+            None => format!("use one of: {}", known.join(", ")),
+        };
+        return Problem::at(key, format!("unknown {noun} {name:?}")).remedy(remedy);
+    }
+    match message.split_once('\n') {
+        Some((message, remedy)) => Problem::at(key, message).remedy(remedy),
+        None => Problem::at(key, plain_words(message)),
+    }
+}
+
+fn plain_words(message: &str) -> String {
+    let message = message.split_once("expected struct ").map_or_else(
+        || message.to_owned(),
+        |(found, _)| format!("{found}expected a table"),
+    );
+    [
+        ("missing field", "missing key"),
+        ("invalid type: ", "found "),
+        ("invalid value: ", "found "),
+        ("found map", "found a table"),
+        ("found sequence", "found a list"),
+        ("expected a map", "expected a table"),
+        ("expected a sequence", "expected a list"),
+        ("expected u16", "expected a whole number from 0 to 65535"),
+        (
+            "expected u32",
+            "expected a whole number from 0 to 4294967295",
+        ),
+        ("expected u64", "expected a whole number, 0 or more"),
+        ("expected usize", "expected a whole number, 0 or more"),
+        ("expected f64", "expected a number"),
+    ]
+    .iter()
+    .fold(message, |message, (serde, plain)| {
+        message.replace(serde, plain)
+    })
+}

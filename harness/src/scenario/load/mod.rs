@@ -1,0 +1,120 @@
+//! From what the user typed to one typed [`Scenario`] per cell of the sweep.
+
+mod decode;
+mod diagnostic;
+mod key_path;
+mod setting;
+mod source;
+mod sweep;
+mod vars;
+
+use std::path::Path;
+
+use serde_json::Value;
+
+use self::key_path::KeyPath;
+pub use self::setting::Setting;
+use self::source::Source;
+use self::sweep::Sweep;
+use super::Problem;
+use super::tables::Scenario;
+use crate::exit::BadInput;
+
+/// A scenario as it was written, with the command line's settings.
+pub struct Document {
+    source: Source,
+    tree: Value,
+    settings: Vec<Setting>,
+    sweep: Sweep,
+}
+
+impl Document {
+    /// Opens a TOML file, a built-in scenario or a graph file.
+    pub fn open(name: &str, settings: Vec<Setting>) -> Result<Self, BadInput> {
+        Self::read(Source::open(name)?, settings)
+    }
+
+    /// Reads a scenario that is in no file.
+    pub fn from_text(name: &str, text: &str, settings: Vec<Setting>) -> Result<Self, BadInput> {
+        Self::read(Source::from_text(name, text), settings)
+    }
+
+    fn read(source: Source, settings: Vec<Setting>) -> Result<Self, BadInput> {
+        let tree = source.tree()?;
+        let mut document = Self {
+            source,
+            tree,
+            settings,
+            sweep: Sweep::default(),
+        };
+        let sweep = Sweep::new(&document.tree, &document.settings);
+        document.sweep = sweep.map_err(|problem| document.explain(0, &problem))?;
+        Ok(document)
+    }
+
+    /// The file's name without its extension.
+    pub fn name(&self) -> &str {
+        &self.source.name
+    }
+
+    /// Where relative paths start.
+    pub fn base_dir(&self) -> &Path {
+        &self.source.base_dir
+    }
+
+    pub fn cells(&self) -> usize {
+        self.sweep.cells()
+    }
+
+    pub fn swept_keys(&self) -> Vec<String> {
+        self.sweep
+            .axes()
+            .iter()
+            .map(|axis| axis.key.clone())
+            .collect()
+    }
+
+    /// The value of each swept key in a cell. Cells count from 0 here.
+    pub fn swept_values(&self, cell: usize) -> Vec<&Value> {
+        self.sweep
+            .choices(cell)
+            .map(|(axis, index)| &axis.values[index])
+            .collect()
+    }
+
+    /// What a cell gives a dotted key, if anything does.
+    pub fn value(&self, cell: usize, key: &str) -> Option<Value> {
+        KeyPath::parse(key)
+            .get(&self.cell_tree(cell).ok()?)
+            .cloned()
+    }
+
+    pub fn scenario(&self, cell: usize) -> Result<Scenario, Problem> {
+        let mut tree = self.cell_tree(cell)?;
+        let whole_vars = vars::substitute(&mut tree)?;
+        decode::scenario(tree, whole_vars)
+    }
+
+    fn cell_tree(&self, cell: usize) -> Result<Value, Problem> {
+        let mut tree = self.tree.clone();
+        if let Some(top) = tree.as_object_mut() {
+            top.shift_remove("sweep");
+        }
+        for (axis, index) in self.sweep.choices(cell) {
+            setting::assign(&mut tree, &axis.path, axis.values[index].clone())?;
+        }
+        for setting in self
+            .settings
+            .iter()
+            .filter(|setting| setting.swept_key().is_none())
+        {
+            setting::assign(&mut tree, &setting.path, setting.value.clone())?;
+        }
+        Ok(tree)
+    }
+
+    /// Shows a problem of a cell at the place that caused it.
+    pub fn explain(&self, cell: usize, problem: &Problem) -> BadInput {
+        BadInput(diagnostic::explain(self, cell, problem))
+    }
+}

@@ -1,0 +1,138 @@
+//! The keys of a scenario. Their doc comments are what editors show, through the JSON Schema.
+
+mod either;
+pub mod event;
+pub mod faults;
+pub mod link;
+pub mod node;
+pub mod process;
+pub mod topology;
+pub mod views;
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+pub use self::either::{Either, Names, Word};
+use crate::plan::tcp::Tcp;
+use crate::units::Span;
+
+/// An experiment for skewlab: a network, what runs on it, and what happens to it.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct Scenario {
+    /// Fixes every random choice.
+    pub seed: u64,
+    /// How often each cell of the sweep is run, each time in a fresh lab.
+    pub trials: u32,
+    /// How often a trial that the machine distorted is run again.
+    pub retries: u32,
+    /// The least length of a trial.
+    pub duration: Option<Span>,
+    pub topology: topology::Topology,
+    pub tcp: Tcp,
+    pub views: Option<views::Views>,
+    pub node: node::Node,
+    /// Text that `{vars.NAME}` stands for, in any string.
+    #[schemars(with = "BTreeMap<String, Value>")]
+    pub vars: BTreeMap<String, String>,
+    pub process: Vec<process::Process>,
+    /// What is known of the metrics that processes report, by name.
+    pub metrics: BTreeMap<String, Metric>,
+    pub event: Vec<event::Event>,
+    pub faults: faults::Faults,
+    /// Violations that the scenario sets out to show.
+    pub expect: Vec<Expect>,
+    /// Further summaries to print.
+    pub findings: Vec<Finding>,
+    /// Dotted keys, each with a list of values. Every combination is run.
+    #[serde(skip_serializing)]
+    pub sweep: BTreeMap<String, Value>,
+}
+
+impl Scenario {
+    /// Whether a trial has work besides views. Without any, CNs ask for views unbidden.
+    pub fn has_other_workload(&self) -> bool {
+        self.process.iter().any(|process| !process.background)
+    }
+}
+
+impl Default for Scenario {
+    fn default() -> Self {
+        Self {
+            seed: 1,
+            trials: 1,
+            retries: 2,
+            duration: None,
+            topology: Default::default(),
+            tcp: Default::default(),
+            views: None,
+            node: Default::default(),
+            vars: BTreeMap::new(),
+            process: Vec::new(),
+            metrics: BTreeMap::new(),
+            event: Vec::new(),
+            faults: Default::default(),
+            expect: Vec::new(),
+            findings: Vec::new(),
+            sweep: BTreeMap::new(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Expect {
+    /// Properties, such as "C5", that some trial of each cell must violate.
+    pub violation: Names,
+    /// Properties that may be violated too.
+    #[serde(default)]
+    pub allow: Vec<String>,
+    /// The swept values that this applies to. Without any, it applies to every cell.
+    #[serde(default)]
+    pub when: BTreeMap<String, Value>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Finding {
+    /// For each size, whether the paper's two claims held.
+    PaperClaims,
+    /// Where SCVCA starts to beat each baseline.
+    Crossover,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct Metric {
+    /// For tables and axes.
+    pub unit: Option<String>,
+    /// With true, `compare` takes a fall for a regression.
+    pub higher_is_better: bool,
+}
+
+pub fn json_schema() -> Value {
+    let mut schema = schemars::generate::SchemaSettings::draft07()
+        .into_generator()
+        .into_root_schema_for::<Scenario>()
+        .to_value();
+    forget_nulls(&mut schema);
+    schema
+}
+
+/// TOML has no null, so an editor must never offer one.
+fn forget_nulls(node: &mut Value) {
+    match node {
+        Value::Object(table) => {
+            table.retain(|_, value| !value.is_null());
+            table.values_mut().for_each(forget_nulls);
+        }
+        Value::Array(items) => {
+            items.retain(|item| !item.is_null() && item != "null" && item["type"] != "null");
+            items.iter_mut().for_each(forget_nulls);
+        }
+        _ => {}
+    }
+}
