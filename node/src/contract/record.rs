@@ -117,6 +117,8 @@ pub enum Purpose {
     Request {
         requester: CnId,
         ticket: Ticket,
+        /// It rises when the live CNs change, and the requester begins again.
+        attempt: u32,
     },
 }
 
@@ -147,7 +149,7 @@ pub enum Answer {
         task: Option<Version>,
         pcn: Option<CnId>,
         rscn: Option<CnId>,
-        /// Which `Accepted` record this answers.
+        /// Which `Accepted` record this answers or, under the baselines, whose parts it holds.
         attempt: u32,
     },
     Timeout,

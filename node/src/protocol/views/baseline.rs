@@ -16,7 +16,41 @@ use crate::protocol::time::Instant;
 pub struct Baseline {
     cluster: Arc<Cluster>,
     roster: Roster,
-    pending: Pending<Collection>,
+    pending: Pending<Gathering>,
+}
+
+/// One attempt at a request. A change of roster begins another.
+struct Gathering {
+    ticket: Ticket,
+    attempt: u32,
+    collection: Collection,
+}
+
+impl Gathering {
+    fn begin(
+        cx: &mut Context,
+        ticket: Ticket,
+        attempt: u32,
+        granularity: Granularity,
+        roster: &Roster,
+    ) -> Self {
+        let purpose = Purpose::Request {
+            requester: cx.me,
+            ticket,
+            attempt,
+        };
+        let collection = Collection::new(Collect {
+            purpose,
+            granularity,
+            roster: roster.clone(),
+        });
+        collection.ask(cx.out, attempt > 0);
+        Self {
+            ticket,
+            attempt,
+            collection,
+        }
+    }
 }
 
 impl Baseline {
@@ -30,22 +64,23 @@ impl Baseline {
     }
 
     pub fn request(&mut self, cx: &mut Context, ticket: Ticket, granularity: Granularity) {
-        let purpose = Purpose::Request {
-            requester: cx.me,
-            ticket,
+        let gathering = Gathering::begin(cx, ticket, 0, granularity, &self.roster);
+        self.pending.insert(cx.now, ticket, gathering);
+    }
+
+    /// The request that still waits for parts of this purpose.
+    fn waiting(&mut self, purpose: Purpose) -> Option<&mut Gathering> {
+        let Purpose::Request { ticket, .. } = purpose else {
+            return None;
         };
-        let collection = Collection::new(Collect {
-            purpose,
-            granularity,
-            roster: self.roster.clone(),
-        });
-        collection.ask(cx.out, false);
-        self.pending.insert(cx.now, ticket, collection);
+        self.pending
+            .get_mut(ticket)
+            .filter(|gathering| gathering.collection.order.purpose == purpose)
     }
 
     /// Does the work on the records that their owner does under `scm`.
-    pub fn build(&mut self, ticket: Ticket, raw: Part<RawRouter>) -> Option<Part> {
-        let granularity = self.pending.get_mut(ticket)?.order.granularity;
+    pub fn build(&mut self, purpose: Purpose, raw: Part<RawRouter>) -> Option<Part> {
+        let granularity = self.waiting(purpose)?.collection.order.granularity;
         let routers = raw
             .routers
             .iter()
@@ -62,22 +97,27 @@ impl Baseline {
         &mut self,
         cx: &mut Context,
         from: CnId,
-        ticket: Ticket,
+        purpose: Purpose,
         part: Part,
         stamps: &mut LastStamps,
     ) {
-        let Some(collection) = self.pending.get_mut(ticket) else {
+        let Some(gathering) = self.waiting(purpose) else {
             return;
         };
-        collection.add(from, part);
-        if collection.is_complete()
-            && let Some(collection) = self.pending.remove(ticket)
+        gathering.collection.add(from, part);
+        let ticket = gathering.ticket;
+        if gathering.collection.is_complete()
+            && let Some(Gathering {
+                collection,
+                attempt,
+                ..
+            }) = self.pending.remove(ticket)
         {
             let outcome = match collection.merge(&self.cluster) {
                 Ok(view) => Outcome::View(Delivery {
                     view: stamps.complete(view),
                     provenance: None,
-                    attempt: 0,
+                    attempt,
                 }),
                 Err(reason) => Outcome::Failed(reason),
             };
@@ -91,15 +131,12 @@ impl Baseline {
 
     pub fn advance(&mut self, cx: &mut Context, roster: &Roster) {
         self.pending
-            .advance(cx, |cx, collection| collection.ask(cx.out, true));
+            .advance(cx, |cx, gathering| gathering.collection.ask(cx.out, true));
         if roster.id > self.roster.id {
             self.roster = roster.clone();
-            for collection in self.pending.values_mut() {
-                *collection = Collection::new(Collect {
-                    roster: roster.clone(),
-                    ..collection.order
-                });
-                collection.ask(cx.out, true);
+            for old in self.pending.values_mut() {
+                let granularity = old.collection.order.granularity;
+                *old = Gathering::begin(cx, old.ticket, old.attempt + 1, granularity, roster);
             }
         }
     }

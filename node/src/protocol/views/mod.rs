@@ -153,9 +153,7 @@ impl Views {
             }
             Message::Part { purpose, part } => self.part(cx, from, purpose, part),
             Message::Raw { purpose, part } => {
-                if let Purpose::Request { ticket, .. } = purpose
-                    && let Some(part) = self.baseline.build(ticket, part)
-                {
+                if let Some(part) = self.baseline.build(purpose, part) {
                     self.part(cx, from, purpose, part);
                 }
             }
@@ -189,9 +187,10 @@ impl Views {
                 self.offer(from, &part);
                 self.rscn.part(from, task, part);
             }
-            Purpose::Request { ticket, .. } => {
+            Purpose::Request { .. } => {
                 self.database.adopt(cx, &part.roster);
-                self.baseline.part(cx, from, ticket, part, &mut self.stamps);
+                self.baseline
+                    .part(cx, from, purpose, part, &mut self.stamps);
             }
         }
     }

@@ -92,14 +92,24 @@ impl Ledger {
             issued,
             ..
         } = *request;
-        let &(at, Answer::View { task, pcn, .. }) = self.answers.get(&(ticket, requester))? else {
+        let &(
+            at,
+            Answer::View {
+                task, pcn, attempt, ..
+            },
+        ) = self.answers.get(&(ticket, requester))?
+        else {
             return None;
         };
         let floors = self.delays.during(issued, at);
         if matches!(self.setup.algorithm, Algorithm::Scm | Algorithm::ScmRaw) {
             return Some(floors.collection(
                 requester,
-                self.contributors(Purpose::Request { requester, ticket }),
+                self.contributors(Purpose::Request {
+                    requester,
+                    ticket,
+                    attempt,
+                }),
             ));
         }
         let pcn = pcn?;

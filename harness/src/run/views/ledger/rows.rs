@@ -140,7 +140,14 @@ impl Ledger {
             } => (digest, version, task, pcn, rscn, attempt),
         };
         let accepted = pcn.and_then(|pcn| self.accepted.get(&(ticket, requester, attempt, pcn)));
-        let purpose = task.map_or(Purpose::Request { requester, ticket }, Purpose::Round);
+        let purpose = task.map_or(
+            Purpose::Request {
+                requester,
+                ticket,
+                attempt,
+            },
+            Purpose::Round,
+        );
         let routers = self.content(digest);
         RequestRow {
             outcome: Outcome::Ok,

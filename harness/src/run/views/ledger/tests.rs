@@ -48,7 +48,11 @@ impl Script {
                 cn,
                 ms,
                 Fact::Sampled {
-                    purpose: Purpose::Request { requester, ticket },
+                    purpose: Purpose::Request {
+                        requester,
+                        ticket,
+                        attempt: 0,
+                    },
                 },
             );
         }
