@@ -3,13 +3,16 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use clap::builder::NonEmptyStringValueParser;
 use clap::{Parser, Subcommand, ValueEnum};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use crate::contract::{AgentConfig, CnConfig, Granularity, VERSION};
+use crate::protocol::history::names::Cursor;
 use crate::{client, runtime};
 
 #[derive(Parser)]
@@ -29,6 +32,29 @@ enum Command {
         /// Wait for a view sampled after this request, instead of sharing one under way
         #[arg(long)]
         fresh: bool,
+    },
+    /// Publish each line of standard input as a record, and wait until all are stored
+    Publish {
+        #[arg(value_parser = NonEmptyStringValueParser::new())]
+        topic: String,
+        /// Give up when nothing has been acknowledged for this long
+        #[arg(long, default_value = "30s", value_parser = humantime::parse_duration)]
+        timeout: Duration,
+    },
+    /// Print a topic's stored records and then its new ones, one per line
+    Subscribe {
+        /// Any name. The topic `views` holds the views that have been served, as JSON
+        #[arg(value_parser = NonEmptyStringValueParser::new())]
+        topic: String,
+        /// `start`, `now`, a sequence number (the first is 0) or a time in UTC, such as 2026-01-31T12:00:00Z
+        #[arg(long, default_value = "start", value_parser = client::subscribe::parse_start)]
+        from: Cursor,
+        /// Stop after this many records
+        #[arg(long)]
+        count: Option<u64>,
+        /// Begin each line with the record's sequence number and time, each followed by a tab
+        #[arg(long)]
+        positions: bool,
     },
     /// Run a control node until standard input closes. skewlab starts this on every CN
     Serve {
@@ -83,6 +109,13 @@ fn run(command: Command) -> Result<()> {
             granularity: Detail::Protocol,
             fresh,
         } => client::view::run(Granularity::Protocol, fresh),
+        Command::Publish { topic, timeout } => client::publish::run(&topic, timeout),
+        Command::Subscribe {
+            topic,
+            from,
+            count,
+            positions,
+        } => client::subscribe::run(&topic, from, count, positions),
         Command::Serve { config } => runtime::serve(&load(&config, CnConfig::validate)?),
         Command::Agent { config } => runtime::agent(&load(&config, AgentConfig::validate)?),
     }

@@ -7,3 +7,4 @@ pub mod driver;
 pub mod protocol;
 pub mod runtime;
 pub mod sim;
+pub mod store;

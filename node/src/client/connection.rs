@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use crate::cli::BadInput;
 use crate::contract::Granularity;
 use crate::driver::frame;
+use crate::protocol::history::names::{Cursor, Topic};
 
 /// The first frame on a connection.
 #[derive(Debug, Serialize, Deserialize)]
@@ -20,6 +21,10 @@ pub enum Call {
         granularity: Granularity,
         fresh: bool,
     },
+    /// Batches of payloads follow, and each is answered by a notice.
+    Publish(Topic),
+    /// The answer is the cluster, and then notices.
+    Subscribe(Topic, Cursor),
 }
 
 /// Each network namespace has abstract sockets of its own, so one name finds every host's CN.
@@ -43,6 +48,11 @@ impl Connection {
         let mut connection = Self(BufReader::new(stream));
         connection.send(call)?;
         Ok(connection)
+    }
+
+    /// A second handle, so that one thread can send while another receives.
+    pub fn try_clone(&self) -> io::Result<Self> {
+        Ok(Self(BufReader::new(self.0.get_ref().try_clone()?)))
     }
 
     pub fn send(&mut self, value: &impl Serialize) -> Result<()> {

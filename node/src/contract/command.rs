@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Granularity, Submission, TrueTime};
+use super::{Granularity, HistoryAction, Submission, TrueTime};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Command {
@@ -24,8 +24,11 @@ pub enum Action {
     },
     /// Hear of these jobs. Every CN must be told of each, and told again after a restart.
     Submit(Vec<Submission>),
+    History(HistoryAction),
     /// Step the wall clock.
-    StepClock { by_ns: i64 },
+    StepClock {
+        by_ns: i64,
+    },
 }
 
 /// Names a view request within a trial. The harness counts from 1. A node numbers the requests of

@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::ensure;
 use serde::{Deserialize, Serialize};
 
-use super::{JobSettings, LONGEST_TIMER, MAX_DRIFT_PPM, Paths, Timers};
+use super::{HistorySettings, JobSettings, LONGEST_TIMER, MAX_DRIFT_PPM, Paths, Timers};
 use crate::protocol::ids::{CnId, RouterId};
 
 /// The configuration of `skewlab-node serve`.
@@ -26,6 +26,8 @@ pub struct CnConfig {
     /// Without them, the CN takes no jobs.
     #[serde(default)]
     pub jobs: Option<JobSettings>,
+    #[serde(default)]
+    pub history: HistorySettings,
 }
 
 impl CnConfig {
@@ -67,6 +69,7 @@ impl CnConfig {
         if let Some(jobs) = &self.jobs {
             jobs.validate(cns.len())?;
         }
+        self.history.validate()?;
         Ok(self.timers.validate(&self.cluster, Paths::default())?)
     }
 }

@@ -6,6 +6,7 @@
 
 mod command;
 mod config;
+mod history;
 mod jobs;
 mod record;
 mod timers;
@@ -13,6 +14,7 @@ mod true_time;
 
 pub use command::*;
 pub use config::*;
+pub use history::*;
 pub use jobs::*;
 pub use record::*;
 pub use timers::*;

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Granularity, JobFact, Ticket, TrueTime};
+use super::{Granularity, HistoryFact, JobFact, Ticket, TrueTime};
 use crate::protocol::ids::{CnId, Epoch, RouterId, Stamp, Version};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -80,6 +80,7 @@ pub enum Fact {
         answer: Answer,
     },
     Job(JobFact),
+    History(HistoryFact),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::ids::Epoch;
-use super::{election, jobs, report, views};
+use super::{election, history, jobs, report, views};
 use crate::contract::Class;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -19,6 +19,7 @@ pub enum Message {
     View(views::Message),
     Report(report::Message),
     Jobs(jobs::Message),
+    History(history::Message),
 }
 
 impl Message {
@@ -29,6 +30,7 @@ impl Message {
             Self::View(_) => Class::View,
             Self::Report(_) => Class::Report,
             Self::Jobs(_) => Class::Jobs,
+            Self::History(_) => Class::History,
         }
     }
 
@@ -38,6 +40,7 @@ impl Message {
             Self::View(message) => message.kind(),
             Self::Report(message) => message.kind(),
             Self::Jobs(message) => message.kind(),
+            Self::History(message) => message.kind(),
         }
     }
 }

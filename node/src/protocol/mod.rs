@@ -4,9 +4,11 @@
 //! the time and what happened, and carries out what they leave in their [`outbox::Outbox`].
 
 pub mod agent;
+pub mod archived;
 pub mod durable;
 pub mod election;
 pub mod encoded;
+pub mod history;
 pub mod ids;
 pub mod jobs;
 pub mod message;

@@ -1,7 +1,10 @@
 //! The composer: it runs a CN's protocols side by side, and passes plain values between them.
 
+use super::archived;
 use super::durable::Durable;
 use super::election::Election;
+use super::history::disk::{DiskReply, Recovered};
+use super::history::{self, ClientId, History, Wish};
 use super::ids::CnId;
 use super::jobs::{self, Jobs};
 use super::message::{Message, Packet};
@@ -9,7 +12,7 @@ use super::outbox::{Outbox, Output};
 use super::standing::{Context, Load, Standing, Status};
 use super::time::{Instant, Now, earliest};
 use super::views::Views;
-use crate::contract::{Action, Class, CnConfig, Peer};
+use crate::contract::{Action, Class, CnConfig, Fact, Peer};
 
 /// What happened to a CN.
 #[derive(Debug)]
@@ -23,6 +26,8 @@ pub enum Input {
     Action(Action),
     /// Work outside the job queue now amounts to this.
     OtherLoad(Load),
+    Disk(Vec<DiskReply>),
+    Wish(ClientId, Wish),
 }
 
 pub struct Node {
@@ -31,13 +36,14 @@ pub struct Node {
     election: Election,
     views: Views,
     jobs: Option<Jobs>,
+    history: History,
     other_load: Load,
     out: Outbox,
 }
 
 impl Node {
     /// `stored` is what the last run persisted. The first step carries out the start's outputs.
-    pub fn new(config: &CnConfig, stored: Durable, now: Now) -> Self {
+    pub fn new(config: &CnConfig, stored: Durable, history: Recovered, now: Now) -> Self {
         let durable = Durable {
             incarnation: stored.incarnation + 1,
             ..stored
@@ -50,6 +56,7 @@ impl Node {
             election: Election::new(config, durable, now.instant),
             views: Views::new(config, durable.incarnation, now.instant),
             jobs: Jobs::new(config, durable.incarnation),
+            history: History::new(config, durable.incarnation, history, now),
             other_load: Load::default(),
             out,
         }
@@ -91,6 +98,7 @@ impl Node {
             Some(self.election.deadline()),
             self.views.deadline(),
             self.jobs.as_ref().and_then(Jobs::deadline),
+            self.history.deadline(),
         ])
     }
 
@@ -103,13 +111,47 @@ impl Node {
             Input::Packet { from, packet } => self.receive(now, from, packet),
             Input::Action(action) => self.act(now, action),
             Input::OtherLoad(load) => self.other_load = load,
+            Input::Disk(replies) => self.history.disk_replied(now, replies),
+            Input::Wish(client, wish) => self.history.serve(now, client, wish),
         }
         self.advance(now);
         while let Some(packet) = self.out.next_to_myself() {
             self.receive(now, Peer::Cn(self.me), packet);
             self.advance(now);
         }
-        self.out.take()
+        self.advance_history(now);
+        let outputs = self.out.take();
+        for (key, delivery) in outputs.iter().filter_map(archived::served_by) {
+            let as_pcn = delivery.provenance.is_some_and(|p| p.pcn == self.me);
+            let encode = Box::new(move || archived::encode(&delivery));
+            self.history.archive(now, key, as_pcn, encode);
+        }
+        outputs
+    }
+
+    /// Last in a step, so that it holds up no view. No other protocol depends on it.
+    fn advance_history(&mut self, now: Now) {
+        let standing = self.election.standing();
+        let live = standing.serving.then_some(&*standing.roster.live);
+        self.history
+            .observe(now, standing.epoch, live, self.status().load.into());
+        for output in self.history.advance(now) {
+            match output {
+                history::Output::Send(history::Outgoing {
+                    to,
+                    message,
+                    resend,
+                }) => {
+                    self.out
+                        .transmit(Peer::Cn(to), Message::History(message), resend);
+                }
+                history::Output::Disk(request) => self.out.push(Output::Disk(request)),
+                history::Output::Fact(fact) => self.out.record(Fact::History(fact)),
+                history::Output::Client(client, notice) => {
+                    self.out.push(Output::Notice(client, notice));
+                }
+            }
+        }
     }
 
     fn status(&self) -> Status {
@@ -142,6 +184,7 @@ impl Node {
             (Peer::Cn(cn), Message::Jobs(message)) if let Some(jobs) = &mut self.jobs => {
                 jobs.receive(cx, cn, message)
             }
+            (Peer::Cn(cn), Message::History(message)) => self.history.receive(now, cn, message),
             _ => {}
         }
     }
@@ -161,6 +204,7 @@ impl Node {
                     jobs.submit(cx, submissions);
                 }
             }
+            Action::History(action) => self.history.act(now, action),
             // The clocks are the driver's.
             Action::StepClock { .. } => {}
         }

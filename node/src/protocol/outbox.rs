@@ -3,6 +3,8 @@
 use std::collections::VecDeque;
 
 use super::durable::Durable;
+use super::history::disk::DiskRequest;
+use super::history::{ClientId, Notice};
 use super::ids::{CnId, Epoch};
 use super::jobs;
 use super::message::{Message, Packet};
@@ -18,6 +20,9 @@ pub enum Output {
     Persist(Durable),
     /// It must be in the job journal before any later output takes effect.
     JobEntry(jobs::Entry),
+    /// For the history store, which works beside the protocols and answers with `Input::Disk`.
+    Disk(DiskRequest),
+    Notice(ClientId, Notice),
     Record(Fact),
     Lease {
         epoch: Epoch,

@@ -12,6 +12,7 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::task::spawn_local;
 use tokio_util::codec::{FramedRead, LengthDelimitedCodec};
 
+use super::history::Session;
 use super::serve::Event;
 use crate::client::connection::{Call, socket_address};
 use crate::contract::Cluster;
@@ -78,6 +79,14 @@ async fn serve(
             writer
                 .write_all(&frame::encode(&(&*cluster, outcome.await?)))
                 .await?;
+        }
+        Call::Publish(topic) => {
+            let session = Session::open(frames, writer, events).await?;
+            session.publish(topic).await?;
+        }
+        Call::Subscribe(topic, from) => {
+            let session = Session::open(frames, writer, events).await?;
+            session.subscribe(&cluster, topic, from).await?;
         }
     }
     Ok(())

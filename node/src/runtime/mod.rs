@@ -4,6 +4,7 @@ mod agent;
 mod alarm;
 mod clients;
 mod commands;
+mod history;
 mod job_journal;
 mod kernel;
 mod readiness;

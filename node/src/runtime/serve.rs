@@ -7,6 +7,7 @@ use anyhow::Result;
 use tokio::sync::{mpsc, oneshot};
 
 use super::alarm::Alarm;
+use super::history::HistoryIo;
 use super::job_journal::JobJournal;
 use super::records::Records;
 use super::state_file::StateFile;
@@ -17,6 +18,8 @@ use crate::contract::{
 };
 use crate::driver::clock::Clock;
 use crate::driver::journal::Journal;
+use crate::protocol::history::disk::DiskReply;
+use crate::protocol::history::{ClientId, Notice, Wish};
 use crate::protocol::ids::{CnId, RouterId};
 use crate::protocol::node::{Input, Node};
 use crate::protocol::outbox::{Outgoing, Output};
@@ -30,6 +33,10 @@ pub enum Event {
         fresh: bool,
         answer: oneshot::Sender<Outcome>,
     },
+    /// A local client begins to publish or subscribe.
+    HistoryClient(ClientId, mpsc::UnboundedSender<Notice>),
+    Wish(ClientId, Wish),
+    Disk(Vec<DiskReply>),
 }
 
 struct Server {
@@ -39,6 +46,7 @@ struct Server {
     journal: Journal,
     records: Records,
     state: StateFile,
+    history: HistoryIo,
     job_journal: Option<JobJournal>,
     /// By time, then by arrival.
     planned: BTreeMap<(TrueTime, u64), Action>,
@@ -50,8 +58,8 @@ struct Server {
 
 pub async fn run(config: &CnConfig) -> Result<()> {
     let (transport, mut arrivals) = Transport::start(directory(config), &config.timers).await?;
-    let mut server = Server::start(config, transport)?;
     let (event_sender, mut events) = mpsc::channel(256);
+    let mut server = Server::start(config, transport, event_sender.clone())?;
     clients::listen(&config.cluster, event_sender);
     let mut commands = commands::read();
     let mut alarm = Alarm::new()?;
@@ -91,14 +99,15 @@ fn directory(config: &CnConfig) -> Directory {
 }
 
 impl Server {
-    fn start(config: &CnConfig, transport: Transport) -> Result<Self> {
+    fn start(config: &CnConfig, transport: Transport, events: mpsc::Sender<Event>) -> Result<Self> {
+        let (history, found) = HistoryIo::start(config, events)?;
         let state = StateFile::new(&config.state_dir);
         let start = TrueTime::now();
         let wall = SystemTime::now()
             .duration_since(UNIX_EPOCH)
             .unwrap_or_default();
         let clock = Clock::new(config.clock, start, wall);
-        let mut node = Node::new(config, state.load()?, clock.read(start));
+        let mut node = Node::new(config, state.load()?, found, clock.read(start));
         let mut job_journal = None;
         if config.jobs.is_some() {
             let (journal, entries) = JobJournal::open(&config.state_dir)?;
@@ -121,6 +130,7 @@ impl Server {
             journal: Journal::new(start),
             records: Records::new()?,
             state,
+            history,
             job_journal,
             planned: BTreeMap::new(),
             commands_read: 0,
@@ -202,6 +212,15 @@ impl Server {
                     fresh,
                 }))
             }
+            Event::HistoryClient(client, notices) => {
+                self.history.admit(client, notices);
+                Ok(())
+            }
+            Event::Wish(client, wish) if self.history.heeds(client, &wish) => {
+                self.step(Input::Wish(client, wish))
+            }
+            Event::Wish(..) => Ok(()),
+            Event::Disk(replies) => self.step(Input::Disk(replies)),
         }
     }
 
@@ -227,6 +246,8 @@ impl Server {
                         journal.append(&entry)?;
                     }
                 }
+                Output::Disk(request) => self.history.request(request)?,
+                Output::Notice(client, notice) => self.history.notify(client, notice),
                 Output::Record(fact) => self.records.note(began, fact),
                 Output::Lease { epoch, until } => {
                     self.records.note(

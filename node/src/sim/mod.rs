@@ -19,6 +19,7 @@ mod process;
 mod ring;
 pub mod schedule;
 mod setup;
+mod storage;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -30,6 +31,7 @@ use self::process::{Host, Machine, Process, Stimulus};
 use self::ring::Ring;
 pub use self::setup::{ACCESS_DELAY, Setup};
 use crate::contract::{Action, Fact, Granularity, Peer, Record, Ticket, TrueTime};
+use crate::protocol::history::{ClientId, Notice};
 use crate::protocol::ids::{CnId, RouterId};
 use crate::protocol::node::{Input, Node};
 use crate::protocol::views::Outcome;
@@ -58,6 +60,7 @@ pub enum Entry {
 enum Event {
     Arrival(Flight),
     Wake(Peer),
+    Synced(Peer),
     Fault(Fault),
 }
 
@@ -73,6 +76,7 @@ pub struct Sim {
     log: Vec<Entry>,
     last_ticket: Ticket,
     outcomes: BTreeMap<Ticket, (TrueTime, Outcome)>,
+    notices: BTreeMap<ClientId, Vec<Notice>>,
 }
 
 impl Sim {
@@ -93,6 +97,7 @@ impl Sim {
             log: Vec::new(),
             last_ticket: Ticket(0),
             outcomes: BTreeMap::new(),
+            notices: BTreeMap::new(),
             setup,
         }
     }
@@ -174,6 +179,7 @@ impl Sim {
             match *next.remove() {
                 Event::Arrival(flight) => self.stimulate(flight.to, Stimulus::Arrival(flight)),
                 Event::Wake(peer) => self.wake(peer),
+                Event::Synced(peer) => self.synced(peer),
                 Event::Fault(fault) => self.apply(fault),
             }
         }
@@ -276,12 +282,10 @@ impl Sim {
     }
 
     fn kill(&mut self, peer: Peer) {
-        if self
-            .hosts
-            .get_mut(&peer)
-            .and_then(|host| host.process.take())
-            .is_some()
+        if let Some(host) = self.hosts.get_mut(&peer)
+            && host.process.take().is_some()
         {
+            host.storage.crash(self.setup.seed ^ self.planned);
             self.log.push(Entry::Killed { at: self.now, peer });
         }
     }

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::network::Flight;
+use super::storage::Storage;
 use super::{Entry, Event, Sim};
 use crate::contract::{Action, ClockSkew, Fact, Peer, Record, TrueTime};
 use crate::driver::clock::Clock;
@@ -22,6 +23,7 @@ pub struct Host {
     pub process: Option<Process>,
     durable: Durable,
     job_journal: Vec<jobs::Entry>,
+    pub storage: Storage,
     starts: u64,
     serial: u64,
 }
@@ -77,7 +79,9 @@ impl Sim {
         host.starts += 1;
         let machine = match peer {
             Peer::Cn(cn) => {
-                let mut node = Node::new(&self.setup.configs[cn.index()], host.durable, now);
+                let config = &self.setup.configs[cn.index()];
+                let history = host.storage.start(config.history.capacity);
+                let mut node = Node::new(config, host.durable, history, now);
                 node.recover_jobs(&host.job_journal);
                 Machine::Cn(Box::new(node))
             }
@@ -204,6 +208,8 @@ impl Sim {
             }
             Output::Persist(durable) => self.hosts.entry(peer).or_default().durable = durable,
             Output::JobEntry(entry) => self.hosts.entry(peer).or_default().job_journal.push(entry),
+            Output::Disk(request) => self.ask_disk(peer, request),
+            Output::Notice(client, notice) => self.notices.entry(client).or_default().push(notice),
             Output::Record(fact) => self.record(peer, fact),
             Output::Lease { epoch, until } => self.record(
                 peer,

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use crate::contract::{
     AgentConfig, Algorithm, ChosenTimers, ClockSkew, Cluster, CnConfig, CnEntry, ElectionRule,
-    Paths, Peer, RouterEntry, RscnRule, Timers, VERSION, ViewSettings,
+    HistorySettings, Paths, Peer, RouterEntry, RscnRule, Timers, VERSION, ViewSettings,
 };
 use crate::protocol::ids::{CnId, RouterId};
 
@@ -69,6 +69,7 @@ impl Setup {
                 push_interval: Duration::from_millis(20),
             },
             jobs: None,
+            history: HistorySettings::default(),
         };
         Self {
             configs: (0..count as u16).map(config).collect(),

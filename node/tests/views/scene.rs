@@ -155,7 +155,7 @@ impl Lone {
             instant: Instant(0),
             wall: WallTime(0),
         };
-        let mut node = Node::new(config, stored, now);
+        let mut node = Node::new(config, stored, Default::default(), now);
         node.step(now, Input::Tick);
         Self {
             node,

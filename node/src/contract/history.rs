@@ -1,0 +1,148 @@
+//! The history service's part of the contract.
+
+use std::ops::RangeInclusive;
+
+use anyhow::ensure;
+use serde::{Deserialize, Serialize};
+
+use crate::protocol::history::names::{BlockId, Cursor, Seq, Topic};
+use crate::protocol::ids::CnId;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct HistorySettings {
+    pub placement: Placement,
+    /// A record is acknowledged once it is durable on so many CNs, and repaired when fewer are left.
+    pub required: usize,
+    /// How many copies of a block are made.
+    pub keep: usize,
+    /// The size that blocks aim for, in bytes.
+    pub block_size: u64,
+    /// The most bytes of blocks on one CN, if less than its disk takes.
+    pub capacity: Option<u64>,
+}
+
+impl Default for HistorySettings {
+    fn default() -> Self {
+        Self {
+            placement: Placement::default(),
+            required: 2,
+            keep: 3,
+            block_size: 1 << 20,
+            capacity: None,
+        }
+    }
+}
+
+impl HistorySettings {
+    pub const BLOCK_SIZES: RangeInclusive<u64> = 4 << 10..=16 << 20;
+
+    pub fn validate(&self) -> anyhow::Result<()> {
+        ensure!(
+            (1..=self.keep).contains(&self.required),
+            "history needs 1 <= required <= keep"
+        );
+        ensure!(
+            Self::BLOCK_SIZES.contains(&self.block_size),
+            "history's block size must be from 4 KiB to 16 MiB"
+        );
+        Ok(())
+    }
+
+    /// A CN holds at most one copy of a block.
+    pub fn for_cluster_of(self, cns: usize) -> Self {
+        let required = self.required.clamp(1, cns);
+        Self {
+            required,
+            keep: self.keep.clamp(required, cns),
+            ..self
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Placement {
+    /// The thesis's: each block goes to the CNs that are fittest by fill, network cost and load.
+    #[default]
+    Fitness,
+    /// Its baseline: every block of a topic goes to the same CNs.
+    Static,
+}
+
+/// Names a record of the workload within a trial.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct RecordId(pub u64);
+
+/// Names a subscription of the workload within a trial.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct ReaderId(pub u32);
+
+/// The CRC-32 of a record's bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Checksum(pub u32);
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum HistoryAction {
+    /// Publish `count` records of `size` bytes, with the ids from `first` on. One `Submitted` and
+    /// at most one `Published` follow.
+    Publish {
+        topic: Topic,
+        first: RecordId,
+        count: u32,
+        size: usize,
+    },
+    Subscribe {
+        reader: ReaderId,
+        topic: Topic,
+        from: Cursor,
+    },
+    Unsubscribe {
+        reader: ReaderId,
+    },
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum HistoryFact {
+    Submitted {
+        first: RecordId,
+        checksums: Vec<Checksum>,
+    },
+    /// The records were acknowledged, unless there is an error.
+    Published {
+        first: RecordId,
+        count: u32,
+        error: Option<String>,
+    },
+    Read {
+        reader: ReaderId,
+        records: Vec<ReadRecord>,
+    },
+    /// A lookup of this CN found a topic's chain, after it was passed on `hops` times.
+    LookedUp { topic: Topic, hops: u16 },
+    /// This CN has become a topic's sequencer.
+    Sequencing { topic: Topic },
+    /// This CN, as sequencer, ended a block.
+    Sealed {
+        block: BlockId,
+        end: Seq,
+        /// The size of its file, if it ended because it was full and not because of a fault.
+        full_bytes: Option<u64>,
+    },
+    /// The size of this CN's block files. It lags by up to a tenth of a second.
+    Holds { bytes: u64 },
+    /// This CN found its copy damaged or missing.
+    Damaged { block: BlockId },
+    /// This CN fetched a copy from others.
+    Copied { block: BlockId, bytes: u64 },
+    /// This CN adopted a new ring.
+    Reconfigured { members: Vec<CnId> },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ReadRecord {
+    pub seq: Seq,
+    pub id: RecordId,
+    pub checksum: Checksum,
+}

@@ -1,0 +1,52 @@
+//! A view as a record of the topic `views`: a byte for the format, then the delivery in postcard.
+
+use anyhow::{Context, Result, ensure};
+
+use super::history::record::ViewKey;
+use super::message::Message;
+use super::outbox::{Outgoing, Output};
+use super::views::{self, Delivery, Outcome};
+
+/// It must rise whenever the encoding of a [`Delivery`] changes.
+const FORMAT: u8 = 1;
+
+/// The view that an output hands to a requester, if it does and the view has a version.
+pub fn served_by(output: &Output) -> Option<(ViewKey, Delivery)> {
+    let (view, provenance) = match output {
+        Output::Answered {
+            outcome: Outcome::View(delivery),
+            ..
+        } => (&delivery.view, delivery.provenance?),
+        Output::Send(Outgoing { packet, .. }) => match &packet.message {
+            Message::View(views::Message::Reply {
+                result: Ok((view, provenance)),
+                ..
+            }) => (view, *provenance),
+            _ => return None,
+        },
+        _ => return None,
+    };
+    let key = ViewKey {
+        version: provenance.version,
+        granularity: view.granularity,
+    };
+    let delivery = Delivery {
+        view: view.clone(),
+        provenance: Some(provenance),
+        attempt: 0,
+    };
+    Some((key, delivery))
+}
+
+pub fn encode(delivery: &Delivery) -> Vec<u8> {
+    postcard::to_extend(delivery, vec![FORMAT]).expect("plain data always encodes")
+}
+
+pub fn decode(record: &[u8]) -> Result<Delivery> {
+    let (&format, rest) = record.split_first().context("an archived view is empty")?;
+    ensure!(
+        format == FORMAT,
+        "an archived view has format {format}, but this program reads only {FORMAT}"
+    );
+    postcard::from_bytes(rest).context("an archived view is garbled")
+}
