@@ -1,0 +1,5 @@
+//! The job queues in virtual time.
+
+mod faults;
+mod policies;
+mod scene;
