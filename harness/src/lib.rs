@@ -5,6 +5,7 @@ pub mod check;
 pub mod cli;
 pub mod compare;
 pub mod exit;
+pub mod lab;
 pub mod model;
 pub mod plan;
 pub mod report;

@@ -93,7 +93,7 @@ impl Shape {
         }
     }
 
-    /// The size of the buffer in bytes, if there is a rate. It holds at least one full frame.
+    /// The size of the buffer in bytes, if there is a rate. It holds at least two full frames.
     pub fn buffer_bytes(&self) -> Option<u64> {
         let rate = self.rate?;
         let of_time = |time: Duration| (time.as_secs_f64() * rate.0 as f64 / 8.0).round() as u64;
@@ -103,7 +103,7 @@ impl Shape {
             // One round trip lets a single TCP flow fill the link.
             None => of_time((2 * self.delay).max(MIN_DEFAULT_BUFFER)),
         };
-        Some(bytes.clamp(self.largest_frame().into(), MAX_BUFFER.0))
+        Some(bytes.clamp((2 * self.largest_frame()).into(), MAX_BUFFER.0))
     }
 
     pub fn largest_frame(&self) -> u32 {
@@ -206,13 +206,13 @@ impl Shape {
                 "use `reorder`, or put the rate and the jitter on two links in a row",
             );
         }
-        let least = Size(self.largest_frame().into());
+        let least = Size((2 * self.largest_frame()).into());
         match self.buffer {
             Some(Buffer::Bytes(size)) if size < least || size > MAX_BUFFER => refuse(
                 "buffer",
                 format!("a buffer of {size} is out of range"),
                 format!(
-                    "the limits are one full frame ({}B) and {MAX_BUFFER}",
+                    "the limits are two full frames ({}B) and {MAX_BUFFER}",
                     least.0
                 ),
             ),
@@ -296,6 +296,6 @@ mod tests {
         };
         assert_eq!(bytes(1, 8_000_000), Some(100_000));
         assert_eq!(bytes(80, 8_000_000), Some(160_000));
-        assert_eq!(bytes(1, 8_000), Some(1_514));
+        assert_eq!(bytes(1, 8_000), Some(3_028));
     }
 }

@@ -1,0 +1,122 @@
+//! Waiting for a deadline to the microsecond, without burning a core.
+//!
+//! A sleeping thread wakes late, and the later the longer it slept. So the shaper sleeps in
+//! shrinking steps, and spins through the last stretch.
+
+use std::os::fd::AsFd;
+use std::time::Duration;
+
+use anyhow::Result;
+use nix::errno::Errno;
+use nix::poll::{PollFd, PollFlags, ppoll};
+use nix::sys::eventfd::EventFd;
+use skewlab_node::contract::TrueTime;
+
+use super::port::Port;
+
+const SHORTEST_SPIN: Duration = Duration::from_micros(20);
+const LONGEST_SPIN: Duration = Duration::from_micros(400);
+
+/// A longer sleep ends this far ahead of the deadline, and a short one follows.
+const LAST_SLEEP: Duration = Duration::from_millis(1);
+
+/// Spinning may take one part in this many of the time: the hosts need the cores too.
+const SPIN_SHARE: u32 = 5;
+const MOST_CREDIT: Duration = Duration::from_millis(4);
+
+pub struct Pace {
+    /// How long before a deadline to stop sleeping. It follows how late the thread wakes.
+    margin: Duration,
+    /// How long the thread may still spin.
+    credit: Duration,
+    credited_at: TrueTime,
+}
+
+impl Pace {
+    /// Also asks the scheduler to favour the calling thread, as far as the user may.
+    pub fn new() -> Self {
+        nix::sys::prctl::set_timerslack(1).ok();
+        favour_this_thread();
+        Self {
+            margin: LONGEST_SPIN / 2,
+            credit: MOST_CREDIT,
+            credited_at: TrueTime::now(),
+        }
+    }
+
+    /// Returns at `due` or before it: when a frame comes, when the bell rings, or after one step.
+    pub fn wait(&mut self, due: Option<TrueTime>, port: &Port, bell: &EventFd) -> Result<()> {
+        let Some(due) = due else {
+            return sleep(None, port, bell).map(drop);
+        };
+        let now = TrueTime::now();
+        self.credit = (self.credit + (now - self.credited_at) / SPIN_SHARE).min(MOST_CREDIT);
+        self.credited_at = now;
+        let margin = if self.credit < self.margin {
+            Duration::ZERO
+        } else {
+            self.margin
+        };
+        let left = due - now;
+        if left <= margin.max(SHORTEST_SPIN / 4) {
+            while TrueTime::now() < due && !port.has_frames() {
+                std::hint::spin_loop();
+            }
+            self.credit = self.credit.saturating_sub(TrueTime::now() - now);
+        } else if left > 2 * LAST_SLEEP {
+            // The kernel may stretch a wait by a part in a thousand.
+            sleep(Some(left - left / 256 - LAST_SLEEP), port, bell)?;
+        } else if sleep(Some(left - margin), port, bell)? {
+            self.learn(TrueTime::now() - (now + (left - margin)));
+        }
+        Ok(())
+    }
+
+    /// Settles where about one wake-up in twenty is later than the margin.
+    fn learn(&mut self, overslept: Duration) {
+        let factor = if overslept > self.margin { 1.2 } else { 0.99 };
+        self.margin = self
+            .margin
+            .mul_f64(factor)
+            .clamp(SHORTEST_SPIN, LONGEST_SPIN);
+    }
+}
+
+/// Says whether it slept for the whole time.
+fn sleep(time: Option<Duration>, port: &Port, bell: &EventFd) -> Result<bool> {
+    let sources = std::iter::once(bell.as_fd()).chain(port.rings().iter().map(AsFd::as_fd));
+    let mut sources: Vec<_> = sources
+        .map(|fd| PollFd::new(fd, PollFlags::POLLIN))
+        .collect();
+    let ready = match ppoll(&mut sources, time.map(Into::into), None) {
+        Err(Errno::EINTR) => return Ok(false),
+        ready => ready?,
+    };
+    if sources[0].any() == Some(true) {
+        bell.read()?;
+    }
+    Ok(ready == 0)
+}
+
+/// Real-time priority lets the shaper run at once on a busy machine. Where that is not allowed, a
+/// short time slice does much the same, from Linux 6.12. The verdict tells if neither was enough.
+fn favour_this_thread() {
+    let request = |policy: i32, priority, slice_ns| {
+        let attributes = libc::sched_attr {
+            size: size_of::<libc::sched_attr>() as u32,
+            sched_policy: policy as u32,
+            sched_flags: 0,
+            // SAFETY: the call takes only numbers.
+            sched_nice: unsafe { libc::getpriority(libc::PRIO_PROCESS, 0) },
+            sched_priority: priority,
+            sched_runtime: slice_ns,
+            sched_deadline: 0,
+            sched_period: 0,
+        };
+        // SAFETY: the structure carries its own size, and outlives the call.
+        unsafe { libc::syscall(libc::SYS_sched_setattr, 0, &raw const attributes, 0) == 0 }
+    };
+    if !request(libc::SCHED_FIFO, 1, 0) {
+        request(libc::SCHED_OTHER, 0, 100_000);
+    }
+}

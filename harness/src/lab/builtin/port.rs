@@ -1,0 +1,114 @@
+//! The shaper's sockets on the wire.
+
+use std::os::fd::{AsFd, AsRawFd};
+use std::time::{Duration, SystemTime};
+
+use anyhow::{Context, Result};
+use libc::{BPF_JGT, BPF_JMP, BPF_K, BPF_LD, BPF_LEN, BPF_RET, BPF_W};
+use nix::errno::Errno;
+use skewlab_node::contract::TrueTime;
+
+use super::frame::Frame;
+use crate::lab::ring::{self, Layout, Ring, instruction};
+
+/// A ring's slots have one size, so frames are sorted by length: the largest frame of each ring,
+/// and its mebibytes. These hold about 10,000 packets, and 250 batches or jumbo frames.
+const RINGS: [(u32, usize); 2] = [(1_568, 16), (65_600, 16)];
+
+pub struct Port {
+    rings: Vec<Ring>,
+    /// No frame in the rings came before this.
+    empty_at: TrueTime,
+}
+
+pub struct Arrival {
+    pub interface: u32,
+    pub at: TrueTime,
+    pub frame: Frame,
+}
+
+impl Port {
+    pub fn open(tapped: bool) -> Result<Self> {
+        let mut rings = Vec::new();
+        let mut too_short = 0;
+        for (largest, mebibytes) in RINGS {
+            rings.push(Ring::open(&Layout {
+                largest_frame: largest as usize,
+                mebibytes,
+                forwards: true,
+                filter: vec![
+                    instruction(BPF_LD | BPF_W | BPF_LEN, 0, 0, 0),
+                    instruction(BPF_JMP | BPF_JGT | BPF_K, too_short, 0, 2),
+                    instruction(BPF_JMP | BPF_JGT | BPF_K, largest, 1, 0),
+                    instruction(BPF_RET | BPF_K, u32::MAX, 0, 0),
+                    instruction(BPF_RET | BPF_K, 0, 0, 0),
+                ],
+            })?);
+            too_short = largest;
+        }
+        if !tapped {
+            rings[0].send_directly()?;
+        }
+        let empty_at = TrueTime::now();
+        Ok(Self { rings, empty_at })
+    }
+
+    pub fn rings(&self) -> &[Ring] {
+        &self.rings
+    }
+
+    pub fn has_frames(&self) -> bool {
+        self.rings.iter().any(|ring| ring.peek().is_some())
+    }
+
+    /// The frame that came first.
+    pub fn receive(&mut self) -> Option<Arrival> {
+        let before = TrueTime::now();
+        if !self.has_frames() {
+            self.empty_at = before;
+            return None;
+        }
+        // This second look finds any older frame that entered another ring during the first.
+        let stamps = self.rings.iter().enumerate();
+        let (_, oldest) = stamps
+            .filter_map(|(at, ring)| Some((ring.peek()?.stamp, at)))
+            .min()?;
+        let frame = self.rings[oldest].peek()?;
+        // The kernel stamps by the wall clock, which can jump.
+        let wall = SystemTime::UNIX_EPOCH.elapsed().unwrap_or(Duration::ZERO);
+        let age = wall.saturating_sub(frame.stamp).as_nanos() as u64;
+        let arrival = Arrival {
+            interface: frame.interface,
+            at: TrueTime(TrueTime::now().0.saturating_sub(age)).max(self.empty_at),
+            frame: Frame(frame.bytes.to_vec()),
+        };
+        self.rings[oldest].release();
+        Some(arrival)
+    }
+
+    /// Says whether the receiving host took the frame.
+    pub fn send(&self, interface: u32, frame: &Frame) -> Result<bool> {
+        let address = ring::address(interface, frame.ether_type());
+        // SAFETY: both pointers come with their lengths, and outlive the call.
+        let sent = unsafe {
+            libc::sendto(
+                self.rings[0].as_fd().as_raw_fd(),
+                frame.0.as_ptr().cast(),
+                frame.0.len(),
+                libc::MSG_DONTWAIT,
+                (&raw const address).cast(),
+                size_of_val(&address) as libc::socklen_t,
+            )
+        };
+        match Errno::result(sent) {
+            Ok(_) => Ok(true),
+            Err(error @ Errno::ENXIO) => Err(error).context("a link's interface is gone"),
+            Err(_) => Ok(false),
+        }
+    }
+
+    /// How many frames have found their ring full.
+    pub fn overflowed(&mut self) -> Result<u64> {
+        self.rings.iter_mut().map(Ring::dropped).sum()
+    }
+}

@@ -1,0 +1,150 @@
+//! Says what this machine can do, by trying it, and how to mend what it cannot.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use nix::sys::resource::{Resource, getrlimit};
+
+use super::health::{self, Watch};
+use super::{Lab, Machine, Options, Shaper, ShaperChoice, netem, sandbox, settings};
+use crate::exit::Status;
+use crate::plan::MAX_HOSTS;
+use crate::plan::addresses::Addresses;
+use crate::plan::network::{Host, Link, Network, Role};
+use crate::plan::shape::Shape;
+use crate::plan::tcp::Tcp;
+use crate::units::millis;
+
+const DELAY: Duration = Duration::from_millis(5);
+const WATCHED_FOR: Duration = Duration::from_millis(300);
+
+/// Prints its findings. It enters the sandbox itself, so call it before any thread starts.
+pub fn doctor(choice: ShaperChoice) -> Status {
+    let namespaces_allowed = std::fs::read_to_string("/proc/sys/user/max_net_namespaces");
+    let entered = sandbox::enter().map(|()| "a sandbox can be made".into());
+    if !finding("namespaces", "FAILED", entered) {
+        return Status::Inconclusive;
+    }
+    let machine = match Machine::probe(choice, &Tcp::default()) {
+        Ok(machine) => machine,
+        Err(error) => {
+            finding("shaper", "FAILED", Err(error));
+            return Status::Inconclusive;
+        }
+    };
+    let Machine {
+        kernel,
+        cores,
+        shaper,
+        ..
+    } = &machine;
+    finding("machine", "", Ok(format!("Linux {kernel}, {cores} cores")));
+    finding("netem", "no", describe_netem());
+    let works = finding("links", "FAILED", try_lab(*shaper, Role::Router));
+    finding("switches", "no", try_lab(*shaper, Role::Switch));
+    finding("timing", "noisy", try_timing(*shaper));
+    finding("TCP", "unknown", describe_tcp(&machine));
+    finding("size", "limited", describe_size(namespaces_allowed.ok()));
+    if !works {
+        return Status::Inconclusive;
+    }
+    println!("\nThis machine can run labs, with the {shaper} shaper.");
+    Status::Done
+}
+
+/// Prints one line, and says whether it is good news.
+fn finding(topic: &str, otherwise: &str, result: Result<String>) -> bool {
+    let (mark, text) = match &result {
+        Ok(text) => ("ok", text.clone()),
+        Err(error) => (otherwise, format!("{error:#}")),
+    };
+    println!(
+        "{topic:<11}{mark:<8}{}",
+        text.replace('\n', &format!("\n{:19}", ""))
+    );
+    result.is_ok()
+}
+
+fn describe_netem() -> Result<String> {
+    match netem::probe() {
+        Ok(true) => Ok("available, and seeded".into()),
+        Ok(false) => Ok("available, but unseeded before Linux 6.6; builtin is seeded".into()),
+        Err(error) => bail!(
+            "{error:#}\nThe builtin shaper takes its place. For netem, install the kernel's extra \
+             modules and run `modprobe sch_netem`"
+        ),
+    }
+}
+
+/// Two hosts with something in between.
+fn small_lab(shaper: Shaper, middle: Role) -> Result<(Lab, Watch)> {
+    let mut network = Network::default();
+    let hosts = [("a", Role::Host), ("middle", middle), ("b", Role::Host)];
+    let [a, middle, b] = hosts.map(|(name, role)| network.add_host(Host::new(name, role)));
+    for end in [a, b] {
+        network.add_link(Link::new(end, middle, Shape::with_delay(DELAY)));
+    }
+    let mut lab = Lab::build(
+        &network,
+        &Addresses::assign(&network),
+        &Options::new(shaper),
+    )?;
+    let ran = lab
+        .command(a, "true")
+        .status()
+        .context("cannot run a program in a host")?;
+    ensure!(ran.success(), "`true` failed in a host: {ran}");
+    let watch = Watch::start(&mut lab, &[(a, b), (b, a)])?;
+    Ok((lab, watch))
+}
+
+fn try_lab(shaper: Shaper, middle: Role) -> Result<String> {
+    let (_lab, watch) = small_lab(shaper, middle)?;
+    match watch.broken_path() {
+        Some(defect) => bail!("{defect}"),
+        None => Ok(format!("packets cross them, delayed by {shaper}")),
+    }
+}
+
+fn try_timing(shaper: Shaper) -> Result<String> {
+    let (mut lab, watch) = small_lab(shaper, Role::Router)?;
+    std::thread::sleep(WATCHED_FOR);
+    let verdict = watch.finish(&mut lab)?;
+    if let Some(reason) = verdict.reason {
+        bail!("{reason}\nTrials would be marked invalid. Stop other programs, or use more cores");
+    }
+    ensure!(
+        health::sees_waits(),
+        "without CONFIG_SCHED_INFO, a verdict cannot see how long processes wait for a core"
+    );
+    Ok(format!(
+        "the machine adds {:.2} ms to a round trip",
+        millis(verdict.added_delay)
+    ))
+}
+
+fn describe_tcp(machine: &Machine) -> Result<String> {
+    let allowed = settings::get("ipv4/tcp_allowed_congestion_control")?;
+    Ok(format!(
+        "{} by default; allowed: {allowed}",
+        machine.congestion_control
+    ))
+}
+
+fn describe_size(namespaces_allowed: Option<String>) -> Result<String> {
+    let (files, _) = getrlimit(Resource::RLIMIT_NOFILE)?;
+    let namespaces = namespaces_allowed.and_then(|text| text.trim().parse().ok());
+    for (allowed, limit) in [
+        (files, "open files (`ulimit -n`)"),
+        (
+            namespaces.unwrap_or(u64::MAX),
+            "namespaces (sysctl user.max_net_namespaces)",
+        ),
+    ] {
+        ensure!(
+            allowed > MAX_HOSTS as u64,
+            "a lab must have fewer than {allowed} hosts. For more, raise the limit on {limit}"
+        );
+    }
+    Ok(format!("up to {MAX_HOSTS} hosts"))
+}

@@ -1,0 +1,188 @@
+//! What tells a host where to send packets: its address, neighbours and routes, or a switch's table.
+//!
+//! All of it is static, so no ARP or spanning-tree packet ever crosses a link.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::Ipv4Addr;
+
+use rtnetlink::packet_route::address::{AddressAttribute, AddressMessage};
+use rtnetlink::packet_route::neighbour::{
+    NeighbourAddress, NeighbourAttribute, NeighbourFlags, NeighbourMessage, NeighbourState,
+};
+use rtnetlink::packet_route::route::{
+    RouteAddress, RouteAttribute, RouteFlags, RouteHeader, RouteMessage, RouteMetric,
+    RouteProtocol, RouteScope, RouteType,
+};
+use rtnetlink::packet_route::{AddressFamily, RouteNetlinkMessage as Message};
+
+use super::interface::mac;
+use super::netlink::{CREATE, CREATE_OR_REPLACE, EXISTING, Request};
+use crate::plan::addresses::Prefix;
+use crate::plan::network::{HostId, LinkId, Network, Role};
+
+/// Where a route leads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Target {
+    pub interface: u32,
+    pub gateway: Option<Ipv4Addr>,
+    /// Set where the direction's MTU is below that of its interface.
+    pub mtu: Option<u32>,
+}
+
+/// A prefix without a target is unreachable.
+pub type Table = BTreeMap<Prefix, Option<Target>>;
+
+/// Which switches are joined into one segment, by the links that are up.
+pub struct Segments {
+    /// For each host, a switch that stands for its segment.
+    leaders: Vec<HostId>,
+    /// The links that would close a loop of switches, and so must carry no broadcast.
+    pub spare: BTreeSet<LinkId>,
+}
+
+impl Segments {
+    pub fn new(network: &Network, down: &BTreeSet<LinkId>) -> Self {
+        let mut leaders: Vec<_> = network.host_ids().collect();
+        let mut spare = BTreeSet::new();
+        for link in network.link_ids() {
+            let ends = network.link(link).ends;
+            if ends
+                .iter()
+                .any(|&end| network.host(end).role != Role::Switch)
+            {
+                continue;
+            }
+            let [kept, merged] = ends.map(|end| leaders[end.0]);
+            if kept == merged || down.contains(&link) {
+                spare.insert(link);
+            } else {
+                let members = leaders.iter_mut().filter(|leader| **leader == merged);
+                members.for_each(|leader| *leader = kept);
+            }
+        }
+        Self { leaders, spare }
+    }
+
+    /// For each host, whom a link to it makes a neighbour: itself, or all hosts on its segment.
+    pub fn neighbours(&self, network: &Network) -> impl Fn(HostId) -> Vec<HostId> + use<> {
+        let mut members = vec![BTreeSet::new(); network.hosts.len()];
+        for (from, to) in network.directions().map(|d| network.ends(d)) {
+            if network.host(from).role != Role::Switch {
+                members[from.0].insert(from);
+                if network.host(to).role == Role::Switch {
+                    members[self.leaders[to.0].0].insert(from);
+                }
+            }
+        }
+        let leaders = self.leaders.clone();
+        move |peer| members[leaders[peer.0].0].iter().copied().collect()
+    }
+}
+
+pub fn add_address(interface: u32, address: Ipv4Addr) -> Request {
+    let mut message = AddressMessage::default();
+    message.header.family = AddressFamily::Inet;
+    message.header.prefix_len = 32;
+    message.header.index = interface;
+    message.attributes = vec![AddressAttribute::Local(address.into())];
+    Request {
+        purpose: "add an address",
+        flags: CREATE,
+        message: Message::NewAddress(message),
+    }
+}
+
+/// Permanent entries do not count toward the machine's limit on neighbours.
+pub fn add_neighbour(interface: u32, host: HostId, address: Ipv4Addr) -> Request {
+    let mut message = NeighbourMessage::default();
+    message.header.family = AddressFamily::Inet;
+    message.header.ifindex = interface;
+    message.header.state = NeighbourState::Permanent;
+    message.attributes = vec![
+        NeighbourAttribute::Destination(NeighbourAddress::Inet(address)),
+        NeighbourAttribute::LinkLayerAddress(mac(host)),
+    ];
+    Request {
+        purpose: "add a neighbour",
+        flags: CREATE_OR_REPLACE,
+        message: Message::NewNeighbour(message),
+    }
+}
+
+/// Has a switch send the frames for `host` through the port `interface`.
+pub fn set_port(interface: u32, host: HostId) -> Request {
+    let mut message = NeighbourMessage::default();
+    message.header.family = AddressFamily::Bridge;
+    message.header.ifindex = interface;
+    message.header.state = NeighbourState::Noarp;
+    message.header.flags = NeighbourFlags::Controller;
+    message.attributes = vec![NeighbourAttribute::LinkLayerAddress(mac(host))];
+    Request {
+        purpose: "fill a switch's table",
+        flags: CREATE_OR_REPLACE,
+        message: Message::NewNeighbour(message),
+    }
+}
+
+/// Turns one table into another so that, at every step, each address goes its old or its new way.
+///
+/// That holds if new routes come narrowest first, and stale ones then go widest first.
+pub fn update_routes(old: &Table, new: &Table) -> Vec<Request> {
+    let mut added: Vec<_> = new
+        .iter()
+        .filter(|(p, to)| old.get(p) != Some(to))
+        .collect();
+    added.sort_by_key(|(prefix, _)| Reverse(prefix.length));
+    let mut stale: Vec<_> = old.iter().filter(|(p, _)| !new.contains_key(p)).collect();
+    stale.sort_by_key(|(prefix, _)| prefix.length);
+    let add = |(&prefix, &target)| Request {
+        purpose: "add a route",
+        flags: CREATE_OR_REPLACE,
+        message: Message::NewRoute(route(prefix, target)),
+    };
+    let remove = |(&prefix, &target)| Request {
+        purpose: "remove a route",
+        flags: EXISTING,
+        message: Message::DelRoute(route(prefix, target)),
+    };
+    added
+        .into_iter()
+        .map(add)
+        .chain(stale.into_iter().map(remove))
+        .collect()
+}
+
+fn route(prefix: Prefix, target: Option<Target>) -> RouteMessage {
+    let mut message = RouteMessage::default();
+    message.header.address_family = AddressFamily::Inet;
+    message.header.destination_prefix_length = prefix.length;
+    message.header.table = RouteHeader::RT_TABLE_MAIN;
+    message.header.protocol = RouteProtocol::Static;
+    message.attributes = vec![RouteAttribute::Destination(RouteAddress::Inet(
+        prefix.first,
+    ))];
+    let Some(target) = target else {
+        message.header.kind = RouteType::Unreachable;
+        return message;
+    };
+    message.header.kind = RouteType::Unicast;
+    message
+        .attributes
+        .push(RouteAttribute::Oif(target.interface));
+    match target.gateway {
+        Some(gateway) => {
+            message.header.flags = RouteFlags::Onlink;
+            message
+                .attributes
+                .push(RouteAttribute::Gateway(RouteAddress::Inet(gateway)));
+        }
+        None => message.header.scope = RouteScope::Link,
+    }
+    if let Some(mtu) = target.mtu {
+        message
+            .attributes
+            .push(RouteAttribute::Metrics(vec![RouteMetric::Mtu(mtu)]));
+    }
+    message
+}

@@ -1,0 +1,81 @@
+//! The choice of a shaper, and what a result must record of the machine.
+
+use std::fmt;
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+
+use super::namespace::Namespace;
+use super::{netem, settings};
+use crate::plan::network::Role;
+use crate::plan::tcp::Tcp;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum ShaperChoice {
+    /// netem where the kernel has it, and otherwise builtin
+    #[default]
+    Auto,
+    /// The kernel's netem
+    Netem,
+    /// skewlab's own shaper
+    Builtin,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Shaper {
+    Netem,
+    Builtin,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Machine {
+    pub kernel: String,
+    pub cores: usize,
+    pub shaper: Shaper,
+    /// Whether the seed decides loss, jitter and the like. netem takes one from Linux 6.6.
+    pub seeded: bool,
+    pub congestion_control: String,
+    pub slow_start_after_idle: bool,
+    /// The most that a TCP socket's buffers grow to.
+    pub tcp_buffer_bytes: u64,
+}
+
+impl Machine {
+    /// Settles the choice, and tries the TCP settings. Call it inside the sandbox.
+    pub fn probe(choice: ShaperChoice, tcp: &Tcp) -> Result<Self> {
+        let (shaper, seeded) = match choice {
+            ShaperChoice::Builtin => (Shaper::Builtin, true),
+            ShaperChoice::Auto => {
+                netem::probe().map_or((Shaper::Builtin, true), |s| (Shaper::Netem, s))
+            }
+            ShaperChoice::Netem => {
+                let advice = "this kernel cannot shape with netem; use `--shaper builtin`";
+                (Shaper::Netem, netem::probe().context(advice)?)
+            }
+        };
+        let host = Namespace::create(|| settings::apply_to_host(Role::Host, tcp))
+            .map_err(super::limits::name_limit)?;
+        Ok(Self {
+            kernel: nix::sys::utsname::uname()?
+                .release()
+                .to_string_lossy()
+                .into_owned(),
+            cores: std::thread::available_parallelism()?.get(),
+            shaper,
+            seeded,
+            congestion_control: host.enter(|| settings::get("ipv4/tcp_congestion_control"))??,
+            slow_start_after_idle: tcp.slow_start_after_idle,
+            tcp_buffer_bytes: settings::TCP_BUFFER_BYTES,
+        })
+    }
+}
+
+impl fmt::Display for Shaper {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Netem => "netem",
+            Self::Builtin => "builtin",
+        })
+    }
+}

@@ -1,0 +1,361 @@
+//! Shaping by the kernel's netem.
+//!
+//! A direction's packets are redirected from its entry to a netem on its exit. netem cannot bound a
+//! buffer in bytes, so a link with a rate gets one more hop before that: a netem for loss,
+//! duplication and corruption, above a token bucket that drops what the buffer cannot hold.
+
+mod filter;
+mod qdisc;
+mod sentinel;
+
+use std::collections::HashMap;
+
+use anyhow::{Result, bail};
+
+use super::interface::{self, Interface, Status};
+use super::lateness::Lateness;
+use super::namespace::Namespace;
+use super::netlink::{Netlink, Request};
+use super::wire::{self, Blocks, Counters, Shaping, WIRE_MTU};
+use crate::plan::network::{Direction, LinkId, Network};
+use crate::plan::shape::Shape;
+use filter::Rank;
+use qdisc::{Place, Report, Settings};
+use sentinel::Sentinel;
+
+pub struct Netem {
+    netlink: Netlink,
+    sentinel: Sentinel,
+    seed: u64,
+    lanes: Vec<Lane>,
+    block_rank: Rank,
+}
+
+/// One direction of a link.
+struct Lane {
+    name: String,
+    shape: Shape,
+    has_buffer_hop: bool,
+    is_blocked: bool,
+    /// Whether a drop by netem can have been asked for.
+    was_ever_lossy: bool,
+    /// Each change seeds netem anew.
+    changes: u64,
+    /// In flight when the carrier went.
+    purged: u64,
+    /// The kernel's counts when counting last began.
+    base: Counters,
+}
+
+/// The interface by which a direction leaves for its buffer hop, and its reverse comes back.
+fn buffer_hop(direction: Direction) -> u32 {
+    100_000 + wire::entry(direction)
+}
+
+/// Tries all that a link needs, in a namespace of its own. Says whether netem takes a seed.
+pub fn probe() -> Result<bool> {
+    let mut netlink = Namespace::create(|| Ok(()))?.enter(Netlink::open)??;
+    let (index, shape) = (interface::LOOPBACK, Shape::default());
+    netlink.execute([
+        qdisc::netem(index, &shape, 1, true),
+        qdisc::bucket(index, &shape, true),
+        qdisc::ingress(index),
+        filter::redirect(index, Rank::ToExit, index),
+    ])?;
+    match qdisc::read_all(&mut netlink)?.get(&(index, Place::Root)) {
+        Some(netem) if netem.settings == Some(Settings::of(&shape)) => Ok(netem.is_seeded),
+        _ => bail!("netem did not take its settings"),
+    }
+}
+
+impl Lane {
+    /// What the netems of the buffer hop and of the exit do.
+    fn stages(&self) -> (Option<Shape>, Shape) {
+        let (shape, plain) = (self.shape, Shape::default());
+        if !self.has_buffer_hop {
+            return (None, shape);
+        }
+        let with_mishaps_of = |from: Shape, rest: Shape| Shape {
+            loss: from.loss,
+            duplicate: from.duplicate,
+            corrupt: from.corrupt,
+            ..rest
+        };
+        (
+            Some(with_mishaps_of(shape, plain)),
+            with_mishaps_of(plain, shape),
+        )
+    }
+}
+
+impl Netem {
+    /// For the calling thread's namespace.
+    pub fn new(network: &Network, seed: u64) -> Result<Self> {
+        let lane = |direction: Direction| {
+            let ((from, to), shape) = (network.ends(direction), *network.shape(direction));
+            Lane {
+                name: format!(
+                    "the link from {} to {}",
+                    network.name(from),
+                    network.name(to)
+                ),
+                shape,
+                has_buffer_hop: network
+                    .link(direction.link)
+                    .shapes
+                    .iter()
+                    .any(|s| s.rate.is_some()),
+                is_blocked: false,
+                was_ever_lossy: !shape.loss.is_none(),
+                changes: 0,
+                purged: 0,
+                base: Counters::default(),
+            }
+        };
+        let mut netlink = Netlink::open()?;
+        Ok(Self {
+            sentinel: Sentinel::start(&mut netlink)?,
+            netlink,
+            seed,
+            lanes: network.directions().map(lane).collect(),
+            block_rank: Rank::Block,
+        })
+    }
+
+    fn directions(&self) -> impl Iterator<Item = Direction> + use<> {
+        (0..self.lanes.len()).map(Direction::from_index)
+    }
+
+    fn exit_netem(&self, direction: Direction, is_new: bool) -> Request {
+        let lane = &self.lanes[direction.index()];
+        let seed = wire::seed_for(self.seed, direction, 2 * lane.changes);
+        qdisc::netem(wire::exit(direction), &lane.stages().1, seed, is_new)
+    }
+
+    fn buffer_qdiscs(&self, direction: Direction, is_new: bool) -> Vec<Request> {
+        let (lane, hop) = (&self.lanes[direction.index()], buffer_hop(direction));
+        let seed = wire::seed_for(self.seed, direction, 2 * lane.changes + 1);
+        let Some(first) = lane.stages().0 else {
+            return Vec::new();
+        };
+        vec![
+            qdisc::netem(hop, &first, seed, is_new),
+            qdisc::bucket(hop, &lane.shape, is_new),
+        ]
+    }
+
+    fn add_buffer_hops(&mut self, links: &[LinkId]) -> Result<()> {
+        let end = |d: Direction| Interface::end(buffer_hop(d), format!("b{}", d.index()), WIRE_MTU);
+        let mut requests = Vec::new();
+        for [there, back] in links.iter().map(|&link| Direction::both(link)) {
+            requests.push(end(there).create_veth(end(back)));
+            for direction in [there, back] {
+                let hop = buffer_hop(direction);
+                requests.extend(self.buffer_qdiscs(direction, true));
+                requests.push(qdisc::ingress(hop));
+                requests.push(filter::redirect(hop, Rank::ToExit, wire::entry(direction)));
+                requests.push(Interface::at(hop).up(true).change());
+            }
+        }
+        self.netlink.execute(requests)?;
+        let directions = || links.iter().copied().flat_map(Direction::both);
+        interface::await_running(&mut self.netlink, directions().map(buffer_hop))?;
+        let divert = |d| filter::redirect(wire::entry(d), Rank::ToBuffer, buffer_hop(d));
+        self.netlink.execute(directions().map(divert))
+    }
+
+    fn apply(&mut self, directions: impl IntoIterator<Item = Direction>) -> Result<()> {
+        let mut requests = Vec::new();
+        for direction in directions {
+            requests.push(self.exit_netem(direction, false));
+            requests.extend(self.buffer_qdiscs(direction, false));
+        }
+        match self.netlink.execute(requests) {
+            // The verdict reports that, and the run goes on.
+            Err(_) if self.defect()?.is_some() => Ok(()),
+            applied => applied,
+        }
+    }
+
+    fn totals(&mut self, interfaces: &HashMap<u32, Status>) -> Result<Vec<Counters>> {
+        let reports = qdisc::read_all(&mut self.netlink)?;
+        let report = |interface, place| {
+            reports
+                .get(&(interface, place))
+                .copied()
+                .unwrap_or_default()
+        };
+        let refused = |index| {
+            interfaces
+                .get(&index)
+                .map_or(0, |status| status.transmit_drops)
+        };
+        let total = |direction: Direction| {
+            let lane = &self.lanes[direction.index()];
+            let (exit, hop) = (wire::exit(direction), buffer_hop(direction));
+            let last: Report = report(exit, Place::Root);
+            let queue = report(hop, Place::BelowRoot).drops;
+            // A parent also counts its child's drops.
+            let by_netem = (last.drops + report(hop, Place::Root).drops).saturating_sub(queue);
+            let by_filters = report(wire::entry(direction), Place::Ingress).drops
+                + report(buffer_hop(direction.reverse()), Place::Ingress).drops;
+            let (asked, unasked) = if lane.was_ever_lossy {
+                (by_netem, 0)
+            } else {
+                (0, by_netem)
+            };
+            Counters {
+                packets: last.packets.saturating_sub(refused(exit)),
+                bytes: last.bytes,
+                dropped_loss: asked + by_filters + lane.purged,
+                dropped_queue: queue,
+                dropped_host: unasked + refused(exit) + refused(hop),
+                achieved_delay: None,
+            }
+        };
+        Ok(self.directions().map(total).collect())
+    }
+
+    fn set_ends(&mut self, link: LinkId, up: bool) -> Result<()> {
+        let ends = Direction::both(link).map(|d| Interface::at(wire::entry(d)).up(up).change());
+        self.netlink.execute(ends)
+    }
+}
+
+impl Shaping for Netem {
+    fn attach(&mut self) -> Result<()> {
+        let mut requests = Vec::new();
+        for direction in self.directions() {
+            let entry = wire::entry(direction);
+            requests.push(self.exit_netem(direction.reverse(), true));
+            requests.push(qdisc::ingress(entry));
+            requests.push(filter::redirect(entry, Rank::ToExit, wire::exit(direction)));
+            requests.push(Interface::at(entry).up(true).change());
+        }
+        self.netlink.execute(requests)?;
+        let limited = self
+            .directions()
+            .filter(|d| d.side == 0 && self.lanes[d.index()].has_buffer_hop);
+        self.add_buffer_hops(&limited.map(|d| d.link).collect::<Vec<_>>())?;
+        match self.defect()? {
+            Some(defect) => bail!("netem did not take its settings: {defect}"),
+            None => Ok(()),
+        }
+    }
+
+    fn set_shape(&mut self, direction: Direction, shape: Shape) -> Result<()> {
+        let lane = &mut self.lanes[direction.index()];
+        lane.shape = shape;
+        lane.changes += 1;
+        lane.was_ever_lossy |= !shape.loss.is_none();
+        if shape.rate.is_none() || lane.has_buffer_hop {
+            return self.apply([direction]);
+        }
+        let both = Direction::both(direction.link);
+        for direction in both {
+            self.lanes[direction.index()].has_buffer_hop = true;
+        }
+        self.add_buffer_hops(&[direction.link])?;
+        self.apply(both)
+    }
+
+    fn set_blocks(&mut self, blocks: Blocks) -> Result<()> {
+        let old = self.block_rank;
+        self.block_rank = match old {
+            Rank::Block => Rank::OtherBlock,
+            _ => Rank::Block,
+        };
+        let mut requests = Vec::new();
+        for direction in self.directions() {
+            let (entry, block) = (wire::entry(direction), blocks.get(&direction));
+            if let Some((source, barred)) = block {
+                requests.extend(filter::block(entry, self.block_rank, *source, barred));
+            }
+            if std::mem::replace(
+                &mut self.lanes[direction.index()].is_blocked,
+                block.is_some(),
+            ) {
+                requests.push(filter::remove(entry, old));
+            }
+        }
+        self.netlink.execute(requests)
+    }
+
+    fn set_carrier(&mut self, link: LinkId, up: bool) -> Result<()> {
+        if up {
+            return self.set_ends(link, true);
+        }
+        // The kernel empties the qdiscs without counting.
+        let reports = qdisc::read_all(&mut self.netlink)?;
+        for direction in Direction::both(link) {
+            let held = reports
+                .get(&(wire::exit(direction), Place::Root))
+                .map(|netem| netem.held);
+            self.lanes[direction.index()].purged += held.unwrap_or(0);
+        }
+        self.set_ends(link, false)
+    }
+
+    fn counters(&mut self, interfaces: &HashMap<u32, Status>) -> Result<Vec<Counters>> {
+        let totals = self.totals(interfaces)?.into_iter().zip(&self.lanes);
+        let since = |(total, Lane { base, .. }): (Counters, &Lane)| Counters {
+            packets: total.packets.saturating_sub(base.packets),
+            bytes: total.bytes.saturating_sub(base.bytes),
+            dropped_loss: total.dropped_loss.saturating_sub(base.dropped_loss),
+            dropped_queue: total.dropped_queue.saturating_sub(base.dropped_queue),
+            ..total
+        };
+        Ok(totals.map(since).collect())
+    }
+
+    fn restart(&mut self) -> Result<()> {
+        let is_random =
+            |d: &Direction| !super::offload::allows_batches(&self.lanes[d.index()].shape);
+        self.apply(self.directions().filter(is_random).collect::<Vec<_>>())?;
+        let totals = self.totals(&HashMap::new())?;
+        for (lane, total) in self.lanes.iter_mut().zip(totals) {
+            lane.base = total;
+        }
+        *self.sentinel.lateness() = Lateness::default();
+        Ok(())
+    }
+
+    fn lateness(&mut self) -> Result<Lateness> {
+        Ok(self.sentinel.lateness().clone())
+    }
+
+    fn defect(&mut self) -> Result<Option<String>> {
+        let reports = qdisc::read_all(&mut self.netlink)?;
+        let has = |interface, place| reports.contains_key(&(interface, place));
+        let has_netem = |interface, shape: Shape| {
+            let settings = reports
+                .get(&(interface, Place::Root))
+                .and_then(|r| r.settings);
+            settings == Some(Settings::of(&shape))
+        };
+        let broken = self.directions().find(|&direction| {
+            let (hop, (first, last)) = (
+                buffer_hop(direction),
+                self.lanes[direction.index()].stages(),
+            );
+            let is_whole = has(wire::entry(direction), Place::Ingress)
+                && has_netem(wire::exit(direction), last)
+                && first.is_none_or(|first| has_netem(hop, first) && has(hop, Place::BelowRoot));
+            !is_whole
+        });
+        let name = |direction: Direction| &self.lanes[direction.index()].name;
+        Ok(broken.map(|d| format!("the shaping of {} was removed or changed", name(d))))
+    }
+
+    fn halt(&mut self, links: &[LinkId]) -> Result<()> {
+        links
+            .iter()
+            .try_for_each(|&link| self.set_ends(link, false))
+    }
+
+    fn sabotage(&mut self) -> Result<()> {
+        let first = self.directions().take(1);
+        self.netlink
+            .execute(first.map(|direction| qdisc::remove_netem(wire::exit(direction))))
+    }
+}

@@ -1,0 +1,102 @@
+//! Decides whether an interface hands the wire single packets or whole batches of TCP segments.
+//!
+//! A link that only delays treats all segments of a batch alike, so it may carry them as one, which
+//! is many times cheaper. For any other link the sender's kernel splits them and fills in checksums.
+
+use std::os::fd::{AsFd, AsRawFd};
+use std::sync::OnceLock;
+
+use anyhow::{Context, Result};
+use nix::errno::Errno;
+
+use super::netlink::u32_at;
+use crate::plan::shape::Shape;
+
+const GET_STRINGS: u32 = 0x1b;
+const GET_STRING_COUNT: u32 = 0x37;
+const SET_FEATURES: u32 = 0x3b;
+const FEATURE_NAMES: u32 = 4;
+const NAME_BYTES: usize = 32;
+
+/// The offloads that a batch needs. Batches of UDP are always split: older kernels cannot pass them
+/// to a packet socket.
+const FOR_BATCHES: [&str; 5] = [
+    "tx-scatter-gather",
+    "tx-checksum-ip-generic",
+    "tx-tcp-segmentation",
+    "tx-tcp-ecn-segmentation",
+    "tx-tcp-mangleid-segmentation",
+];
+
+pub fn allows_batches(shape: &Shape) -> bool {
+    let only_delay = Shape {
+        distribution: shape.distribution,
+        keep_order: shape.keep_order,
+        ..Shape::with_delay(shape.delay)
+    };
+    *shape == only_delay
+}
+
+/// `socket` is any socket in the interface's namespace.
+pub fn set(socket: &impl AsFd, interface: &str, batches: bool) -> Result<()> {
+    let names = feature_names(socket, interface)?;
+    let blocks = names.len().div_ceil(32);
+    // After the header, each block is a mask of the features to set and then their values.
+    let mut request = vec![0; 2 + 2 * blocks];
+    request[..2].copy_from_slice(&[SET_FEATURES, blocks as u32]);
+    for (number, name) in names
+        .iter()
+        .enumerate()
+        .filter(|(_, name)| is_offload(name))
+    {
+        let (block, bit) = (2 + number / 32 * 2, 1 << (number % 32));
+        request[block] |= bit;
+        if batches && FOR_BATCHES.contains(&name.as_str()) {
+            request[block + 1] |= bit;
+        }
+    }
+    ethtool(socket, interface, &mut request)
+}
+
+fn is_offload(name: &str) -> bool {
+    let prefixes = ["tx-checksum", "tx-scatter-gather", "tx-gso-list"];
+    name.ends_with("-segmentation") || prefixes.iter().any(|prefix| name.starts_with(prefix))
+}
+
+/// The numbers of features differ between kernels, so they are looked up by name.
+fn feature_names(socket: &impl AsFd, interface: &str) -> Result<&'static [String]> {
+    static NAMES: OnceLock<Vec<String>> = OnceLock::new();
+    if let Some(names) = NAMES.get() {
+        return Ok(names);
+    }
+    let [first, second] = [0, 4].map(|at| u32_at(&(1u64 << FEATURE_NAMES).to_ne_bytes(), at));
+    let mut count = [GET_STRING_COUNT, 0, first, second, 0];
+    ethtool(socket, interface, &mut count)?;
+    let mut request = vec![0; 3 + count[4] as usize * NAME_BYTES / 4];
+    request[..3].copy_from_slice(&[GET_STRINGS, FEATURE_NAMES, count[4]]);
+    ethtool(socket, interface, &mut request)?;
+    let bytes: Vec<u8> = request[3..]
+        .iter()
+        .flat_map(|word| word.to_ne_bytes())
+        .collect();
+    let name = |bytes| String::from_utf8_lossy(bytes).replace('\0', "");
+    Ok(NAMES.get_or_init(|| bytes.chunks(NAME_BYTES).map(name).collect()))
+}
+
+fn ethtool(socket: &impl AsFd, interface: &str, request: &mut [u32]) -> Result<()> {
+    let mut ifr_name = [0; libc::IFNAMSIZ];
+    for (place, byte) in ifr_name.iter_mut().zip(interface.bytes()) {
+        *place = byte as libc::c_char;
+    }
+    let mut call = libc::ifreq {
+        ifr_name,
+        ifr_ifru: libc::__c_anonymous_ifr_ifru {
+            ifru_data: request.as_mut_ptr().cast(),
+        },
+    };
+    let socket = socket.as_fd().as_raw_fd();
+    // SAFETY: each caller sizes `request` for the answer to its command, and it outlives the call.
+    Errno::result(unsafe { libc::ioctl(socket, libc::SIOCETHTOOL as _, &mut call) })
+        .with_context(|| format!("cannot set the offloads of {interface}"))?;
+    Ok(())
+}

@@ -1,0 +1,104 @@
+//! The namespaces that hold every lab, so that nothing gets out and nothing outlives the command.
+//!
+//! Three processes take part. The outer one stays where the user started it. Its child is PID 1 of
+//! the sandbox, and when that dies the kernel removes all the rest. The inner one does the work.
+
+mod mounts;
+mod privileges;
+mod signals;
+
+use std::os::fd::{AsFd, OwnedFd};
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use anyhow::{Context, Result, ensure};
+use nix::fcntl::OFlag;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::{ForkResult, Pid, fork, getpgrp, pipe2, tcgetpgrp, tcsetpgrp};
+
+pub(super) use mounts::PRIVATE;
+pub use signals::interrupted;
+pub(super) use signals::take_sent_signal;
+
+static ENTERED: AtomicBool = AtomicBool::new(false);
+static IN_FOREGROUND: AtomicBool = AtomicBool::new(false);
+
+/// Moves the program into a sandbox. Call it once, before any thread starts.
+///
+/// It returns `Ok` only in the inner process, whose exit status becomes the program's. An error
+/// names the cause and the remedy.
+pub fn enter() -> Result<()> {
+    let threads = std::fs::read_dir("/proc/self/task").context("cannot read /proc")?;
+    ensure!(
+        threads.count() == 1 && !is_entered(),
+        "the sandbox must be entered once, before any thread starts"
+    );
+    let in_foreground = tcgetpgrp(std::io::stdin()) == Ok(getpgrp());
+    IN_FOREGROUND.store(in_foreground, Ordering::Relaxed);
+    privileges::unshare()?;
+    signals::block()?;
+
+    let (lifeline, held) = pipe2(OFlag::O_CLOEXEC)?;
+    if let Some(init) = split()? {
+        let status = signals::supervise(init);
+        let group = tcgetpgrp(std::io::stdin());
+        if in_foreground && group.is_ok_and(|group| nix::sys::signal::killpg(group, None).is_err())
+        {
+            // A shell in the lab took the terminal, and could not name our group to give it back.
+            tcsetpgrp(std::io::stdin(), getpgrp()).ok();
+        }
+        leave(status);
+    }
+    drop(held);
+    die_with_parent(&lifeline)?;
+    drop(lifeline);
+    mounts::prepare().map_err(privileges::explain)?;
+    if let Some(inner) = split()? {
+        leave(signals::supervise(inner));
+    }
+    privileges::settle()?;
+    ENTERED.store(true, Ordering::Relaxed);
+    signals::catch()
+}
+
+pub(super) fn is_entered() -> bool {
+    ENTERED.load(Ordering::Relaxed)
+}
+
+/// Whether the program had the terminal when it started.
+pub(super) fn in_foreground() -> bool {
+    IN_FOREGROUND.load(Ordering::Relaxed)
+}
+
+/// Kills every process of the sandbox but PID 1 and the caller, however it detached itself.
+pub(super) fn kill_others() {
+    // Outside the sandbox's PID namespace, this would hit the user's other programs.
+    if is_entered() {
+        kill(Pid::from_raw(-1), Signal::SIGKILL).ok();
+    }
+}
+
+/// Forks, and gives the child's id to the parent.
+fn split() -> Result<Option<Pid>> {
+    // SAFETY: the process has one thread, so the child finds no lock held.
+    match unsafe { fork() }.context("cannot start the sandbox")? {
+        ForkResult::Parent { child } => Ok(Some(child)),
+        ForkResult::Child => Ok(None),
+    }
+}
+
+fn die_with_parent(lifeline: &OwnedFd) -> Result<()> {
+    nix::sys::prctl::set_pdeathsig(Signal::SIGKILL)?;
+    // The parent may have died before that call, which closed its end of the pipe.
+    let mut closed = [PollFd::new(lifeline.as_fd(), PollFlags::POLLIN)];
+    if poll(&mut closed, PollTimeout::ZERO)? > 0 {
+        leave(1);
+    }
+    Ok(())
+}
+
+/// Exits without flushing buffers, of which the inner process has copies.
+fn leave(status: i32) -> ! {
+    // SAFETY: `_exit` has no preconditions.
+    unsafe { libc::_exit(status) }
+}
