@@ -2,6 +2,8 @@
 
 mod catalogue;
 mod check;
+mod completions;
+mod folders;
 mod plan;
 mod scenario;
 
@@ -35,11 +37,14 @@ struct Cli {
 enum Command {
     Plan(plan::Args),
     Check(check::Args),
+    Report(folders::Report),
+    Merge(folders::Merge),
     /// List the built-in scenarios
     List,
     Init(catalogue::Init),
     /// Print the JSON Schema of scenarios, for editors
     Schema,
+    Completions(completions::Args),
 }
 
 pub fn main() -> ExitCode {
@@ -54,6 +59,9 @@ fn run(command: Command) -> Result<Status> {
     match command {
         Command::Plan(args) => plan::run(&args),
         Command::Check(args) => check::run(&args),
+        Command::Report(args) => folders::report(&args),
+        Command::Merge(args) => folders::merge(&args),
+        Command::Completions(args) => completions::run(&args),
         Command::List => catalogue::list(),
         Command::Init(args) => catalogue::init(&args),
         Command::Schema => catalogue::schema(),

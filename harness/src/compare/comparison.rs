@@ -8,6 +8,7 @@ use super::metric::{self, Kind, Metric};
 use crate::exit::{BadInput, Status};
 use crate::report::study::{CellStudy, Study};
 use crate::report::wording::clip;
+use crate::results::Cell;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Decision {
@@ -69,8 +70,8 @@ impl Comparison {
                     .binary_search_by_key(&number, |cell| cell.number);
                 at.map_or(&absent, |at| &study.cells[at])
             });
-            let expected = &head.manifest().cells[number as usize - 1].expect;
-            let mut lines: Vec<_> = broken_trials(ours, theirs, expected).into_iter().collect();
+            let planned = &head.manifest().cells[number as usize - 1];
+            let mut lines: Vec<_> = broken_trials(ours, theirs, planned).into_iter().collect();
             let line = |metric| Line::of(metric, ours, theirs, alpha, criteria.threshold);
             lines.extend(metrics.iter().filter_map(line));
             let (study, named) = if ours.levels.is_empty() {
@@ -171,14 +172,14 @@ impl Line {
 }
 
 /// A head that crashes or violates a property has regressed, however fast its other trials are.
-fn broken_trials(base: &CellStudy, head: &CellStudy, expected: &[String]) -> Option<Line> {
+fn broken_trials(base: &CellStudy, head: &CellStudy, planned: &Cell) -> Option<Line> {
     let [in_base, in_head] = [base, head].map(|cell| {
         let faults = cell.all_trials().filter_map(|trial| {
             let mut violated = trial
                 .violations
                 .iter()
                 .flat_map(|list| list.split_whitespace());
-            let unexpected = violated.find(|name| !expected.iter().any(|e| e == name));
+            let unexpected = violated.find(|name| !planned.permits(name));
             let violation = unexpected.map(|name| format!("violated {name}"));
             let fault = trial.failure.clone().or(violation)?;
             Some(format!(

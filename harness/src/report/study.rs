@@ -9,7 +9,7 @@ use super::factor::{self, Factor};
 use super::measures::{Metric, Reducer};
 use super::stats::Estimate;
 use crate::results::rows::TrialRow;
-use crate::results::{Manifest, MetricDeclaration, Results};
+use crate::results::{Cell, Manifest, MetricDeclaration, Results};
 
 pub struct Study {
     pub results: Results,
@@ -81,6 +81,11 @@ impl Study {
 
     pub fn manifest(&self) -> &Manifest {
         &self.results.manifest
+    }
+
+    /// What the manifest says of a cell.
+    pub fn planned(&self, cell: &CellStudy) -> &Cell {
+        &self.manifest().cells[cell.number as usize - 1]
     }
 
     /// The position of a swept key among the factors.

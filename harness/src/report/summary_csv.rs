@@ -25,7 +25,7 @@ pub fn render(study: &Study) -> Result<Vec<u8>> {
         let trials = [&cell.trials, &cell.distorted, &cell.failed];
         let mut row = vec![cell.number.to_string()];
         row.extend(trials.map(|trials| trials.len().to_string()));
-        row.extend(study.manifest().cells[cell.number as usize - 1].labels());
+        row.extend(study.planned(cell).labels());
         for measure in &study.measures {
             let estimate = cell.estimate(measure);
             let (low, high) = estimate.and_then(|e| e.interval()).unzip();

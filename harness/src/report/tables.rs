@@ -106,7 +106,7 @@ fn metric_row(study: &Study, metric: &Metric, cell: &CellStudy) -> Option<Vec<St
 }
 
 pub fn checks(study: &Study) -> Table {
-    let expected = |cell: &CellStudy| &study.manifest().cells[cell.number as usize - 1].expect;
+    let expected = |cell: &CellStudy| &study.planned(cell).expect;
     let notable = |cell: &CellStudy| !cell.violations().is_empty() || !expected(cell).is_empty();
     // Clean cells are listed too, as the contrast is often the point.
     let any = study.cells.iter().any(notable);

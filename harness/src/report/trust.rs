@@ -93,9 +93,8 @@ fn distortions(study: &Study) -> Option<String> {
 fn violations(study: &Study) -> Option<String> {
     let mut unexpected = BTreeSet::new();
     for cell in &study.cells {
-        let expected = &study.manifest().cells[cell.number as usize - 1].expect;
         let violated = cell.violations().into_keys();
-        unexpected.extend(violated.filter(|name| !expected.iter().any(|e| e == name)));
+        unexpected.extend(violated.filter(|name| !study.planned(cell).permits(name)));
     }
     let names: Vec<_> = unexpected.into_iter().collect();
     (!names.is_empty()).then(|| {

@@ -176,6 +176,14 @@ fn first_difference<'a>(ours: &'a Value, theirs: &'a Value) -> Option<Vec<&'a st
 }
 
 impl Cell {
+    /// Whether the scenario expects or allows a violation of this property here.
+    pub fn permits(&self, property: &str) -> bool {
+        self.expect
+            .iter()
+            .chain(&self.allow)
+            .any(|name| name == property)
+    }
+
     /// The swept values as they appear in tables and in the CSV files.
     pub fn labels(&self) -> Vec<String> {
         self.values.iter().map(label).collect()

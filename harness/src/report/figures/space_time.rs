@@ -103,7 +103,7 @@ fn chosen_cells(study: &Study) -> Vec<&CellStudy> {
     let settings = super::settings(study);
     let best = settings.iter().min_by_key(|cells| clutter(cells[0]));
     let Some(best) = best else { return Vec::new() };
-    let topology = |cell: &CellStudy| &study.manifest().cells[cell.number as usize - 1].topology;
+    let topology = |cell: &CellStudy| &study.planned(cell).topology;
     let mut cells = match best.len() {
         1 => settings.concat(),
         _ => best.clone(),

@@ -21,8 +21,7 @@ const MARGIN: Spot = (70.0, 34.0);
 
 pub fn figures(study: &Study) -> Result<Vec<Figure>> {
     let mut seen = BTreeSet::new();
-    let manifest = study.manifest();
-    let new = |cell: &&CellStudy| seen.insert(&manifest.cells[cell.number as usize - 1].topology);
+    let new = |cell: &&CellStudy| seen.insert(&study.planned(cell).topology);
     let measured = study.cells.iter().filter(|cell| !cell.trials.is_empty());
     let cells: Vec<_> = measured.filter(new).collect();
     let distinct = cells.len();
