@@ -82,7 +82,14 @@ impl Batch<'_> {
         let mut workers = self.workers();
         let mut dealt = 0;
         let mut now = 0.0;
-        for &(at, Submission { job, start }) in self.jobs {
+        // Of jobs that come together, those that start on an SCN are there before any is placed.
+        let is_placed = |start| start == Start::Placed || start == Start::On(self.pcn);
+        let mut jobs = self.jobs.to_vec();
+        jobs.sort_by(|a, b| {
+            a.0.total_cmp(&b.0)
+                .then(is_placed(a.1.start).cmp(&is_placed(b.1.start)))
+        });
+        for (at, Submission { job, start }) in jobs {
             if at > now {
                 now = at;
                 // Between two arrivals, load reports correct what the PCN expects.
@@ -106,9 +113,7 @@ impl Batch<'_> {
             });
             let worker = &mut workers[chosen];
             let ready = if home.is_some() { at } else { arrives(worker) };
-            if home.is_none() {
-                worker.expected = expected(worker);
-            }
+            worker.expected = worker.expected.max(ready) + millis(job.estimate) / worker.speed;
             worker.ends = worker.ends.max(ready) + millis(job.cost) / worker.speed;
             worker.job_ends.push(worker.ends);
         }

@@ -10,6 +10,7 @@ use sha2::{Digest, Sha256};
 
 use super::addresses::Addresses;
 use super::control::Control;
+use super::jobs::JobLoad;
 use super::network::{HostId, Network, Role};
 use super::processes::{self, Instance};
 use super::routes::Routes;
@@ -29,6 +30,7 @@ pub struct Plan {
     /// None if there are no CNs.
     pub control: Option<Control>,
     pub views: ViewLoad,
+    pub jobs: Option<JobLoad>,
     pub processes: Vec<Instance>,
     pub timeline: Timeline,
     pub notes: Vec<String>,
@@ -56,6 +58,11 @@ impl Plan {
         )?;
         notes.extend(control.as_ref().and_then(|control| control.note(&network)));
         let views = ViewLoad::new(&scenario, &network)?;
+        let jobs = scenario
+            .jobs
+            .as_ref()
+            .map(|jobs| JobLoad::new(jobs, &network))
+            .transpose()?;
         Ok(Self {
             scenario,
             base_dir,
@@ -64,6 +71,7 @@ impl Plan {
             routes,
             control,
             views,
+            jobs,
             processes,
             timeline,
             notes,

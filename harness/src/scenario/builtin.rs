@@ -22,6 +22,8 @@ pub const ALL: &[Builtin] = embed![
     "split-brain",
     "crossover",
     "churn",
+    "jobs",
+    "views-and-jobs",
 ];
 
 pub fn find(name: &str) -> Option<&'static Builtin> {

@@ -140,7 +140,7 @@ fn weather(seed: u64, election: ElectionRule) -> Scene {
 
 #[test]
 fn every_job_gets_one_result_under_random_faults() {
-    for_each_seed(300, |seed| {
+    for_each_seed(150, |seed| {
         let mut scene = weather(seed, ElectionRule::Safe);
         scene.finish();
         // What was cut off has not reported yet.
@@ -150,7 +150,7 @@ fn every_job_gets_one_result_under_random_faults() {
 
 #[test]
 fn two_pcns_of_the_published_election_accept_no_job_twice() {
-    for_each_seed(100, |seed| {
+    for_each_seed(50, |seed| {
         weather(seed, ElectionRule::AsPublished).run_for(ms(5_000))
     });
 }

@@ -39,6 +39,15 @@ fn static_deals_in_turn_and_feedback_goes_by_speed() {
 }
 
 #[test]
+fn placement_counts_the_jobs_that_start_on_an_scn() {
+    let scene = Scene::uniform(3, 5, |settings| settings.policy = JobPolicy::Feedback);
+    assert_eq!(
+        makespan(scene, &[(on(1), &[10; 50]), (Start::Placed, &[10; 50])]),
+        505
+    );
+}
+
+#[test]
 fn placement_goes_by_the_estimate_and_never_by_the_cost() {
     let mut scene = Scene::uniform(3, 5, |settings| settings.policy = JobPolicy::Feedback);
     scene.submit_estimated(

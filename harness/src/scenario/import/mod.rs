@@ -13,10 +13,7 @@ pub use graph::{Cns, Graph};
 pub use matrix::Matrix;
 pub use names::find_site;
 
-use crate::plan::network::{HostId, Network};
-
-/// The most hosts of any role that one of these tables may produce.
-const MAX_HOSTS: usize = 2_000;
+use crate::plan::network::{HostId, MAX_HOSTS, Network};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Imported {

@@ -3,6 +3,7 @@
 mod either;
 pub mod event;
 pub mod faults;
+pub mod jobs;
 pub mod link;
 pub mod node;
 pub mod process;
@@ -34,6 +35,7 @@ pub struct Scenario {
     pub topology: topology::Topology,
     pub tcp: Tcp,
     pub views: Option<views::Views>,
+    pub jobs: Option<jobs::Jobs>,
     pub node: node::Node,
     /// Text that `{vars.NAME}` stands for, in any string.
     #[schemars(with = "BTreeMap<String, Value>")]
@@ -55,7 +57,7 @@ pub struct Scenario {
 impl Scenario {
     /// Whether a trial has work besides views. Without any, CNs ask for views unbidden.
     pub fn has_other_workload(&self) -> bool {
-        self.process.iter().any(|process| !process.background)
+        self.jobs.is_some() || self.process.iter().any(|process| !process.background)
     }
 }
 
@@ -69,6 +71,7 @@ impl Default for Scenario {
             topology: Default::default(),
             tcp: Default::default(),
             views: None,
+            jobs: None,
             node: Default::default(),
             vars: BTreeMap::new(),
             process: Vec::new(),

@@ -142,8 +142,11 @@ impl State {
         {
             reign.census.open(job.id, step.now);
         }
-        if start == Start::On(step.setup.me) || start == Start::Placed && step.is_pcn() {
-            self.worker.queue.push(Queued { job, moves: 0 });
+        match start {
+            Start::On(cn) if cn != step.setup.me => self.placement.expect(step, cn, job.estimate),
+            Start::Placed if !step.is_pcn() => {}
+            Start::Earlier => {}
+            Start::On(_) | Start::Placed => self.worker.queue.push(Queued { job, moves: 0 }),
         }
     }
 

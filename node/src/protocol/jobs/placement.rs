@@ -23,6 +23,12 @@ impl Placement {
         self.free_at.insert(cn, step.now + load.saturating_sub(age));
     }
 
+    /// A job starts on `cn` itself, and no report shows it yet.
+    pub fn expect(&mut self, step: &Step, cn: CnId, estimate: Duration) {
+        let free_at = self.free_at.entry(cn).or_insert(step.now);
+        *free_at = step.now.max(*free_at) + estimate.div_f64(step.setup.speed(cn));
+    }
+
     /// `scns` is not empty.
     pub fn place(
         &mut self,
