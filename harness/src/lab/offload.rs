@@ -1,7 +1,7 @@
 //! Decides whether an interface hands the wire single packets or whole batches of TCP segments.
 //!
 //! A link that only delays treats all segments of a batch alike, so it may carry them as one, which
-//! is many times cheaper. For any other link the sender's kernel splits them and fills in checksums.
+//! is many times cheaper. For any other link the sender's kernel splits them.
 
 use std::os::fd::{AsFd, AsRawFd};
 use std::sync::OnceLock;
@@ -20,9 +20,8 @@ const NAME_BYTES: usize = 32;
 
 /// The offloads that a batch needs. Batches of UDP are always split: older kernels cannot pass them
 /// to a packet socket.
-const FOR_BATCHES: [&str; 5] = [
+const FOR_BATCHES: [&str; 4] = [
     "tx-scatter-gather",
-    "tx-checksum-ip-generic",
     "tx-tcp-segmentation",
     "tx-tcp-ecn-segmentation",
     "tx-tcp-mangleid-segmentation",
@@ -58,8 +57,9 @@ pub fn set(socket: &impl AsFd, interface: &str, batches: bool) -> Result<()> {
     ethtool(socket, interface, &mut request)
 }
 
+/// TCP's and UDP's checksums stay offloaded: before Linux 6.11, `UDP_SEGMENT` fails without that.
 fn is_offload(name: &str) -> bool {
-    let prefixes = ["tx-checksum", "tx-scatter-gather", "tx-gso-list"];
+    let prefixes = ["tx-checksum-sctp", "tx-scatter-gather", "tx-gso-list"];
     name.ends_with("-segmentation") || prefixes.iter().any(|prefix| name.starts_with(prefix))
 }
 

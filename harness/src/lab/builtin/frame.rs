@@ -5,6 +5,15 @@ use std::net::Ipv4Addr;
 use crate::lab::ring::OFFLOAD_HEADER;
 use crate::plan::shape::FRAME_HEADER;
 
+// The fields of the offload header.
+const FLAGS: usize = 0;
+const BATCH_KIND: usize = 1;
+const SEGMENT_BYTES: usize = 4;
+const CHECKSUM_START: usize = 6;
+const CHECKSUM_OFFSET: usize = 8;
+
+const NEEDS_CHECKSUM: u8 = 1;
+
 const IP: usize = OFFLOAD_HEADER + FRAME_HEADER as usize;
 
 /// An Ethernet frame behind its offload header. It may stand for a batch of TCP segments.
@@ -23,9 +32,9 @@ pub struct Extent {
 
 impl Frame {
     pub fn extent(&self) -> Extent {
-        let field = |at: usize| usize::from(u16::from_ne_bytes([self.0[at], self.0[at + 1]]));
         let length = self.0.len() - OFFLOAD_HEADER;
-        let (is_batch, segment, tcp) = (self.0[1] != 0, field(4), field(6));
+        let is_batch = self.0[BATCH_KIND] != 0;
+        let (segment, tcp) = (self.field(SEGMENT_BYTES), self.field(CHECKSUM_START));
         let (packets, headers) = match self.0.get(OFFLOAD_HEADER + tcp + 12) {
             Some(data_offset) if is_batch && segment > 0 => {
                 let headers = tcp + usize::from(data_offset >> 4) * 4;
@@ -64,11 +73,29 @@ impl Frame {
 
     /// Flips one bit, which `choice` picks.
     pub fn corrupt(&mut self, choice: u32) {
+        self.complete_checksum();
         let bytes = &mut self.0[OFFLOAD_HEADER..];
         let bit = choice as usize % (8 * bytes.len());
         bytes[bit / 8] ^= 1 << (bit % 8);
-        // The kernel must not vouch for the checksum any more.
-        self.0[0] &= 1;
+    }
+
+    /// A receiver trusts a frame whose checksum was left to the hardware. This makes it check.
+    fn complete_checksum(&mut self) {
+        let start = OFFLOAD_HEADER + self.field(CHECKSUM_START);
+        let place = start + self.field(CHECKSUM_OFFSET);
+        if self.0[FLAGS] & NEEDS_CHECKSUM != 0 && place + 2 <= self.0.len() {
+            let word =
+                |pair: &[u8]| u64::from(pair[0]) << 8 | u64::from(*pair.get(1).unwrap_or(&0));
+            let sum = self.0[start..].chunks(2).map(word).sum::<u64>();
+            // In ones' complement. The result is never zero, which to UDP means "no checksum".
+            let checksum = !((sum % 0xffff) as u16);
+            self.0[place..place + 2].copy_from_slice(&checksum.to_be_bytes());
+        }
+        self.0[FLAGS] = 0;
+    }
+
+    fn field(&self, at: usize) -> usize {
+        u16::from_ne_bytes([self.0[at], self.0[at + 1]]).into()
     }
 
     fn ipv4(&self) -> Option<&[u8]> {
@@ -89,5 +116,17 @@ mod tests {
         bytes[OFFLOAD_HEADER + 34 + 12] = 8 << 4;
         let extent = Frame(bytes).extent();
         assert_eq!((extent.packets, extent.bytes), (3, 3_000 + 3 * 66));
+    }
+
+    #[test]
+    fn a_pending_checksum_is_completed_as_in_rfc_1071() {
+        let mut bytes = vec![0; OFFLOAD_HEADER];
+        bytes[FLAGS] = NEEDS_CHECKSUM;
+        bytes[CHECKSUM_OFFSET..].copy_from_slice(&8u16.to_ne_bytes());
+        bytes.extend([0x00, 0x01, 0xf2, 0x03, 0xf4, 0xf5, 0xf6, 0xf7, 0, 0]);
+        let mut frame = Frame(bytes);
+        frame.complete_checksum();
+        assert_eq!(frame.0[FLAGS], 0);
+        assert_eq!(frame.0[OFFLOAD_HEADER + 8..], (!0xddf2u16).to_be_bytes());
     }
 }
