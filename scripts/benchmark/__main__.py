@@ -1,0 +1,144 @@
+"""The measurements behind docs/performance.md. Start them with scripts/bench."""
+
+import csv
+import json
+import os
+import re
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from statistics import median
+
+from graphs import backbone, line
+from tools import Skewlab, in_wirefilter, mininet_seconds, output, settle
+
+REPEATS = 3
+
+# Inside a lab, process 2 is the harness.
+CPU_NS = "cut -d' ' -f1 /proc/2/task/*/schedstat | xargs"
+FREE_KIB = "grep MemAvailable /proc/meminfo"
+
+
+def build(skewlab: Skewlab) -> None:
+    for size in 117, 500:
+        graph = backbone(size)
+        runs = [(skewlab.seconds(graph), mininet_seconds(size)) for _ in range(REPEATS)]
+        ours, theirs = map(median, zip(*runs))
+        print(
+            f"{size} hosts, {len(graph.links)} links: skewlab {ours:.3f} s, "
+            f"Mininet {theirs:.2f} s, {theirs / ours:.1f} times as fast"
+        )
+
+
+def delay(skewlab: Skewlab) -> None:
+    # ping rounds what it prints for each reply, but not its summary.
+    script = "for _ in $(seq {}); do ping -nqc1 $B; sleep 0.02; done"
+
+    def report(name: str, text: str, planned_ms: int) -> float:
+        errors = [float(ms) - planned_ms for ms in re.findall(r"mdev = ([\d.]+)", text)]
+        print(
+            f"{name}: round-trip error of {len(errors)} pings, median {median(errors):.3f} ms, "
+            f"least {min(errors):.3f} ms, most {max(errors):.3f} ms"
+        )
+        return median(errors)
+
+    theirs = report("wirefilter, 1 x 1 ms", in_wirefilter(1, script.format(300)), 2)
+    for links, ms, pings in (1, 1, 300), (10, 1, 200), (1, 50, 100):
+        text = skewlab.shell(line(links, ms), script.format(pings))
+        ours = report(f"skewlab, {links} x {ms} ms", text, 2 * links * ms)
+        print(f"  wirefilter's error is {theirs / ours:.1f} times that")
+
+
+def tcp(skewlab: Skewlab) -> None:
+    script = "$IN_B iperf3 -s -1 >/dev/null & sleep 0.5; iperf3 -J -t4 -c $B"
+
+    def gbit(text: str) -> float:
+        return float(json.loads(text)["end"]["sum_received"]["bits_per_second"]) / 1e9
+
+    runs = [
+        (gbit(skewlab.shell(line(1, 1), script)), gbit(in_wirefilter(1, script)))
+        for _ in range(REPEATS)
+    ]
+    ours, theirs = map(median, zip(*runs))
+    print(
+        f"one TCP flow over 1 ms: skewlab {ours:.2f} Gbit/s, "
+        f"wirefilter {theirs:.2f} Gbit/s, {ours / theirs:.1f} times as much"
+    )
+
+
+def idle(skewlab: Skewlab) -> None:
+    text = skewlab.shell(backbone(117), f"sleep 1; {CPU_NS}; sleep 10; {CPU_NS}")
+    before, after = (sum(map(int, row.split())) for row in text.splitlines())
+    print(f"an idle lab of 117 hosts: {(after - before) / 1e8:.2f}% of a core")
+
+
+def scale(skewlab: Skewlab) -> None:
+    for size in 117, 1170, 2000, 3000:
+        graph = backbone(size)
+        seconds = skewlab.seconds(graph)
+        settle()
+        free = int(output("sh", "-c", FREE_KIB).split()[1])
+        reach = f"ping -c1 -w10 {graph.hosts[-1]} >/dev/null"
+        text = skewlab.shell(
+            graph, f"{reach} && grep VmHWM /proc/2/status && {FREE_KIB}"
+        )
+        peak, free_inside = map(int, re.findall(r"\d+", text))
+        plan = output(skewlab.program, "plan", skewlab.write(graph.scenario()))
+        routes = next(row for row in plan.splitlines() if "routes" in row.lower())
+        print(
+            f"{size} hosts: {seconds:.2f} s, harness {peak / 1024:.0f} MiB, "
+            f"machine {(free - free_inside) / 1024:.0f} MiB; {routes.strip()}"
+        )
+
+
+def busy(skewlab: Skewlab) -> None:
+    """Compares each trial's verdict with what its requests really lost to the machine."""
+    cores = len(os.sched_getaffinity(0))
+    scenario = skewlab.write(
+        'trials = 4\n[topology]\ncns = ["cn1", "cn2"]\nrouters = ["r"]\nlinks = ['
+        '{ between = ["cn1", "r"], delay = "2ms" }, { between = ["cn2", "r"], delay = "2ms" }]\n'
+        '[views]\nalgorithm = "scvca"\nrequesters = ["cn1"]\nrounds = 40\n'
+    )
+    for count in 0, cores, 4 * cores, 16 * cores:
+        results = skewlab.folder / f"busy-{count}"
+        command = [
+            skewlab.program,
+            "run",
+            "--shaper",
+            skewlab.shaper,
+            "--out",
+            str(results),
+        ]
+        settle()
+        spin = ["timeout", "120", "sh", "-c", "while :; do :; done"]
+        loops = [subprocess.Popen(spin) for _ in range(count)]
+        try:
+            subprocess.run([*command, str(scenario)], capture_output=True)
+        finally:
+            for loop in loops:
+                loop.terminate()
+        with open(results / "trials.csv") as file:
+            trials = list(csv.DictReader(file))
+        for valid, name in ("true", "valid"), ("false", "invalid"):
+            cells = [t["above_floor_median_ms"] for t in trials if t["valid"] == valid]
+            excess = [float(cell) for cell in cells if cell]
+            if excess:
+                print(
+                    f"{count} busy loops: {len(cells)} trials {name}, median latency "
+                    f"{min(excess):.2f} to {max(excess):.2f} ms above the floor"
+                )
+
+
+def main() -> None:
+    program, shaper, *names = sys.argv[1:]
+    known = {part.__name__: part for part in (build, delay, tcp, idle, scale, busy)}
+    if unknown := set(names) - known.keys():
+        sys.exit(f"unknown: {', '.join(unknown)}; choose from {', '.join(known)}")
+    print(f"Linux {os.uname().release}, {os.cpu_count()} cores, shaper {shaper}")
+    with tempfile.TemporaryDirectory() as folder:
+        for name in names or known:
+            known[name](Skewlab(program, shaper, Path(folder)))
+
+
+main()
