@@ -1,6 +1,7 @@
 //! The properties that every trial must keep. Checkers read rows only, and share no logic with the
 //! protocols.
 
+pub mod history;
 pub mod jobs;
 mod tally;
 pub mod views;
@@ -15,7 +16,7 @@ use crate::results::rows::TrialId;
 
 /// Every property, by the name that `expect` and `trials.csv` use.
 pub fn properties() -> Vec<&'static str> {
-    [views::PROPERTIES, jobs::PROPERTIES].concat()
+    [views::PROPERTIES, jobs::PROPERTIES, history::PROPERTIES].concat()
 }
 
 /// The first case of a broken property in a trial.
@@ -41,7 +42,11 @@ type Stored = Box<dyn FnMut(TrialId) -> Result<Vec<Violation>>>;
 
 /// Checks every trial of a folder. A distorted one counts too: no delay excuses a violation.
 pub fn folder(results: &Results) -> Result<Tally> {
-    let mut checkers: Vec<Stored> = vec![views::stored(results)?, jobs::stored(results)?];
+    let mut checkers: Vec<Stored> = vec![
+        views::stored(results)?,
+        jobs::stored(results)?,
+        history::stored(results)?,
+    ];
     let mut tally = Tally::new(&results.manifest);
     for trial in results.trials()? {
         let mut violations = Vec::new();

@@ -7,9 +7,11 @@ use std::time::Duration;
 use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
 use sha2::{Digest, Sha256};
+use skewlab_node::contract::HistorySettings;
 
 use super::addresses::Addresses;
 use super::control::Control;
+use super::history::HistoryLoad;
 use super::jobs::JobLoad;
 use super::network::{HostId, Network, Role};
 use super::processes::{self, Instance};
@@ -31,6 +33,7 @@ pub struct Plan {
     pub control: Option<Control>,
     pub views: ViewLoad,
     pub jobs: Option<JobLoad>,
+    pub history: Option<HistoryLoad>,
     pub processes: Vec<Instance>,
     pub timeline: Timeline,
     pub notes: Vec<String>,
@@ -63,6 +66,11 @@ impl Plan {
             .as_ref()
             .map(|jobs| JobLoad::new(jobs, &network))
             .transpose()?;
+        let history = scenario
+            .history
+            .as_ref()
+            .map(|table| HistoryLoad::new(table, &network))
+            .transpose()?;
         Ok(Self {
             scenario,
             base_dir,
@@ -72,10 +80,27 @@ impl Plan {
             control,
             views,
             jobs,
+            history,
             processes,
             timeline,
             notes,
         })
+    }
+
+    /// Every CN stores history, with or without a `[history]` table.
+    pub fn history_settings(&self) -> HistorySettings {
+        let slowest_rate = self
+            .control
+            .as_ref()
+            .and_then(|control| control.slowest_rate);
+        HistorySettings {
+            slowest_rate_bps: slowest_rate.and_then(|rate| rate.0.try_into().ok()),
+            ..self
+                .history
+                .as_ref()
+                .map(|load| load.settings)
+                .unwrap_or_default()
+        }
     }
 
     /// The planned one-way delay, if there is a route.

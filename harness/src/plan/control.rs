@@ -18,7 +18,7 @@ use super::timeline::{Timeline, Worst};
 use crate::scenario::Problem;
 use crate::scenario::tables::Scenario;
 use crate::scenario::tables::node::{Node, TimerSettings};
-use crate::units::Span;
+use crate::units::{Rate, Span};
 
 /// Every two CNs keep connections to each other, so their number grows as the square.
 pub const MAX_CNS: usize = 256;
@@ -30,6 +30,8 @@ pub struct Control {
     pub routers: Vec<HostId>,
     pub cluster: Cluster,
     pub timers: Timers,
+    /// Of any link, at any time of a trial.
+    pub slowest_rate: Option<Rate>,
     /// By [`CnId`].
     pub clocks: Vec<ClockSkew>,
     /// None for the node inside skewlab.
@@ -137,6 +139,7 @@ impl Control {
             routers,
             cluster,
             timers,
+            slowest_rate: worst.slowest_rate,
             clocks,
             binary,
         }))

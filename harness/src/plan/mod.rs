@@ -4,6 +4,7 @@ pub mod addresses;
 mod cell;
 pub mod control;
 mod experiment;
+pub mod history;
 pub mod jobs;
 pub mod names;
 pub mod network;

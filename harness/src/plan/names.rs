@@ -2,6 +2,8 @@
 
 use std::collections::HashMap;
 
+use skewlab_node::protocol::ids::CnId;
+
 use super::network::{Direction, HostId, Network, Role};
 use crate::scenario::Problem;
 use crate::scenario::tables::link::Pair;
@@ -89,6 +91,25 @@ impl<'a> Directory<'a> {
             .find(name)
             .filter(|&host| self.network.host(host).role == role);
         found.ok_or_else(|| Problem::unknown(key, noun, name, known()))
+    }
+
+    /// The CNs that a list names, each at most once.
+    pub fn cns(&self, key: &str, names: &[String]) -> Result<Vec<CnId>, Problem> {
+        let mut cns = Vec::new();
+        for (index, name) in names.iter().enumerate() {
+            let key = format!("{key}[{index}]");
+            let host = self.with_role(&key, name, Role::Cn)?;
+            let before = self
+                .network
+                .with_role(Role::Cn)
+                .take_while(|&cn| cn != host);
+            let cn = CnId(before.count() as u16);
+            if cns.contains(&cn) {
+                return Err(Problem::at(key, format!("{name} is listed twice")));
+            }
+            cns.push(cn);
+        }
+        Ok(cns)
     }
 
     pub fn ends(&self, key: &str, Pair([a, b]): &Pair) -> Result<[HostId; 2], Problem> {

@@ -50,7 +50,9 @@ impl ViewLoad {
             Some(Either::Short(Share(share))) => {
                 Either::Short(((share * cns as f64).round() as usize).max(1))
             }
-            Some(Either::Long(names)) => Either::Long(named_requesters(names, network)?),
+            Some(Either::Long(names)) => {
+                Either::Long(Directory::new(network).cns("views.requesters", names)?)
+            }
         };
         let count = match &requesters {
             Either::Short(count) => *count,
@@ -111,26 +113,6 @@ impl ViewLoad {
         arrivals.sort();
         arrivals
     }
-}
-
-fn named_requesters(names: &[String], network: &Network) -> Result<Vec<CnId>, Problem> {
-    let directory = Directory::new(network);
-    let mut requesters = Vec::new();
-    for (index, name) in names.iter().enumerate() {
-        let key = format!("views.requesters[{index}]");
-        let host = directory.with_role(&key, name, Role::Cn)?;
-        let cn = CnId(
-            network
-                .with_role(Role::Cn)
-                .take_while(|&cn| cn != host)
-                .count() as u16,
-        );
-        if requesters.contains(&cn) {
-            return Err(Problem::at(key, format!("{name} is listed twice")));
-        }
-        requesters.push(cn);
-    }
-    Ok(requesters)
 }
 
 fn pace(scenario: &Scenario, table: &Views, requesters: usize) -> Result<Pace, Problem> {

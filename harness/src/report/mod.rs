@@ -8,6 +8,7 @@ pub mod draw;
 pub mod factor;
 pub mod figures;
 mod findings;
+mod history;
 mod html;
 mod jobs;
 pub mod measures;
@@ -38,6 +39,8 @@ const TABLES: &[fn(&Study) -> Table] = &[
     tables::views,
     tables::faults,
     jobs::table,
+    history::records,
+    history::storage,
     tables::metrics,
     tables::checks,
 ];

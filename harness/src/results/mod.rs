@@ -5,6 +5,7 @@
 
 mod fields;
 mod folder;
+pub mod history_rows;
 pub mod job_rows;
 mod journal;
 mod manifest;

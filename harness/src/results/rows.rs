@@ -4,7 +4,7 @@
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use skewlab_node::contract::{Algorithm, Class, Granularity, JobPolicy};
+use skewlab_node::contract::{Algorithm, Class, Granularity, JobPolicy, Placement};
 
 use crate::plan::network::Role;
 
@@ -110,6 +110,30 @@ pub struct TrialRow {
     /// The runs beyond the first of each job.
     pub job_reruns: Option<u64>,
     pub job_messages: Option<u64>,
+    pub placement: Option<Placement>,
+    pub records_published: Option<u64>,
+    pub records_acked: Option<u64>,
+    /// Acknowledged, but not read back at the end.
+    pub records_lost: Option<u64>,
+    /// Acknowledged records over the workload's duration, or until the last if that came later.
+    pub records_per_s: Option<f64>,
+    pub publish_median_ms: Option<f64>,
+    pub publish_p99_ms: Option<f64>,
+    /// From publishing a record until a live reader has it.
+    pub delivery_median_ms: Option<f64>,
+    pub replay_median_ms: Option<f64>,
+    pub replays_failed: Option<u64>,
+    /// The bytes stored on the fullest CN over the mean of all.
+    pub load_max_over_mean: Option<f64>,
+    /// Of the blocks that were sealed because they were full.
+    pub block_min_over_target: Option<f64>,
+    pub block_max_over_target: Option<f64>,
+    pub history_messages: Option<u64>,
+    pub history_bytes: Option<u64>,
+    /// Each history message's megabytes times the planned delay of its path, summed.
+    pub network_cost_mb_ms: Option<f64>,
+    pub repair_bytes: Option<u64>,
+    pub lookup_hops_mean: Option<f64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

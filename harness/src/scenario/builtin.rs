@@ -24,6 +24,7 @@ pub const ALL: &[Builtin] = embed![
     "churn",
     "jobs",
     "views-and-jobs",
+    "history",
 ];
 
 pub fn find(name: &str) -> Option<&'static Builtin> {

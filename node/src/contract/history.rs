@@ -1,12 +1,14 @@
 //! The history service's part of the contract.
 
+use std::num::NonZero;
 use std::ops::RangeInclusive;
+use std::time::Duration;
 
 use anyhow::ensure;
 use serde::{Deserialize, Serialize};
 
 use crate::protocol::history::names::{BlockId, Cursor, Seq, Topic};
-use crate::protocol::ids::CnId;
+use crate::protocol::history::record::CHUNK;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct HistorySettings {
@@ -19,6 +21,8 @@ pub struct HistorySettings {
     pub block_size: u64,
     /// The most bytes of blocks on one CN, if less than its disk takes.
     pub capacity: Option<u64>,
+    /// The rate of the slowest link, if any link has one. Timeouts allow for it.
+    pub slowest_rate_bps: Option<NonZero<u64>>,
 }
 
 impl Default for HistorySettings {
@@ -29,6 +33,7 @@ impl Default for HistorySettings {
             keep: 3,
             block_size: 1 << 20,
             capacity: None,
+            slowest_rate_bps: None,
         }
     }
 }
@@ -46,6 +51,13 @@ impl HistorySettings {
             "history's block size must be from 4 KiB to 16 MiB"
         );
         Ok(())
+    }
+
+    /// How long the slowest link takes to carry one message of records to each replica.
+    pub fn transfer_time(&self) -> Duration {
+        let bits = 8 * CHUNK.min(2 * self.block_size) * self.keep as u64;
+        let seconds = |rate: NonZero<u64>| bits as f64 / rate.get() as f64;
+        Duration::from_secs_f64(self.slowest_rate_bps.map_or(0.0, seconds))
     }
 
     /// A CN holds at most one copy of a block.
@@ -84,8 +96,8 @@ pub struct Checksum(pub u32);
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum HistoryAction {
-    /// Publish `count` records of `size` bytes, with the ids from `first` on. One `Submitted` and
-    /// at most one `Published` follow.
+    /// Publish `count` records of `size` bytes, with the ids from `first` on. At most one
+    /// `Published` follows.
     Publish {
         topic: Topic,
         first: RecordId,
@@ -96,19 +108,14 @@ pub enum HistoryAction {
         reader: ReaderId,
         topic: Topic,
         from: Cursor,
-    },
-    Unsubscribe {
-        reader: ReaderId,
+        /// Stop after so many records.
+        count: Option<u64>,
     },
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum HistoryFact {
-    Submitted {
-        first: RecordId,
-        checksums: Vec<Checksum>,
-    },
     /// The records were acknowledged, unless there is an error.
     Published {
         first: RecordId,
@@ -136,8 +143,6 @@ pub enum HistoryFact {
     Damaged { block: BlockId },
     /// This CN fetched a copy from others.
     Copied { block: BlockId, bytes: u64 },
-    /// This CN adopted a new ring.
-    Reconfigured { members: Vec<CnId> },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -2,16 +2,17 @@
 
 use anyhow::{Context, Result, ensure};
 
+use super::history::Served;
 use super::history::record::ViewKey;
 use super::message::Message;
 use super::outbox::{Outgoing, Output};
-use super::views::{self, Delivery, Outcome};
+use super::views::{self, Delivery, Outcome, RouterView};
 
 /// It must rise whenever the encoding of a [`Delivery`] changes.
 const FORMAT: u8 = 1;
 
 /// The view that an output hands to a requester, if it does and the view has a version.
-pub fn served_by(output: &Output) -> Option<(ViewKey, Delivery)> {
+pub fn served_by(output: &Output) -> Option<Served> {
     let (view, provenance) = match output {
         Output::Answered {
             outcome: Outcome::View(delivery),
@@ -35,10 +36,27 @@ pub fn served_by(output: &Output) -> Option<(ViewKey, Delivery)> {
         provenance: Some(provenance),
         attempt: 0,
     };
-    Some((key, delivery))
+    Some(Served {
+        key,
+        pcn: provenance.pcn,
+        bytes: size_of::<Served>() + view.routers.iter().map(memory).sum::<usize>(),
+        encode: Box::new(move || encode(&delivery)),
+    })
 }
 
-pub fn encode(delivery: &Delivery) -> Vec<u8> {
+fn memory(router: &RouterView) -> usize {
+    let interfaces = router
+        .interfaces
+        .as_ref()
+        .map_or(0, |part| part.bytes().len());
+    let protocols = router
+        .protocols
+        .as_ref()
+        .map_or(0, |part| part.bytes().len());
+    size_of::<RouterView>() + interfaces + protocols
+}
+
+fn encode(delivery: &Delivery) -> Vec<u8> {
     postcard::to_extend(delivery, vec![FORMAT]).expect("plain data always encodes")
 }
 

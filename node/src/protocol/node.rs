@@ -121,10 +121,8 @@ impl Node {
         }
         self.advance_history(now);
         let outputs = self.out.take();
-        for (key, delivery) in outputs.iter().filter_map(archived::served_by) {
-            let as_pcn = delivery.provenance.is_some_and(|p| p.pcn == self.me);
-            let encode = Box::new(move || archived::encode(&delivery));
-            self.history.archive(now, key, as_pcn, encode);
+        for view in outputs.iter().filter_map(archived::served_by) {
+            self.history.archive(now, view);
         }
         outputs
     }

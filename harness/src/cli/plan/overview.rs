@@ -158,6 +158,18 @@ fn work(plan: &Plan, is_swept: bool) -> Result<String> {
             ));
         }
     }
+    if let Some(load) = &plan.history {
+        let (table, settings) = (&load.table, load.settings);
+        lines.push(format!(
+            "history: {} of {} in {}; blocks of {}, on {} with {} required",
+            count(load.records() as usize, "record"),
+            table.record_size,
+            count(table.topics as usize, "topic"),
+            table.block_size,
+            count(settings.keep, "CN"),
+            settings.required
+        ));
+    }
     let trial = TrialValues {
         scratch: "{trial.scratch}".into(),
         logs: "{trial.logs}".into(),

@@ -26,6 +26,7 @@ pub const ALL: &[Draw] = &[
     distribution::staleness,
     timeline::views,
     super::jobs::figures,
+    super::history::figures,
     sweep::metrics,
     timeline::metrics,
 ];

@@ -3,6 +3,7 @@
 mod either;
 pub mod event;
 pub mod faults;
+pub mod history;
 pub mod jobs;
 pub mod link;
 pub mod node;
@@ -37,6 +38,7 @@ pub struct Scenario {
     pub views: Option<views::Views>,
     pub jobs: Option<jobs::Jobs>,
     pub node: node::Node,
+    pub history: Option<history::History>,
     /// Text that `{vars.NAME}` stands for, in any string.
     #[schemars(with = "BTreeMap<String, Value>")]
     pub vars: BTreeMap<String, String>,
@@ -57,7 +59,9 @@ pub struct Scenario {
 impl Scenario {
     /// Whether a trial has work besides views. Without any, CNs ask for views unbidden.
     pub fn has_other_workload(&self) -> bool {
-        self.jobs.is_some() || self.process.iter().any(|process| !process.background)
+        self.jobs.is_some()
+            || self.history.as_ref().is_some_and(|table| table.topics > 0)
+            || self.process.iter().any(|process| !process.background)
     }
 }
 
@@ -73,6 +77,7 @@ impl Default for Scenario {
             views: None,
             jobs: None,
             node: Default::default(),
+            history: None,
             vars: BTreeMap::new(),
             process: Vec::new(),
             metrics: BTreeMap::new(),

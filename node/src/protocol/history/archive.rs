@@ -13,18 +13,26 @@ use super::message::{Body, ToHead};
 use super::names::{Topic, VIEWS};
 use super::publisher::Publisher;
 use super::record::{Entry, MAX_RECORD, Payload, ViewKey};
-use crate::protocol::ids::Epoch;
+use crate::protocol::ids::{CnId, Epoch};
 use crate::protocol::time::Instant;
 
-/// The most views that a CN keeps while the store is out of reach. Past that the oldest is dropped.
-const KEPT_VIEWS: usize = 4096;
+/// How much a CN keeps of views while the store is out of reach. Past that the oldest is dropped.
+const KEPT_BYTES: usize = 32 << 20;
 
-/// Makes a view's record. It is called only if this CN publishes the view.
-pub type Render = Box<dyn Fn() -> Vec<u8> + Send>;
+/// A view that has been served.
+pub struct Served {
+    pub key: ViewKey,
+    pub pcn: CnId,
+    /// About the memory that it takes.
+    pub bytes: usize,
+    /// Makes its record. It is called only if this CN publishes the view.
+    pub encode: Box<dyn Fn() -> Vec<u8> + Send>,
+}
 
 #[derive(Default)]
 pub struct Archive {
     kept: BTreeMap<ViewKey, Kept>,
+    kept_bytes: usize,
     /// The latest view that is known to be stored, which `push` may serve many times more.
     latest_stored: Option<ViewKey>,
     next_question: Instant,
@@ -34,7 +42,7 @@ pub struct Archive {
 }
 
 struct Kept {
-    render: Render,
+    view: Served,
     to_publish: bool,
     /// When to ask whether it is stored.
     due: Instant,
@@ -50,18 +58,26 @@ impl Archive {
         }
     }
 
-    pub fn keep(&mut self, cx: &Context, key: ViewKey, as_pcn: bool, render: Render) {
-        if self.latest_stored == Some(key) {
+    pub fn keep(&mut self, cx: &Context, view: Served) {
+        if self.latest_stored == Some(view.key) || self.kept.contains_key(&view.key) {
             return;
         }
-        self.kept.entry(key).or_insert(Kept {
-            render,
-            to_publish: as_pcn,
+        self.kept_bytes += view.bytes;
+        let kept = Kept {
+            to_publish: view.pcn == cx.me,
             due: cx.now + cx.timing.patience,
-        });
-        if self.kept.len() > KEPT_VIEWS {
-            self.kept.pop_first();
+            view,
+        };
+        self.kept.insert(kept.view.key, kept);
+        while self.kept_bytes > KEPT_BYTES
+            && let Some(&oldest) = self.kept.keys().next()
+        {
+            self.forget(oldest);
         }
+    }
+
+    fn forget(&mut self, key: ViewKey) {
+        self.kept_bytes -= self.kept.remove(&key).map_or(0, |kept| kept.view.bytes);
     }
 
     pub fn answered(
@@ -72,9 +88,7 @@ impl Archive {
         missing: &[ViewKey],
     ) {
         self.next_question = cx.now + cx.timing.patience;
-        for key in stored {
-            self.kept.remove(key);
-        }
+        stored.iter().for_each(|&key| self.forget(key));
         self.latest_stored = self.latest_stored.max(stored.iter().max().copied());
         if publisher.is_publishing(Topic::named(VIEWS)) {
             // They may be on their way.
@@ -102,8 +116,9 @@ impl Archive {
         self.kept.retain(|&key, kept| {
             let yields = key.version.epoch >= self.epoch && cx.now < self.yield_until;
             if !yields && std::mem::take(&mut kept.to_publish) {
-                let (view, payload) = (Some(key), Payload::from((kept.render)()));
+                let (view, payload) = (Some(key), Payload::from((kept.view.encode)()));
                 if payload.len() > MAX_RECORD {
+                    self.kept_bytes -= kept.view.bytes;
                     return false;
                 }
                 publisher.publish(cx, topic, Author::Archive, vec![Entry { view, payload }]);

@@ -64,7 +64,7 @@ impl Context {
             now: Instant::default(),
             wall: WallTime::default(),
             settings: settings.for_cluster_of(size),
-            timing: Timing::new(cluster, timers),
+            timing: Timing::new(cluster, timers, &settings),
             ring: Ring::new(&config.members, size),
             config,
             peers: Peers::new(size),

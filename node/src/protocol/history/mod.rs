@@ -35,13 +35,13 @@ mod span;
 mod storage;
 mod subscriber;
 mod timing;
-mod workload;
+pub mod workload;
 
+pub use archive::Served;
 pub use context::Outgoing;
 pub use journal::JournalEntry;
 pub use message::Message;
 pub use service::History;
-pub use workload::SMALLEST as SMALLEST_WORKLOAD_RECORD;
 
 use serde::{Deserialize, Serialize};
 

@@ -81,7 +81,10 @@ impl Repair {
             return false;
         }
         self.targets.retain(|cn| !sources.contains(cn));
-        if !self.retry.fire(cx.now, cx.timing.patience) {
+        if !self
+            .retry
+            .fire(cx.now, cx.timing.patience + cx.timing.transfer)
+        {
             return true;
         }
         if self.retry.tries() > TRIES {

@@ -145,7 +145,7 @@ impl Fetch {
         if self.is_complete() || self.is_hopeless() {
             return;
         }
-        self.deadline = cx.now + backed_off(cx.timing.retry * 4, self.misses, 5);
+        self.deadline = cx.now + backed_off(cx.timing.read(), self.misses, 5);
         let read = ToStorage::Read {
             reader: self.reader,
             from: Cursor {

@@ -123,8 +123,8 @@ impl Sequencer {
         }
     }
 
-    fn patience(&self, wait: Duration) -> Duration {
-        backed_off(wait, self.setbacks, 5)
+    fn patience(&self, cx: &Context, wait: Duration) -> Duration {
+        backed_off(wait + cx.timing.transfer, self.setbacks, 5)
     }
 
     fn open(&mut self, cx: &mut Context, chain: &Chain, readers: &BTreeSet<CnId>) -> Stage {
@@ -154,7 +154,7 @@ impl Sequencer {
             block,
             self.span.cap().max(first.entry.weight()),
             placement::for_new_block(cx, self.topic, readers),
-            self.patience(cx.timing.retry * 2),
+            self.patience(cx, cx.timing.retry * 2),
         ))
     }
 
@@ -174,7 +174,7 @@ impl Sequencer {
             }
             Some(Opened::On(replicas)) => {
                 let block = opening.block;
-                let feed = Feed::new(cx, block, &replicas, self.patience(cx.timing.patience));
+                let feed = Feed::new(cx, block, &replicas, self.patience(cx, cx.timing.patience));
                 chain.change(cx, self.topic, Change::Open { block, replicas });
                 Stage::Describing(feed, chain.revision(self.topic))
             }

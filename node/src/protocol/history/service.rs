@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::archive::{Archive, Render};
+use super::archive::{Archive, Served};
 use super::chain::Chain;
 use super::configuration::{Ballot, Configurator, Status};
 use super::context::Context;
@@ -14,7 +14,7 @@ use super::journal::{Journal, JournalEntry};
 use super::message::{Body, Message, ToConfigurator, ToHead, ToReader};
 use super::names::{Cursor, Serial, Topic};
 use super::publisher::Publisher;
-use super::record::{Entry, ViewKey};
+use super::record::Entry;
 use super::storage::Storage;
 use super::subscriber::{Delivery, Subscriber};
 use super::{Author, ClientId, Notice, Output, Wish, workload};
@@ -42,7 +42,7 @@ pub struct History {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Audience {
     Client(ClientId),
-    Workload(ReaderId),
+    Workload { reader: ReaderId, left: u64 },
 }
 
 impl History {
@@ -120,9 +120,9 @@ impl History {
     }
 
     /// A view that this CN has served as the PCN, or has been served.
-    pub fn archive(&mut self, now: Now, key: ViewKey, as_pcn: bool, render: Render) {
+    pub fn archive(&mut self, now: Now, view: Served) {
         self.wake(now);
-        self.archive.keep(&self.cx, key, as_pcn, render);
+        self.archive.keep(&self.cx, view);
     }
 
     pub fn serve(&mut self, now: Now, client: ClientId, wish: Wish) {
@@ -156,17 +156,16 @@ impl History {
             } => {
                 let ids = (first.0..).take(count as usize).map(RecordId);
                 let entries: Vec<Entry> = ids.map(|id| workload::entry(id, size)).collect();
-                let checksums = entries.iter().map(workload::checksum).collect();
-                self.cx.report(HistoryFact::Submitted { first, checksums });
                 self.publish(topic, Author::Workload { first, count }, entries);
             }
             HistoryAction::Subscribe {
                 reader,
                 topic,
                 from,
-            } => self.subscribe(Audience::Workload(reader), topic, from),
-            HistoryAction::Unsubscribe { reader } => {
-                (self.subscribers).retain(|_, (other, _)| *other != Audience::Workload(reader));
+                count,
+            } => {
+                let left = count.unwrap_or(u64::MAX);
+                self.subscribe(Audience::Workload { reader, left }, topic, from);
             }
         }
     }
@@ -285,8 +284,6 @@ impl History {
         self.configurator
             .handle(&mut self.cx, from, theirs, message);
         if self.cx.config.id != before {
-            let members = self.cx.config.members.iter().copied().collect();
-            self.cx.report(HistoryFact::Reconfigured { members });
             self.reconfigured();
         }
         if wants_status {
@@ -336,10 +333,10 @@ impl History {
         }
     }
 
-    fn for_reader(&mut self, from: CnId, reader: Serial, message: ToReader) {
+    fn for_reader(&mut self, from: CnId, serial: Serial, message: ToReader) {
         let cx = &mut self.cx;
-        let Some((audience, subscriber)) = self.subscribers.get_mut(&reader) else {
-            return self.storage.fetched(cx, reader, message);
+        let Some((audience, subscriber)) = self.subscribers.get_mut(&serial) else {
+            return self.storage.fetched(cx, serial, message);
         };
         match (subscriber.handle(cx, from, message), *audience) {
             (None, _) => {}
@@ -347,20 +344,30 @@ impl History {
                 subscriber.paused = true;
                 (cx.outputs).push_back(Output::Client(client, Notice::Records(records)));
             }
-            (Some(Delivery::Records(records)), Audience::Workload(reader)) => {
-                let records = records.iter().map(workload::describe).collect();
+            (Some(Delivery::Records(records)), Audience::Workload { reader, left }) => {
+                let wanted = left.min(records.len() as u64);
+                let records = records[..wanted as usize]
+                    .iter()
+                    .map(workload::describe)
+                    .collect();
                 cx.report(HistoryFact::Read { reader, records });
+                let left = left - wanted;
+                *audience = Audience::Workload { reader, left };
+                if left == 0 {
+                    self.subscribers.remove(&serial);
+                    return;
+                }
             }
             (Some(Delivery::Unreadable(seq)), Audience::Client(client)) => {
                 let (seq, next) = (seq.0, seq.0 + 1);
                 let error =
                     format!("every copy of record {seq} is damaged; --from {next} skips it");
                 (cx.outputs).push_back(Output::Client(client, Notice::Failed(error)));
-                self.subscribers.remove(&reader);
+                self.subscribers.remove(&serial);
                 return;
             }
             // The harness notices that its reader gets no further.
-            (Some(Delivery::Unreadable(_)), Audience::Workload(_)) => {}
+            (Some(Delivery::Unreadable(_)), Audience::Workload { .. }) => {}
         }
         subscriber.advance(cx, &mut self.finder);
     }

@@ -220,7 +220,7 @@ impl Subscriber {
         };
         let misses = self.failed_rounds + self.failed.len() as u32;
         cx.ask(holder, Body::Storage(block.id, read), misses > 0);
-        let mut until = cx.now + backed_off(cx.timing.retry * 4, self.failed_rounds, 2);
+        let mut until = cx.now + backed_off(cx.timing.read(), self.failed_rounds, 2);
         if end.is_none() {
             until = until + cx.timing.hold;
         }

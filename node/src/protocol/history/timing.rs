@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::contract::{Cluster, Timers};
+use crate::contract::{Cluster, HistorySettings, Timers};
 use crate::protocol::time::Instant;
 
 #[derive(Clone, Copy, Debug)]
@@ -13,6 +13,8 @@ pub struct Timing {
     pub retry: Duration,
     /// Before a silent member is given up on.
     pub patience: Duration,
+    /// What an answer may take on top, if records travel with it or ahead of it.
+    pub transfer: Duration,
     /// How long a reader's question is held while there is nothing new.
     pub hold: Duration,
     /// How long the live CNs must stay the same to become the configuration.
@@ -22,7 +24,7 @@ pub struct Timing {
 }
 
 impl Timing {
-    pub fn new(cluster: &Cluster, timers: &Timers) -> Self {
+    pub fn new(cluster: &Cluster, timers: &Timers, settings: &HistorySettings) -> Self {
         let delays = cluster.cns.iter().flat_map(|cn| &cn.delays);
         let round_trip = delays.max().copied().unwrap_or_default() * 2;
         let retry = round_trip * 2 + Duration::from_millis(200);
@@ -30,10 +32,16 @@ impl Timing {
             tick: Duration::from_millis(100),
             retry,
             patience: retry * 8,
+            transfer: settings.transfer_time() * 2,
             hold: Duration::from_secs(2),
             settle: timers.t3 + round_trip,
             repair_grace: timers.t2,
         }
+    }
+
+    /// Before a holder that was asked for records is passed over.
+    pub fn read(&self) -> Duration {
+        self.retry * 4 + self.transfer
     }
 }
 

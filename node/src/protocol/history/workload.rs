@@ -1,5 +1,5 @@
 //! The records of the harness's workload. A node makes them itself, so that they cross only the
-//! shaped links, and reports a checksum of each that it publishes or reads.
+//! shaped links, and reports a checksum of each that it reads.
 
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
