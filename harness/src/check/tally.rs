@@ -55,6 +55,11 @@ impl Tally {
             && self.missing().next().is_none()
     }
 
+    /// Whether there is more to say than that all is well.
+    pub fn has_news(&self) -> bool {
+        !self.found.is_empty() || !self.holds()
+    }
+
     fn cell(&self, number: u32) -> &Cell {
         &self.cells[number as usize - 1]
     }
@@ -127,7 +132,7 @@ impl fmt::Display for Tally {
                 self.place(cell)
             )?;
         }
-        if self.found.is_empty() && self.holds() {
+        if !self.has_news() {
             let trials = if self.trials == 1 { "trial" } else { "trials" };
             writeln!(f, "No property was violated in {} {trials}.", self.trials)?;
         }

@@ -4,7 +4,9 @@ mod catalogue;
 mod check;
 mod completions;
 mod folders;
+mod inside;
 mod plan;
+mod run;
 mod scenario;
 
 use std::io::{self, Write};
@@ -14,6 +16,7 @@ use anyhow::Result;
 use clap::{Parser, Subcommand};
 
 use crate::exit::Status;
+use crate::lab::{self, ShaperChoice};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -35,6 +38,9 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Run(run::Args),
+    Exec(inside::Exec),
+    On(inside::On),
     Plan(plan::Args),
     Check(check::Args),
     Report(folders::Report),
@@ -42,6 +48,12 @@ enum Command {
     /// List the built-in scenarios
     List,
     Init(catalogue::Init),
+    /// Say what this machine can do, and how to mend what it cannot
+    Doctor {
+        /// The shaper to try
+        #[arg(long, value_enum, default_value_t)]
+        shaper: ShaperChoice,
+    },
     /// Print the JSON Schema of scenarios, for editors
     Schema,
     Completions(completions::Args),
@@ -57,6 +69,10 @@ pub fn main() -> ExitCode {
 
 fn run(command: Command) -> Result<Status> {
     match command {
+        Command::Run(args) => run::run(&args),
+        Command::Exec(args) => inside::exec(&args),
+        Command::On(args) => inside::on(&args),
+        Command::Doctor { shaper } => Ok(lab::doctor(shaper)),
         Command::Plan(args) => plan::run(&args),
         Command::Check(args) => check::run(&args),
         Command::Report(args) => folders::report(&args),

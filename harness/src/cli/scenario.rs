@@ -24,20 +24,27 @@ pub struct Overrides {
 }
 
 impl ScenarioArgs {
+    /// Reads a scenario, and validates none of its cells yet.
+    pub fn open(&self) -> Result<Document, BadInput> {
+        self.overrides.open(&self.scenario, [])
+    }
+
     pub fn load(&self, more: impl IntoIterator<Item = Setting>) -> Result<Experiment, BadInput> {
-        self.overrides.load(&self.scenario, more)
+        Experiment::new(self.overrides.open(&self.scenario, more)?)
     }
 }
 
 impl Overrides {
-    /// Reads and validates a scenario. `more` settings come last, and so win.
-    pub fn load(
+    /// `more` settings come last, and so win.
+    pub fn open(
         &self,
         scenario: &str,
         more: impl IntoIterator<Item = Setting>,
-    ) -> Result<Experiment, BadInput> {
+    ) -> Result<Document, BadInput> {
         let seed = self.seed.map(|seed| Setting::number("seed", seed));
-        let settings = self.set.iter().cloned().chain(seed).chain(more).collect();
-        Experiment::new(Document::open(scenario, settings)?)
+        Document::open(
+            scenario,
+            self.set.iter().cloned().chain(seed).chain(more).collect(),
+        )
     }
 }

@@ -13,7 +13,7 @@ mod forwarding;
 pub mod health;
 mod hosts;
 mod interface;
-mod jitter;
+pub mod jitter;
 mod lateness;
 pub mod limits;
 mod machine;
@@ -26,6 +26,7 @@ mod ring;
 pub mod sandbox;
 mod session;
 mod settings;
+pub mod usage;
 mod wire;
 
 use std::collections::{BTreeMap, BTreeSet};

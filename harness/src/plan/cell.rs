@@ -13,13 +13,17 @@ use super::addresses::Addresses;
 use super::control::Control;
 use super::history::HistoryLoad;
 use super::jobs::JobLoad;
-use super::network::{HostId, Network, Role};
-use super::processes::{self, Instance};
+use super::names::Directory;
+use super::network::{HostId, LinkId, Network, Role};
+use super::processes::{self, Instance, TrialValues};
 use super::routes::Routes;
 use super::timeline::Timeline;
 use super::topology::{self, Topology};
 use super::views::ViewLoad;
+use crate::exit::BadInput;
+use crate::lab::MAX_CAPTURES;
 use crate::scenario::Problem;
+use crate::scenario::load::Document;
 use crate::scenario::tables::Scenario;
 
 pub struct Plan {
@@ -36,11 +40,20 @@ pub struct Plan {
     pub history: Option<HistoryLoad>,
     pub processes: Vec<Instance>,
     pub timeline: Timeline,
+    pub captures: Vec<LinkId>,
     pub notes: Vec<String>,
 }
 
 impl Plan {
-    pub fn new(scenario: Scenario, base_dir: &Path) -> Result<Self, Problem> {
+    /// Cells count from 0 here.
+    pub fn of(document: &Document, cell: usize) -> Result<Self, BadInput> {
+        let plan = document
+            .scenario(cell)
+            .and_then(|scenario| Self::new(scenario, document.base_dir()));
+        plan.map_err(|problem| document.explain(cell, &problem))
+    }
+
+    fn new(scenario: Scenario, base_dir: &Path) -> Result<Self, Problem> {
         let base_dir = std::path::absolute(base_dir)
             .map_err(|error| Problem::at("", format!("the working folder is gone: {error}")))?;
         let Topology {
@@ -71,6 +84,7 @@ impl Plan {
             .as_ref()
             .map(|table| HistoryLoad::new(table, &network))
             .transpose()?;
+        let captures = captures(&scenario, &network)?;
         Ok(Self {
             scenario,
             base_dir,
@@ -83,6 +97,7 @@ impl Plan {
             history,
             processes,
             timeline,
+            captures,
             notes,
         })
     }
@@ -138,6 +153,34 @@ impl Plan {
             .collect()
     }
 
+    /// The files that a trial runs, each with a name that is the same on every machine.
+    pub(super) fn programs(&self) -> Vec<(String, PathBuf)> {
+        let written = self
+            .scenario
+            .node
+            .binary
+            .iter()
+            .map(|binary| binary.display().to_string());
+        let node = written.zip(
+            self.control
+                .as_ref()
+                .and_then(|control| control.binary.clone()),
+        );
+        let processes = self
+            .processes
+            .chunk_by(|a, b| a.spec.order == b.spec.order)
+            .filter_map(|group| {
+                let program = group[0].invocation(&TrialValues::default()).program;
+                // Joining leaves an absolute path as it is.
+                let search_path = std::env::var_os("PATH").unwrap_or_default();
+                let found = std::env::split_paths(&search_path)
+                    .map(|dir| dir.join(&program))
+                    .find(|path| processes::is_executable(path))?;
+                Some((group[0].spec.table.command[0].0.clone(), found))
+            });
+        node.chain(processes).collect()
+    }
+
     /// The hosts, the links and their shapes, as text that is equal for equal networks.
     pub(super) fn outline(&self) -> String {
         let mut outline = String::new();
@@ -153,6 +196,18 @@ impl Plan {
         }
         outline
     }
+}
+
+fn captures(scenario: &Scenario, network: &Network) -> Result<Vec<LinkId>, Problem> {
+    if scenario.capture.len() > MAX_CAPTURES {
+        return Err(Problem::at(
+            "capture",
+            format!("the limit is {MAX_CAPTURES} captured links"),
+        ));
+    }
+    let directory = Directory::new(network);
+    let link = |(index, pair)| Ok(directory.link(&format!("capture[{index}]"), pair)?.link);
+    scenario.capture.iter().enumerate().map(link).collect()
 }
 
 /// The seed of a trial. It is the same in every cell, so that cells are compared in pairs.

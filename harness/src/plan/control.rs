@@ -180,6 +180,15 @@ impl Control {
             .or_else(|| self.router(host).map(Peer::Router))
     }
 
+    /// Every node, CNs first.
+    pub fn peers(&self) -> impl Iterator<Item = Peer> + use<> {
+        self.cn_ids().map(Peer::Cn).chain(
+            (0..self.routers.len() as u16)
+                .map(RouterId)
+                .map(Peer::Router),
+        )
+    }
+
     pub fn cn_ids(&self) -> impl Iterator<Item = CnId> + use<> {
         (0..self.cns.len() as u16).map(CnId)
     }

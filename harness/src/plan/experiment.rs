@@ -1,5 +1,8 @@
 //! A scenario with every cell of its sweep validated.
 
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
 use serde_json::Value;
 
 use super::Plan;
@@ -20,6 +23,8 @@ pub struct Experiment {
     pub cells: Vec<Cell>,
     /// What the importers and the planner have to say, without repeats.
     pub notes: Vec<String>,
+    /// The programs that trials start, by the names that the scenario gives them.
+    pub programs: BTreeMap<String, PathBuf>,
 }
 
 impl Experiment {
@@ -34,6 +39,7 @@ impl Experiment {
             scenario,
             cells: Vec::new(),
             notes: Vec::new(),
+            programs: BTreeMap::new(),
         };
         experiment
             .validate()
@@ -41,6 +47,7 @@ impl Experiment {
         for cell in 0..experiment.document.cells() {
             let plan = experiment.plan(cell)?;
             experiment.cells.push(experiment.describe(cell, &plan));
+            experiment.programs.extend(plan.programs());
             for note in plan.notes {
                 if !experiment.notes.contains(&note) {
                     experiment.notes.push(note);
@@ -52,11 +59,7 @@ impl Experiment {
 
     /// Cells count from 0 here.
     pub fn plan(&self, cell: usize) -> Result<Plan, BadInput> {
-        let plan = self
-            .document
-            .scenario(cell)
-            .and_then(|scenario| Plan::new(scenario, self.document.base_dir()));
-        plan.map_err(|problem| self.document.explain(cell, &problem))
+        Plan::of(&self.document, cell)
     }
 
     fn validate(&self) -> Result<(), Problem> {

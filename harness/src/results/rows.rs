@@ -46,6 +46,7 @@ row_of! {
     LeaseRow => "leases.csv",
     CarrierRow => "carriers.csv",
     MetricRow => "metrics.csv",
+    ProcessRow => "processes.csv",
 }
 
 /// In `trials.csv`, a column for each swept key follows these.
@@ -317,4 +318,35 @@ pub struct MetricRow {
     pub metric: String,
     pub value: f64,
     pub at_ms: f64,
+}
+
+/// One run of a process on one host.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ProcessRow {
+    pub trial: TrialId,
+    pub host: String,
+    pub process: String,
+    /// From 1. It rises with each restart.
+    pub start: u32,
+    pub started_ms: f64,
+    pub duration_ms: f64,
+    pub ending: Ending,
+    pub exit_status: Option<i32>,
+    pub signal: Option<i32>,
+    /// User and system time, with that of the children that it waited for.
+    pub cpu_ms: f64,
+    /// Empty for a small program that ended before it could be sampled.
+    pub peak_memory_bytes: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Ending {
+    /// By itself.
+    Exited,
+    /// By an event.
+    Killed,
+    /// By the end of the trial.
+    Stopped,
+    Timeout,
 }

@@ -1,7 +1,21 @@
 //! Running trials: drive the lab, and record what happens.
 
 mod clock;
+mod director;
+pub mod exec;
 pub mod history;
+mod messages;
+pub mod nodes;
+mod performance;
+mod processes;
+mod runner;
+mod stage;
+pub mod sweep;
+mod trial;
 pub mod views;
+mod workload;
 
 pub use self::clock::Clock;
+pub use self::runner::{Attempt, Runner};
+pub use self::stage::Stage;
+pub use self::workload::{Applied, Progress, Workload};

@@ -23,6 +23,7 @@ pub fn of(experiment: &Experiment) -> Result<String> {
         scenario,
         cells,
         notes,
+        ..
     } = experiment;
     let (cell_count, trials) = (
         count(cells.len(), "cell"),

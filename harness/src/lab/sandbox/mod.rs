@@ -16,7 +16,7 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::{ForkResult, Pid, fork, getpgrp, pipe2, tcgetpgrp, tcsetpgrp};
 
-pub(super) use mounts::PRIVATE;
+pub use mounts::PRIVATE;
 pub use signals::interrupted;
 pub(super) use signals::take_sent_signal;
 

@@ -47,6 +47,8 @@ pub struct Scenario {
     pub metrics: BTreeMap<String, Metric>,
     pub event: Vec<event::Event>,
     pub faults: faults::Faults,
+    /// Links whose packets go to a pcapng file, each named by its two ends.
+    pub capture: Vec<link::Pair>,
     /// Violations that the scenario sets out to show.
     pub expect: Vec<Expect>,
     /// Further summaries to print.
@@ -57,6 +59,13 @@ pub struct Scenario {
 }
 
 impl Scenario {
+    /// With every default filled in, for the manifest.
+    pub fn resolved(&self) -> serde_json::Result<Value> {
+        let mut tree = serde_json::to_value(self)?;
+        forget_nulls(&mut tree);
+        Ok(tree)
+    }
+
     /// Whether a trial has work besides views. Without any, CNs ask for views unbidden.
     pub fn has_other_workload(&self) -> bool {
         self.jobs.is_some()
@@ -83,6 +92,7 @@ impl Default for Scenario {
             metrics: BTreeMap::new(),
             event: Vec::new(),
             faults: Default::default(),
+            capture: Vec::new(),
             expect: Vec::new(),
             findings: Vec::new(),
             sweep: BTreeMap::new(),
@@ -130,15 +140,18 @@ pub fn json_schema() -> Value {
     schema
 }
 
-/// TOML has no null, so an editor must never offer one.
+/// TOML has no null, so neither a manifest nor a schema should speak of one.
 fn forget_nulls(node: &mut Value) {
     match node {
         Value::Object(table) => {
             table.retain(|_, value| !value.is_null());
+            if let Some(Value::Array(types)) = table.get_mut("type") {
+                types.retain(|name| name != "null");
+            }
             table.values_mut().for_each(forget_nulls);
         }
         Value::Array(items) => {
-            items.retain(|item| !item.is_null() && item != "null" && item["type"] != "null");
+            items.retain(|item| item["type"] != "null");
             items.iter_mut().for_each(forget_nulls);
         }
         _ => {}

@@ -1,0 +1,132 @@
+//! `skewlab run`.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+
+use super::print;
+use super::scenario::ScenarioArgs;
+use crate::exit::{BadInput, Status};
+use crate::lab::{ShaperChoice, sandbox};
+use crate::plan::Experiment;
+use crate::results::{Folder, REPORT, Results, Shard};
+use crate::run::{Runner, sweep};
+use crate::scenario::Problem;
+use crate::scenario::load::Setting;
+use crate::{check, report};
+
+const RESULTS: &str = "results";
+
+/// Run an experiment, print a summary and write a result folder
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  skewlab run figure1
+  skewlab run paper --set views.requesters=100% --trials 5 --out paper
+  skewlab run Abilene.graphml --set topology.graph.cns=6
+  skewlab run sweep.toml --shard 1/4 --out part1 --resume")]
+pub struct Args {
+    #[command(flatten)]
+    scenario: ScenarioArgs,
+    /// The result folder [default: results/NAME-N, with the first free N]
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    /// How often to run each cell of the sweep
+    #[arg(long, value_name = "N")]
+    trials: Option<u32>,
+    /// Run only this share of the trials, such as 2/4; `skewlab merge` joins the shares
+    #[arg(long, value_name = "I/N")]
+    shard: Option<Shard>,
+    /// Go on with the trials that the folder does not hold yet
+    #[arg(long, requires = "out")]
+    resume: bool,
+    /// What shapes the links
+    #[arg(long, value_enum, default_value_t)]
+    shaper: ShaperChoice,
+}
+
+pub fn run(args: &Args) -> Result<Status> {
+    let experiment = args.scenario.load(
+        args.trials
+            .map(|trials| Setting::number("trials", trials.into())),
+    )?;
+    refuse_idle(&experiment)?;
+    sandbox::enter()?;
+    let runner = Runner::new(experiment, args.shaper)?;
+    let mut manifest = runner.manifest()?;
+    manifest.shard = args.shard;
+    let dir = args
+        .out
+        .clone()
+        .map_or_else(|| fresh_dir(&manifest.name), Ok)?;
+    let (mut folder, earlier) = match args.resume {
+        true => Folder::resume(&dir, &manifest)?,
+        false => (Folder::create(&dir, manifest)?, Vec::new()),
+    };
+    eprintln!(
+        "Running {} under the {} shaper, into {}",
+        folder.manifest().name,
+        runner.machine.shaper,
+        dir.display()
+    );
+    let how_to_resume = format!(
+        "The finished trials are kept. To go on, add: --out {} --resume",
+        dir.display()
+    );
+    let ending =
+        sweep::run(&runner, &mut folder, &earlier).inspect_err(|_| eprintln!("{how_to_resume}"))?;
+    drop(folder);
+
+    let tally = check::folder(&Results::open(&dir)?)?;
+    print(format!("\n{}", report::finish(&dir)?))?;
+    if tally.has_news() {
+        print(format!("\n{tally}"))?;
+    }
+    print(format!(
+        "\nResults: {}\nReport:  {}\n",
+        dir.display(),
+        dir.join(REPORT).display()
+    ))?;
+    Ok(if ending.was_interrupted {
+        eprintln!("Interrupted. {how_to_resume}");
+        Status::Interrupted
+    } else if ending.has_failures || !tally.holds() {
+        Status::Failed
+    } else if let Some(cell) = ending.distorted_cells.first() {
+        let others = ending.distorted_cells.len() - 1;
+        eprintln!("error: the machine distorted every trial of cell {cell}, and of {others} more");
+        Status::Inconclusive
+    } else {
+        Status::Done
+    })
+}
+
+pub fn refuse_idle(experiment: &Experiment) -> Result<()> {
+    if !experiment.plan(0)?.has_work() {
+        let problem = Problem::at("topology", "there is nothing to run");
+        bail!(experiment.document.explain(
+            0,
+            &problem.remedy("add CNs or a [[process]], or look around with `skewlab exec`")
+        ));
+    }
+    Ok(())
+}
+
+/// Making the folder claims it, so that two runs at once never pick the same.
+fn fresh_dir(name: &str) -> Result<PathBuf, BadInput> {
+    let refuse = |error| {
+        BadInput(format!(
+            "cannot make a folder in {RESULTS}/: {error}; name one with --out"
+        ))
+    };
+    std::fs::create_dir_all(RESULTS).map_err(refuse)?;
+    let mut number = 0;
+    loop {
+        number += 1;
+        let dir = Path::new(RESULTS).join(format!("{name}-{number}"));
+        match std::fs::create_dir(&dir) {
+            Err(error) if error.kind() == std::io::ErrorKind::AlreadyExists => {}
+            made => return made.map(|()| dir).map_err(refuse),
+        }
+    }
+}

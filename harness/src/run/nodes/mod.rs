@@ -1,0 +1,322 @@
+//! The node processes of a trial: their records, their commands and their faults.
+
+mod launch;
+mod pipes;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::os::fd::AsFd;
+use std::path::PathBuf;
+use std::process::Child;
+use std::time::{Duration, Instant};
+
+use anyhow::{Error, Result};
+use nix::errno::Errno;
+use nix::poll::{PollFd, PollFlags, ppoll};
+use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags, EpollTimeout};
+use nix::sys::signal::{Signal, killpg};
+use nix::unistd::Pid;
+use skewlab_node::contract::{Action, Command, Fact, Peer, Record, Role, TrueTime};
+use skewlab_node::protocol::ids::{CnId, Epoch, RouterId};
+
+use self::pipes::{Flow, Pipes};
+use super::Stage;
+use super::processes::log_end;
+use crate::exit::ProcessFailed;
+use crate::plan::control::Control;
+
+/// How long nodes get to write their last records.
+const FAREWELL: Duration = Duration::from_secs(5);
+
+/// How soon commands that found a full pipe are offered again.
+const RETRY: Duration = Duration::from_millis(2);
+
+pub struct Nodes {
+    alive: BTreeMap<Peer, Node>,
+    outputs: Epoll,
+    /// The nodes that have commands waiting.
+    behind: BTreeSet<Peer>,
+    /// Records that have been read and not yet taken.
+    inbox: Vec<(Peer, Record)>,
+    /// The CNs that take themselves for the PCN, and since when.
+    claims: BTreeMap<CnId, (Epoch, TrueTime)>,
+    logs: BTreeSet<PathBuf>,
+    buffer: Vec<u8>,
+}
+
+struct Node {
+    name: String,
+    child: Child,
+    pipes: Pipes,
+    log: PathBuf,
+    state: State,
+    is_ready: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum State {
+    Running { since: TrueTime },
+    Paused,
+    Dead,
+}
+
+impl Stage<'_> {
+    pub(super) fn start_node(&mut self, control: &Control, peer: Peer) -> Result<()> {
+        let (mut child, log) = launch::launch(self, control, peer)?;
+        let pipes = Pipes::of(&mut child)?;
+        self.nodes.outputs.add(
+            pipes.output(),
+            EpollEvent::new(EpollFlags::EPOLLIN, token(peer)),
+        )?;
+        self.nodes.logs.insert(log.clone());
+        let name = self.plan.network.name(control.host(peer)).to_owned();
+        let state = State::Running {
+            since: TrueTime::now(),
+        };
+        self.nodes.alive.insert(
+            peer,
+            Node {
+                name,
+                child,
+                pipes,
+                log,
+                state,
+                is_ready: false,
+            },
+        );
+        Ok(())
+    }
+}
+
+impl Nodes {
+    pub(super) fn new() -> Result<Self> {
+        Ok(Self {
+            alive: BTreeMap::new(),
+            outputs: Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?,
+            behind: BTreeSet::new(),
+            inbox: Vec::new(),
+            claims: BTreeMap::new(),
+            logs: BTreeSet::new(),
+            buffer: vec![0; 1 << 16],
+        })
+    }
+
+    pub fn state(&self, peer: Peer) -> State {
+        self.alive.get(&peer).map_or(State::Dead, |node| node.state)
+    }
+
+    /// The living CN that became PCN last.
+    pub fn pcn(&self) -> Option<CnId> {
+        self.claims
+            .iter()
+            .max_by_key(|(_, claim)| **claim)
+            .map(|(&cn, _)| cn)
+    }
+
+    /// Tells a CN to act at an instant. Returns false if it is dead. A paused one acts when it resumes.
+    pub fn send(&mut self, cn: CnId, at: TrueTime, action: Action) -> Result<bool> {
+        let Some(node) = self.alive.get_mut(&Peer::Cn(cn)) else {
+            return Ok(false);
+        };
+        node.pipes.send(&Command { at, action })?;
+        self.behind.insert(Peer::Cn(cn));
+        Ok(true)
+    }
+
+    /// The names of the nodes that have not said that they are ready.
+    pub(super) fn unready(&self) -> impl Iterator<Item = &str> {
+        self.alive
+            .values()
+            .filter(|node| !node.is_ready)
+            .map(|node| node.name.as_str())
+    }
+
+    /// Hands over the commands, and says how long the harness may sleep before it does so again.
+    pub(super) fn flush(&mut self) -> Duration {
+        self.behind.retain(|peer| {
+            self.alive
+                .get_mut(peer)
+                .is_some_and(|node| node.pipes.flush())
+        });
+        if self.behind.is_empty() {
+            Duration::MAX
+        } else {
+            RETRY
+        }
+    }
+
+    /// Sleeps until a node writes, a signal comes or the time is up.
+    pub(super) fn wait(&self, timeout: Duration) -> Result<()> {
+        let mut outputs = [PollFd::new(self.outputs.0.as_fd(), PollFlags::POLLIN)];
+        match ppoll(&mut outputs, Some(timeout.into()), None) {
+            Ok(_) | Err(Errno::EINTR) => Ok(()),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// Reads what the nodes have written, and says whether there was any. One that ends unbidden has failed.
+    pub(super) fn read(&mut self) -> Result<bool> {
+        let readable = self.readable()?;
+        for &peer in &readable {
+            if self.read_from(peer)? == Flow::Closed {
+                let mut node = self.remove(peer);
+                node.signal(Signal::SIGKILL);
+                let status = node.child.wait()?;
+                return Err(node.failure(&format!("it ended with {status}")));
+            }
+        }
+        Ok(!readable.is_empty())
+    }
+
+    pub(super) fn take_records(&mut self) -> Vec<(Peer, Record)> {
+        std::mem::take(&mut self.inbox)
+    }
+
+    /// Kills a living node and reads its last records.
+    pub(super) fn kill(&mut self, peer: Peer) -> Result<()> {
+        let node = self
+            .alive
+            .get_mut(&peer)
+            .expect("the caller has seen it alive");
+        node.signal(Signal::SIGKILL);
+        node.child.wait()?;
+        while self.read_from(peer)? == Flow::Open {}
+        self.remove(peer);
+        Ok(())
+    }
+
+    pub(super) fn set_paused(&mut self, peer: Peer, paused: bool) {
+        if let Some(node) = self.alive.get_mut(&peer) {
+            node.signal(if paused {
+                Signal::SIGSTOP
+            } else {
+                Signal::SIGCONT
+            });
+            node.state = if paused {
+                State::Paused
+            } else {
+                State::Running {
+                    since: TrueTime::now(),
+                }
+            };
+        }
+    }
+
+    /// Ends every node, and reads all that it had to say.
+    pub(super) fn stop(&mut self) -> Result<()> {
+        let paused: Vec<_> = self
+            .alive
+            .iter()
+            .filter(|(_, node)| node.state == State::Paused)
+            .map(|(&peer, _)| peer)
+            .collect();
+        // A paused node must not serve its backlog after the trial's end.
+        paused.into_iter().try_for_each(|peer| self.kill(peer))?;
+        self.alive
+            .values_mut()
+            .for_each(|node| node.pipes.close_input());
+        let deadline = Instant::now() + FAREWELL;
+        while let Some(left) = deadline
+            .checked_duration_since(Instant::now())
+            .filter(|_| !self.alive.is_empty())
+        {
+            self.wait(left)?;
+            for peer in self.readable()? {
+                if self.read_from(peer)? == Flow::Closed {
+                    self.remove(peer);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn readable(&self) -> Result<Vec<Peer>> {
+        let mut events = [EpollEvent::empty(); 256];
+        let count = self.outputs.wait(&mut events, EpollTimeout::ZERO)?;
+        Ok(events[..count]
+            .iter()
+            .map(|event| peer_of(event.data()))
+            .collect())
+    }
+
+    fn read_from(&mut self, peer: Peer) -> Result<Flow> {
+        let Some(node) = self.alive.get_mut(&peer) else {
+            return Ok(Flow::Drained);
+        };
+        let flow = node.pipes.read(&mut self.buffer, |record| {
+            match (peer, &record.fact) {
+                (_, Fact::Ready) => node.is_ready = true,
+                (
+                    Peer::Cn(cn),
+                    &Fact::Role {
+                        role: Role::Pcn,
+                        epoch,
+                        ..
+                    },
+                ) => drop(self.claims.insert(cn, (epoch, record.at))),
+                (Peer::Cn(cn), Fact::Role { .. }) => drop(self.claims.remove(&cn)),
+                _ => {}
+            }
+            self.inbox.push((peer, record));
+        });
+        flow.map_err(|error| node.failure(&format!("{error:#}")))
+    }
+
+    fn remove(&mut self, peer: Peer) -> Node {
+        if let Peer::Cn(cn) = peer {
+            self.claims.remove(&cn);
+        }
+        let node = self
+            .alive
+            .remove(&peer)
+            .expect("only a living node is read");
+        // Closing the pipe is not enough while a child that is being started holds a copy of it.
+        self.outputs.delete(node.pipes.output()).ok();
+        node
+    }
+}
+
+impl Drop for Nodes {
+    /// A healthy node logs nothing, and a hundred empty files would hide the one that matters.
+    fn drop(&mut self) {
+        for log in self
+            .logs
+            .iter()
+            .filter(|log| fs::metadata(log).is_ok_and(|file| file.len() == 0))
+        {
+            fs::remove_file(log).ok();
+        }
+    }
+}
+
+impl Node {
+    /// It goes to the group, because `node.binary` may be a wrapper.
+    fn signal(&self, signal: Signal) {
+        killpg(Pid::from_raw(self.child.id() as i32), signal).ok();
+    }
+
+    fn failure(&self, why: &str) -> Error {
+        ProcessFailed(format!(
+            "the node of {} failed: {why}{}",
+            self.name,
+            log_end(&self.log)
+        ))
+        .into()
+    }
+}
+
+const ROUTER_BIT: u64 = 1 << 16;
+
+fn token(peer: Peer) -> u64 {
+    match peer {
+        Peer::Cn(CnId(id)) => id.into(),
+        Peer::Router(RouterId(id)) => ROUTER_BIT | u64::from(id),
+    }
+}
+
+fn peer_of(token: u64) -> Peer {
+    match token & ROUTER_BIT {
+        0 => Peer::Cn(CnId(token as u16)),
+        _ => Peer::Router(RouterId(token as u16)),
+    }
+}
