@@ -6,8 +6,10 @@ use std::process::{Command, ExitCode, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
+use skewlab::plan::Experiment;
 use skewlab::report::stats::Sorted;
 use skewlab::results::Results;
+use skewlab::scenario::load::Document;
 use skewlab_node::contract::{Fact, HistoryFact};
 use skewlab_node::protocol::history::disk::DiskRequest;
 use skewlab_node::protocol::history::names::{BlockId, Cursor, Seq, Serial, Topic};
@@ -45,12 +47,19 @@ record_size = "256B"
 "#;
 
 fn main() -> Result<ExitCode> {
+    // Under `cargo test` it only shows that it still runs.
+    if !std::env::args().any(|argument| argument == "--bench") {
+        seeks(10)?;
+        lookup_hops(4);
+        Experiment::new(Document::from_text("throughput", THROUGHPUT, Vec::new())?)?;
+        return Ok(ExitCode::SUCCESS);
+    }
     let mut all_met = true;
     let mut judge = |what: String, is_met: bool| {
         println!("{what}: {}", if is_met { "met" } else { "MISSED" });
         all_met &= is_met;
     };
-    for (by, small, large) in seeks()? {
+    for (by, small, large) in seeks(20_000)? {
         let ratio = large / small;
         let times = format!("{small:.1} us in 1 MiB, {large:.1} us in 10 MiB");
         judge(
@@ -73,7 +82,7 @@ fn main() -> Result<ExitCode> {
 }
 
 /// The median microseconds to open a block file and read one record from anywhere in it.
-fn seeks() -> Result<[(&'static str, f64, f64); 2]> {
+fn seeks(turns: u64) -> Result<[(&'static str, f64, f64); 2]> {
     let folder = tempfile::tempdir()?;
     let directory = Directory::new(folder.path().to_owned())?;
     let blocks = [1, 10]
@@ -83,7 +92,7 @@ fn seeks() -> Result<[(&'static str, f64, f64); 2]> {
     let compare = |cursor: fn(u64) -> Cursor| -> Result<(f64, f64)> {
         let mut times = [Vec::new(), Vec::new()];
         // In turns, so that a busy moment hits both alike.
-        for turn in 0..20_000 {
+        for turn in 0..turns {
             for (&(id, count), times) in blocks.iter().zip(&mut times) {
                 let wanted = turn * 7919 % count;
                 let began = Instant::now();

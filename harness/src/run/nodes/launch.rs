@@ -29,7 +29,7 @@ pub fn launch(stage: &Stage, control: &Control, peer: Peer) -> Result<(Child, Pa
                 timers: control.timers,
                 views: stage.plan.views.settings(),
                 jobs: None,
-                history: Default::default(),
+                history: stage.plan.history_settings(),
             };
             ("serve", serde_json::to_vec(&config)?)
         }
