@@ -54,7 +54,16 @@ impl Metric {
 
 /// Whether an event disturbs the lab, as a request or a change of role does not.
 pub fn is_fault(event: &EventRow) -> bool {
-    !["request", "pcn", "scn", "electing", "sequencer"].contains(&event.event.as_str())
+    ![
+        "request",
+        "pcn",
+        "scn",
+        "electing",
+        "sequencer",
+        "transfer",
+        "resubmit",
+    ]
+    .contains(&event.event.as_str())
 }
 
 #[derive(Default)]

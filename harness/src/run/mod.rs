@@ -4,6 +4,7 @@ mod clock;
 mod director;
 pub mod exec;
 pub mod history;
+mod jobs;
 mod messages;
 pub mod nodes;
 mod performance;

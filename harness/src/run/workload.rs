@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 use skewlab_node::contract::{Peer, Record, TrueTime};
 
-use super::{Stage, history, views};
+use super::{Stage, history, jobs, views};
 use crate::check::Violation;
 use crate::plan::network::LinkId;
 use crate::plan::timeline::Fault;
@@ -18,7 +18,7 @@ pub const LEAD: Duration = Duration::from_millis(20);
 /// Makes a workload at the start of a trial, if the plan has one of that kind.
 type Maker = fn(&Stage) -> Option<Box<dyn Workload>>;
 
-pub const ALL: &[Maker] = &[views::workload, history::workload];
+pub const ALL: &[Maker] = &[views::workload, jobs::workload, history::workload];
 
 pub trait Workload {
     /// Does what is due. It is first called [`LEAD`] before the start, and after that at least

@@ -28,7 +28,7 @@ pub fn launch(stage: &Stage, control: &Control, peer: Peer) -> Result<(Child, Pa
                 election: stage.plan.scenario.node.election,
                 timers: control.timers,
                 views: stage.plan.views.settings(),
-                jobs: None,
+                jobs: stage.plan.jobs.as_ref().map(|jobs| jobs.settings.clone()),
                 history: stage.plan.history_settings(),
             };
             ("serve", serde_json::to_vec(&config)?)

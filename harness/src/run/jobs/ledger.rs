@@ -1,0 +1,234 @@
+//! From the CNs' records to the rows of jobs and of their runs. It judges nothing: what the CNs
+//! got wrong reaches the checker as it was.
+
+use std::collections::{BTreeMap, HashSet};
+
+use skewlab_node::contract::{JobFact, JobId, RunId, Submission, TrueTime};
+use skewlab_node::protocol::ids::CnId;
+use statrs::statistics::{Data, Median};
+
+use crate::check::jobs::History;
+use crate::results::job_rows::{JobRow, JobRunRow};
+use crate::results::rows::{TrialId, TrialRow};
+use crate::run::Clock;
+use crate::units::millis;
+
+#[derive(Default)]
+pub struct Ledger {
+    starts: BTreeMap<(JobId, RunId), (TrueTime, u8)>,
+    ends: BTreeMap<RunId, TrueTime>,
+    /// When each result was first accepted, and by which PCN.
+    accepted: BTreeMap<(JobId, RunId), (TrueTime, CnId)>,
+    completed: HashSet<JobId>,
+}
+
+impl Ledger {
+    /// Different CNs' records may come in any order.
+    pub fn record(&mut self, cn: CnId, at: TrueTime, fact: &JobFact) {
+        match *fact {
+            JobFact::Started { job, run, moves } => {
+                self.starts.insert((job, run), (at, moves));
+            }
+            JobFact::Finished { run } => {
+                self.ends.insert(run, at);
+            }
+            JobFact::Accepted { ref results } => {
+                for result in results {
+                    let first = self
+                        .accepted
+                        .entry((result.job, result.run))
+                        .or_insert((at, cn));
+                    *first = (*first).min((at, cn));
+                    self.completed.insert(result.job);
+                }
+            }
+            JobFact::Gave { .. } | JobFact::Resubmitted { .. } => {}
+        }
+    }
+
+    pub fn completed(&self) -> usize {
+        self.completed.len()
+    }
+
+    /// `hosts` has each CN's name and speed.
+    pub fn close(
+        self,
+        trial: TrialId,
+        clock: Clock,
+        hosts: &[(&str, f64)],
+        jobs: &[(TrueTime, Submission)],
+    ) -> History {
+        let invented = self
+            .accepted
+            .keys()
+            .filter(|key| !self.starts.contains_key(key));
+        let run_row = |key @ &(job, run): &(JobId, RunId)| {
+            let (start, accepted) = (self.starts.get(key), self.accepted.get(key));
+            let (host, speed) = hosts[run.cn.index()];
+            JobRunRow {
+                trial,
+                job: job.0,
+                host: host.to_owned(),
+                speed,
+                started_ms: start.map(|&(at, _)| clock.ms(at)),
+                finished_ms: self.ends.get(&run).map(|&at| clock.ms(at)),
+                moves: start.map_or(0, |&(_, moves)| moves),
+                accepted_ms: accepted.map(|&(at, _)| clock.ms(at)),
+                accepted_by: accepted.map(|(_, pcn)| hosts[pcn.index()].0.to_owned()),
+            }
+        };
+        let mut runs = Vec::from_iter(self.starts.keys().chain(invented).map(run_row));
+        runs.sort_by_key(|run| run.job);
+
+        let job_row = |&(submitted, Submission { job, .. }): &(TrueTime, Submission)| {
+            let from_here = &runs[runs.partition_point(|run| run.job < job.id.0)..];
+            let own = || from_here.iter().take_while(|run| run.job == job.id.0);
+            let accepted = own().find(|run| run.accepted_ms.is_some());
+            JobRow {
+                trial,
+                job: job.id.0,
+                cost_ms: millis(job.cost),
+                estimate_ms: millis(job.estimate),
+                submitted_ms: clock.ms(submitted),
+                started_ms: accepted.and_then(|run| run.started_ms),
+                finished_ms: accepted.and_then(|run| run.finished_ms),
+                host: accepted.map(|run| run.host.clone()),
+                moves: accepted.map(|run| run.moves),
+                runs: own().count() as u32,
+                accepted_ms: accepted.and_then(|run| run.accepted_ms),
+            }
+        };
+        History {
+            submitted: jobs.len() as u64,
+            jobs: jobs.iter().map(job_row).collect(),
+            runs,
+        }
+    }
+}
+
+/// The columns of `trials.csv` that follow from the rows.
+pub fn fill(row: &mut TrialRow, history: &History) {
+    let jobs = &history.jobs;
+    let rounded = |ms: f64| (ms * 1e3).round() / 1e3;
+    let responses = Vec::from_iter(
+        jobs.iter()
+            .filter_map(|job| Some(job.finished_ms? - job.submitted_ms)),
+    );
+    let last_end = jobs
+        .iter()
+        .filter_map(|job| job.finished_ms)
+        .reduce(f64::max);
+    let makespan = last_end
+        .zip(jobs.first())
+        .map(|(end, first)| rounded(end - first.submitted_ms));
+    row.makespan_ms = makespan.filter(|_| responses.len() == jobs.len());
+    row.jobs_submitted = Some(history.submitted);
+    row.jobs_completed = Some(responses.len() as u64);
+    row.response_median_ms =
+        (!responses.is_empty()).then(|| rounded(Data::new(responses).median()));
+    row.job_moves = Some(jobs.iter().filter_map(|job| job.moves).map(u64::from).sum());
+    row.job_reruns = Some(
+        jobs.iter()
+            .map(|job| u64::from(job.runs.saturating_sub(1)))
+            .sum(),
+    );
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use skewlab_node::contract::{Job, JobResult, Start};
+
+    use super::*;
+    use crate::check::jobs::check;
+
+    const JOB: JobId = JobId(1);
+
+    /// One job of 10 ms that both CNs ran, and that PCNs accepted from the CNs in `accepted`.
+    fn outcome(accepted: &[u16]) -> (TrialRow, Vec<&'static str>) {
+        let at = |ms| TrueTime(0) + Duration::from_millis(ms);
+        let run = |cn| RunId {
+            cn: CnId(cn),
+            incarnation: 1,
+            number: 1,
+        };
+        let mut ledger = Ledger::default();
+        for &cn in accepted {
+            ledger.record(
+                CnId(0),
+                at(90),
+                &JobFact::Accepted {
+                    results: vec![JobResult {
+                        job: JOB,
+                        run: run(cn),
+                    }],
+                },
+            );
+        }
+        for (cn, started) in [(0, 5), (1, 30)] {
+            ledger.record(
+                CnId(cn),
+                at(started),
+                &JobFact::Started {
+                    job: JOB,
+                    run: run(cn),
+                    moves: cn as u8,
+                },
+            );
+            ledger.record(
+                CnId(cn),
+                at(started + 10),
+                &JobFact::Finished { run: run(cn) },
+            );
+        }
+        let cost = Duration::from_millis(10);
+        let jobs = [(
+            at(2),
+            Submission {
+                job: Job {
+                    id: JOB,
+                    estimate: cost,
+                    cost,
+                },
+                start: Start::Placed,
+            },
+        )];
+        let history = ledger.close(
+            TrialId(1),
+            Clock { start: at(0) },
+            &[("a", 1.0), ("b", 1.0), ("c", 1.0)],
+            &jobs,
+        );
+        let mut row = TrialRow::default();
+        fill(&mut row, &history);
+        (
+            row,
+            check(&history)
+                .iter()
+                .map(|violation| violation.property)
+                .collect(),
+        )
+    }
+
+    #[test]
+    fn the_accepted_run_counts_however_often_it_is_accepted() {
+        let (row, violated) = outcome(&[1, 1]);
+        assert_eq!(
+            (row.makespan_ms, row.job_moves, row.job_reruns),
+            (Some(38.0), Some(1), Some(1))
+        );
+        assert!(violated.is_empty());
+    }
+
+    #[test]
+    fn what_the_cns_got_wrong_reaches_the_checker() {
+        let (row, violated) = outcome(&[]);
+        assert_eq!(
+            (row.makespan_ms, row.jobs_completed, violated),
+            (None, Some(0), vec!["J1"])
+        );
+        assert_eq!(outcome(&[0, 1]).1, ["J2"]);
+        assert_eq!(outcome(&[2]).1, ["J1", "J3"]);
+    }
+}

@@ -1,0 +1,232 @@
+//! The job workload. It is the submitter: it tells every CN of every job, and a restarted CN again.
+//! Finding lost jobs and accepting results is left to the CNs.
+
+mod ledger;
+
+use std::time::Duration;
+
+use anyhow::Result;
+use skewlab_node::contract::{
+    Action, Class, Fact, JobFact, Peer, Record, Start, Submission, TrueTime,
+};
+use skewlab_node::protocol::ids::CnId;
+
+use self::ledger::Ledger;
+use super::workload::LEAD;
+use super::{Applied, Progress, Stage, Workload};
+use crate::check::{self, Violation};
+use crate::model::jobs::Batch;
+use crate::model::views::{Delays, Floors};
+use crate::plan::control::Control;
+use crate::plan::jobs::JobLoad;
+use crate::plan::timeline::Fault;
+use crate::results::rows::TrialRow;
+use crate::units::millis;
+
+const JOBS_PER_COMMAND: usize = 1_000;
+/// Ample time to tell one CN of one job. A large batch is told ahead by so much, and starts that
+/// much later, so that the telling is no part of its makespan.
+const TELLING: Duration = Duration::from_micros(5);
+
+struct Jobs {
+    /// In order, each with its instant.
+    jobs: Vec<(TrueTime, Submission)>,
+    told: usize,
+    cns: Vec<CnId>,
+    ledger: Ledger,
+    /// The PCN when the first job was submitted.
+    pcn: Option<CnId>,
+    messages: u64,
+    patience: Duration,
+    last_progress: TrueTime,
+}
+
+pub fn workload(stage: &Stage) -> Option<Box<dyn Workload>> {
+    let (load, control) = (stage.plan.jobs.as_ref()?, stage.plan.control.as_ref()?);
+    let cns = Vec::from_iter(control.cn_ids());
+    let drawn = load.draw(stage.seed);
+    let batch = drawn.partition_point(|(after, _)| after.is_zero());
+    let told_by = TrueTime::now() + telling(batch, cns.len());
+    let first = told_by.max(stage.clock.start + load.table.at.0);
+    Some(Box::new(Jobs {
+        patience: patience(load, control, &drawn),
+        jobs: drawn
+            .into_iter()
+            .map(|(after, job)| (first + after, job))
+            .collect(),
+        told: 0,
+        cns,
+        ledger: Ledger::default(),
+        pcn: None,
+        messages: 0,
+        last_progress: first,
+    }))
+}
+
+fn telling(jobs: usize, cns: usize) -> Duration {
+    TELLING * (jobs * cns) as u32
+}
+
+/// How long no job may end before the rest count as lost.
+fn patience(load: &JobLoad, control: &Control, jobs: &[(Duration, Submission)]) -> Duration {
+    let longest = jobs
+        .iter()
+        .map(|(_, submission)| submission.job.cost)
+        .max()
+        .unwrap_or_default();
+    let slowest = load
+        .settings
+        .speeds
+        .iter()
+        .copied()
+        .fold(f64::MAX, f64::min);
+    // A failover and several censuses, which grow rarer with the number of jobs.
+    let recovery = control.timers.t2.max(Duration::from_secs(1)) * (10 + load.count / 1_000);
+    load.table.timeout.map_or(recovery, |timeout| timeout.0) + longest.div_f64(slowest)
+}
+
+fn tell(stage: &mut Stage, cn: CnId, jobs: &[(TrueTime, Submission)]) -> Result<()> {
+    for together in jobs
+        .chunk_by(|a, b| a.0 == b.0)
+        .flat_map(|together| together.chunks(JOBS_PER_COMMAND))
+    {
+        let submissions = together.iter().map(|(_, submission)| *submission).collect();
+        stage
+            .nodes
+            .send(cn, together[0].0, Action::Submit(submissions))?;
+    }
+    Ok(())
+}
+
+impl Jobs {
+    fn predict(&self, load: &JobLoad, control: &Control, row: &mut TrialRow) {
+        let Some(pcn) = self.pcn else { return };
+        let planned = control
+            .cluster
+            .cns
+            .iter()
+            .map(|cn| cn.delays.iter().copied().map(Some).collect());
+        let delays = [Delays(planned.collect())];
+        let first = self.jobs[0].0;
+        let jobs = Vec::from_iter(self.jobs.iter().map(|&(at, job)| (millis(at - first), job)));
+        let batch = Batch {
+            settings: &load.settings,
+            delays: Floors(&delays),
+            pcn,
+            jobs: &jobs,
+        };
+        let rounded = |ms: f64| Some((ms * 1e3).round() / 1e3);
+        row.predicted_makespan_ms = rounded(batch.predicted());
+        row.ideal_makespan_ms = rounded(batch.ideal());
+    }
+}
+
+impl Workload for Jobs {
+    fn advance(&mut self, stage: &mut Stage, now: TrueTime) -> Result<Progress> {
+        while let untold @ [(at, _), ..] = &self.jobs[self.told..] {
+            let together = untold.partition_point(|(other, _)| other == at);
+            if *at > now + LEAD * 2 + telling(together, self.cns.len()) {
+                return Ok(Progress::Until(now + LEAD));
+            }
+            let next = &untold[..together.min(JOBS_PER_COMMAND)];
+            self.cns.iter().try_for_each(|&cn| tell(stage, cn, next))?;
+            self.told += next.len();
+            self.last_progress = self.last_progress.max(*at);
+            self.pcn = self.pcn.or(stage.nodes.pcn());
+        }
+        if stage.has_events_left {
+            self.last_progress = self.last_progress.max(now);
+        }
+        let gives_up = self.last_progress + self.patience;
+        let is_done = self.ledger.completed() == self.jobs.len() || now >= gives_up;
+        Ok(if is_done {
+            Progress::Done
+        } else {
+            Progress::Until(gives_up)
+        })
+    }
+
+    fn on_record(&mut self, stage: &mut Stage, from: Peer, record: &Record) -> Result<()> {
+        let (Peer::Cn(cn), Some(control)) = (from, &stage.plan.control) else {
+            return Ok(());
+        };
+        let host = Some(control.host(from));
+        match &record.fact {
+            Fact::Sent {
+                class: Class::Jobs, ..
+            } => self.messages += 1,
+            Fact::Job(JobFact::Gave { to, jobs }) => {
+                let helper = &control.cluster.cns[to.index()].name;
+                stage.write_event(record.at, host, "transfer", format!("{jobs} to {helper}"))?;
+            }
+            Fact::Job(JobFact::Resubmitted { jobs }) => {
+                stage.write_event(record.at, host, "resubmit", jobs.to_string())?
+            }
+            Fact::Job(fact) => {
+                self.last_progress = self.last_progress.max(record.at);
+                self.ledger.record(cn, record.at, fact);
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn on_change(&mut self, stage: &mut Stage, change: Applied) -> Result<()> {
+        let Applied::Node {
+            at,
+            peer: Peer::Cn(cn),
+            fault: Fault::Restart,
+        } = change
+        else {
+            return Ok(());
+        };
+        let again = |&(due, submission): &(TrueTime, Submission)| match due <= at {
+            true => (
+                at,
+                Submission {
+                    start: Start::Earlier,
+                    ..submission
+                },
+            ),
+            false => (due, submission),
+        };
+        tell(
+            stage,
+            cn,
+            &Vec::from_iter(self.jobs[..self.told].iter().map(again)),
+        )
+    }
+
+    fn finish(
+        self: Box<Self>,
+        stage: &mut Stage,
+        _end: TrueTime,
+        row: &mut TrialRow,
+    ) -> Result<Vec<Violation>> {
+        let plan = stage.plan;
+        let Some((load, control)) = plan.jobs.as_ref().zip(plan.control.as_ref()) else {
+            return Ok(Vec::new());
+        };
+        self.predict(load, control, row);
+        // A clock that gains ends every job early.
+        let speed =
+            |cn: usize| load.settings.speeds[cn] * (1.0 + control.clocks[cn].drift_ppm / 1e6);
+        let hosts = Vec::from_iter(
+            control
+                .cluster
+                .cns
+                .iter()
+                .enumerate()
+                .map(|(cn, entry)| (entry.name.as_str(), speed(cn))),
+        );
+        let history = self
+            .ledger
+            .close(stage.trial, stage.clock, &hosts, &self.jobs[..self.told]);
+        ledger::fill(row, &history);
+        row.policy = Some(load.settings.policy);
+        row.job_messages = Some(self.messages);
+        stage.write_all(&history.jobs)?;
+        stage.write_all(&history.runs)?;
+        Ok(check::jobs::check(&history))
+    }
+}
