@@ -111,6 +111,8 @@ pub struct TrialRow {
     /// The runs beyond the first of each job.
     pub job_reruns: Option<u64>,
     pub job_messages: Option<u64>,
+    /// How much longer than its time a job took, on average.
+    pub job_lateness_ms: Option<f64>,
     pub placement: Option<Placement>,
     pub records_published: Option<u64>,
     pub records_acked: Option<u64>,

@@ -74,7 +74,9 @@ pub fn run(
         .map(str::to_owned);
     row.duration_ms = millis(end - stage.clock.start);
     row.added_delay_ms = Some(millis(verdict.added_delay));
-    (row.valid, row.invalid_reason) = (verdict.reason.is_none(), verdict.reason);
+    // A workload may have found a distortion of its own.
+    row.invalid_reason = verdict.reason.or(row.invalid_reason.take());
+    row.valid = row.invalid_reason.is_none();
     let counters = stage.strike()?;
     write_network(plan, files, &counters)?;
     Ok(Some(Findings {

@@ -1,17 +1,21 @@
 //! From the CNs' records to the rows of jobs and of their runs. It judges nothing: what the CNs
 //! got wrong reaches the checker as it was.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use skewlab_node::contract::{JobFact, JobId, RunId, Submission, TrueTime};
 use skewlab_node::protocol::ids::CnId;
-use statrs::statistics::{Data, Median};
+use statrs::statistics::{Data, Median, Statistics};
 
 use crate::check::jobs::History;
 use crate::results::job_rows::{JobRow, JobRunRow};
 use crate::results::rows::{TrialId, TrialRow};
 use crate::run::Clock;
 use crate::units::millis;
+
+/// A timer that ends a job may be this late on any machine.
+const USUAL_LATENESS_MS: f64 = 0.5;
+const TOLERATED_STRETCH: f64 = 0.05;
 
 #[derive(Default)]
 pub struct Ledger {
@@ -38,7 +42,7 @@ impl Ledger {
                         .accepted
                         .entry((result.job, result.run))
                         .or_insert((at, cn));
-                    *first = (*first).min((at, cn));
+                    *first = std::cmp::min(*first, (at, cn));
                     self.completed.insert(result.job);
                 }
             }
@@ -134,6 +138,33 @@ pub fn fill(row: &mut TrialRow, history: &History) {
     );
 }
 
+/// Fills in how late jobs ended, and calls the trial distorted if that stretched them much.
+pub fn weigh_lateness(row: &mut TrialRow, history: &History) {
+    let costs: HashMap<u32, f64> = history
+        .jobs
+        .iter()
+        .map(|job| (job.job, job.cost_ms))
+        .collect();
+    let times = |run: &JobRunRow| {
+        Some((
+            costs.get(&run.job)? / run.speed,
+            run.finished_ms? - run.started_ms?,
+        ))
+    };
+    let (due, took): (Vec<f64>, Vec<f64>) = history.runs.iter().filter_map(times).unzip();
+    if due.is_empty() {
+        return;
+    }
+    let due = due.mean();
+    let late = took.mean() - due;
+    row.job_lateness_ms = Some((late * 1e3).round() / 1e3);
+    if late > USUAL_LATENESS_MS.max(due * TOLERATED_STRETCH) {
+        row.invalid_reason = Some(format!(
+            "the machine added {late:.1} ms to a typical job of {due:.1} ms"
+        ));
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use std::time::Duration;
@@ -219,6 +250,33 @@ mod tests {
             (Some(38.0), Some(1), Some(1))
         );
         assert!(violated.is_empty());
+    }
+
+    #[test]
+    fn jobs_that_the_machine_stretched_make_a_trial_invalid() {
+        let weigh = |cost_ms, took| {
+            let run = JobRunRow {
+                speed: 2.0,
+                started_ms: Some(0.0),
+                finished_ms: Some(took),
+                ..JobRunRow::default()
+            };
+            let history = History {
+                submitted: 1,
+                jobs: vec![JobRow {
+                    cost_ms,
+                    ..JobRow::default()
+                }],
+                runs: vec![run],
+            };
+            let mut row = TrialRow::default();
+            weigh_lateness(&mut row, &history);
+            (row.job_lateness_ms.unwrap(), row.invalid_reason.is_some())
+        };
+        assert_eq!(
+            [weigh(40.0, 20.9), weigh(40.0, 21.1), weigh(0.2, 0.3)],
+            [(0.9, false), (1.1, true), (0.2, false)]
+        );
     }
 
     #[test]

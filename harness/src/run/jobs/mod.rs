@@ -37,6 +37,8 @@ struct Jobs {
     /// The PCN when the first job was submitted.
     pcn: Option<CnId>,
     messages: u64,
+    /// A CN was paused, which stretches its running job on purpose.
+    was_paused: bool,
     patience: Duration,
     last_progress: TrueTime,
 }
@@ -59,6 +61,7 @@ pub fn workload(stage: &Stage) -> Option<Box<dyn Workload>> {
         ledger: Ledger::default(),
         pcn: None,
         messages: 0,
+        was_paused: false,
         last_progress: first,
     }))
 }
@@ -172,6 +175,13 @@ impl Workload for Jobs {
     }
 
     fn on_change(&mut self, stage: &mut Stage, change: Applied) -> Result<()> {
+        self.was_paused |= matches!(
+            change,
+            Applied::Node {
+                fault: Fault::Pause,
+                ..
+            }
+        );
         let Applied::Node {
             at,
             peer: Peer::Cn(cn),
@@ -223,6 +233,9 @@ impl Workload for Jobs {
             .ledger
             .close(stage.trial, stage.clock, &hosts, &self.jobs[..self.told]);
         ledger::fill(row, &history);
+        if !self.was_paused {
+            ledger::weigh_lateness(row, &history);
+        }
         row.policy = Some(load.settings.policy);
         row.job_messages = Some(self.messages);
         stage.write_all(&history.jobs)?;
