@@ -7,6 +7,7 @@ mkdir -p /run/netns
 mount -t tmpfs none /run/netns
 number=0
 for host in a b; do
+  number=$((number + 1))
   ip -batch - <<BATCH
 netns add $host
 link add bridge-$host up type bridge
@@ -15,7 +16,7 @@ tuntap add tap-$host mode tap
 link set tap-$host master bridge-$host up
 BATCH
   ip -n "$host" -batch - <<BATCH
-address add 10.0.0.$((++number))/24 dev eth0
+address add 10.0.0.$number/24 dev eth0
 link set eth0 up
 link set lo up
 BATCH

@@ -155,7 +155,8 @@ impl Status {
     fn parse(reply: &[u8]) -> Self {
         let counters = attribute(reply, 16, libc::IFLA_STATS64).unwrap_or_default();
         Self {
-            running: u32_at(reply, 8) & libc::IFF_RUNNING as u32 != 0,
+            // The flag IFF_RUNNING will not do: it is also set while the state is still unknown.
+            running: attribute(reply, 16, libc::IFLA_OPERSTATE) == Some(&[libc::IF_OPER_UP as u8]),
             received: u64_at(counters, 0),
             receive_drops: u64_at(counters, 6 * 8),
             transmit_drops: u64_at(counters, 7 * 8),

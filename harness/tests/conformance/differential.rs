@@ -32,7 +32,11 @@ fn compare(rig: &Rig, shape: Shape, gap_ms: f64, tolerance: f64) {
         assert_within(ours.abs_diff(theirs) as f64 / PACKETS as f64, ..tolerance);
     }
     // Kolmogorov and Smirnov's distance, with room for each shaper's own few microseconds.
-    let slack = if rig.is_exact { 0.06 } else { 1.0 };
+    let mut slack = if rig.is_exact { 0.06 } else { 1.0 };
+    if our_counters.dropped_queue > 0 {
+        // A buffer is exact to one packet.
+        slack += shape.time_to_send(250).as_secs_f64() * 1e3;
+    }
     let below = |values: &[f64], limit: f64| {
         values.iter().filter(|&&value| value <= limit).count() as f64 / values.len() as f64
     };

@@ -40,8 +40,8 @@ pub fn block(
     let key = |offset, prefix: Prefix| {
         let mut key = TcU32Key::default();
         key.off = offset;
-        key.mask = prefix.mask().to_be();
-        key.val = prefix.first.to_bits().to_be();
+        key.mask = prefix.mask();
+        key.val = prefix.first.to_bits();
         key
     };
     let source = Prefix {
