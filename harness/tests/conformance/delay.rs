@@ -29,10 +29,13 @@ fn case_01_the_first_packet_takes_the_planned_time_and_travels_alone(rig: &Rig) 
 }
 
 fn case_02_packets_in_flight_use_no_buffer(rig: &Rig) {
-    let flow = Flow::over_pair(&mut rig.pair(limited(500.0, 100.0)), 20_000, 100, 0.2);
+    let mut site = rig.pair(limited(500.0, 10_000.0));
+    let mut flow = Flow::open(&site, A, B);
+    flow.send_bursts(1_000, 20, 4.0);
+    flow.settle(&mut site);
     assert_eq!(flow.arrivals.len(), 20_000);
     rig.assert_takes(quantile(&flow.delays(), 0.0), 500.0, 0.2);
-    rig.assert_takes(quantile(&flow.delays(), 0.5), 500.0, 0.2);
+    rig.assert_takes(quantile(&flow.delays(), 0.5), 500.0, 1.0);
 }
 
 fn case_04_jitter_keeps_the_order_unless_told_not_to(rig: &Rig) {

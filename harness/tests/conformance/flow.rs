@@ -81,12 +81,22 @@ impl Flow {
     pub fn send(&mut self, count: usize, ip_length: usize, gap_ms: f64) {
         let start = Instant::now();
         for number in 0..count {
-            std::thread::sleep(ms(gap_ms * number as f64).saturating_sub(start.elapsed()));
-            let payload = self.payload(ip_length);
-            self.sender.send(&payload).unwrap();
             if gap_ms > 0.0 {
                 self.collect();
+                std::thread::sleep(ms(gap_ms * number as f64).saturating_sub(start.elapsed()));
             }
+            let payload = self.payload(ip_length);
+            self.sender.send(&payload).unwrap();
+        }
+    }
+
+    /// Sends small packets. Every sleep is costly to emulate, so long runs come in bursts.
+    pub fn send_bursts(&mut self, bursts: usize, each: usize, gap_ms: f64) {
+        let start = Instant::now();
+        for number in 0..bursts {
+            std::thread::sleep(ms(gap_ms * number as f64).saturating_sub(start.elapsed()));
+            self.send(each, 100, 0.0);
+            self.collect();
         }
     }
 

@@ -82,15 +82,14 @@ fn case_11_bursty_loss_follows_the_formula(rig: &Rig) {
             in_bad,
             in_good,
         };
-        Flow::over_pair(
-            &mut rig.pair(Shape {
-                loss,
-                ..delayed(1.0)
-            }),
-            10_000,
-            100,
-            0.1,
-        )
+        let mut site = rig.pair(Shape {
+            loss,
+            ..delayed(1.0)
+        });
+        let mut flow = Flow::open(&site, A, B);
+        flow.send_bursts(200, 50, 4.0);
+        flow.settle(&mut site);
+        flow
     };
     let share_lost = |flow: &Flow| 1.0 - flow.arrivals.len() as f64 / 1e4;
     // The state is bad for 0.05 / (0.05 + 0.2) of the packets, and 1 / 0.2 at a time.
