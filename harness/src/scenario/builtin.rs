@@ -22,6 +22,8 @@ pub const ALL: &[Builtin] = embed![
     "split-brain",
     "crossover",
     "churn",
+    "etcd",
+    "iperf3",
     "jobs",
     "views-and-jobs",
     "history",

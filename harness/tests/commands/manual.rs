@@ -1,0 +1,66 @@
+//! The docs, where a machine can follow them.
+
+use crate::shell::{Shell, project_file, rows_of};
+
+crate::cases![
+    the_tutorial_leads_to_a_csv_of_ones_own_program needs ["command -v ping", "command -v python3"],
+    the_published_schema_is_current,
+    every_scenario_in_the_docs_is_valid,
+];
+
+/// The fenced blocks of a page that are in one language.
+fn blocks(page: &str, language: &str) -> Vec<String> {
+    let fenced = page.split("```").skip(1).step_by(2);
+    fenced
+        .filter_map(|block| block.strip_prefix(language)?.strip_prefix('\n'))
+        .map(str::to_owned)
+        .collect()
+}
+
+fn the_tutorial_leads_to_a_csv_of_ones_own_program(shell: &Shell) {
+    let steps = blocks(&project_file("docs/tutorial.md"), "sh");
+    assert!(steps.len() >= 4);
+    for step in steps {
+        shell.sh(&step).measured();
+    }
+    let trials = rows_of(&shell.read("fetch-results/trials.csv"));
+    let samples = rows_of(&shell.read("fetch-results/metrics.csv"));
+    assert_eq!(samples.len(), 5 * trials.len());
+    for sample in samples {
+        let trial = trials
+            .iter()
+            .find(|trial| trial.text("trial") == sample.text("trial"))
+            .unwrap();
+        let one_way: f64 = trial
+            .text("vars.delay")
+            .trim_end_matches("ms")
+            .parse()
+            .unwrap();
+        assert!(sample.number("value") >= 4.0 * one_way, "{sample:?}");
+    }
+}
+
+fn the_published_schema_is_current(shell: &Shell) {
+    let is_current =
+        shell.skewlab(&["schema"]).exits(0).out == project_file("docs/scenario.schema.json");
+    assert!(is_current, "run: skewlab schema >docs/scenario.schema.json");
+}
+
+fn every_scenario_in_the_docs_is_valid(shell: &Shell) {
+    for page in [
+        "README.md",
+        "docs/scenarios.md",
+        "docs/programs.md",
+        "docs/faults.md",
+    ] {
+        let scenarios = blocks(&project_file(page), "toml");
+        assert!(!scenarios.is_empty(), "{page}");
+        for scenario in scenarios
+            .iter()
+            .filter(|block| block.contains("[topology]"))
+        {
+            shell.write("example.toml", scenario);
+            shell.skewlab(&["plan", "example.toml"]).exits(0);
+        }
+    }
+}

@@ -1,0 +1,196 @@
+//! An empty folder in which to run `skewlab`, and what it left there.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use tempfile::TempDir;
+
+pub const SKEWLAB: &str = env!("CARGO_BIN_EXE_skewlab");
+
+pub struct Shell {
+    dir: TempDir,
+}
+
+#[derive(Debug)]
+pub struct Outcome {
+    pub status: i32,
+    pub out: String,
+    pub err: String,
+}
+
+/// A row of a CSV file.
+#[derive(Clone, Debug)]
+pub struct Row(BTreeMap<String, String>);
+
+pub fn chosen_shaper() -> Option<String> {
+    std::env::var("SKEWLAB_TEST_SHAPER").ok()
+}
+
+pub fn has_exact_clock() -> bool {
+    std::env::var_os("SKEWLAB_EXACT_CLOCK").is_some()
+}
+
+pub fn succeeds(script: &str) -> bool {
+    let status = Command::new("sh")
+        .args(["-c", script])
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .status();
+    status.is_ok_and(|status| status.success())
+}
+
+/// A file of the repository.
+pub fn project_file(path: &str) -> String {
+    fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)).unwrap()
+}
+
+/// A time in ms is never below `planned`, and on an exact clock at most `slack` above it.
+#[track_caller]
+pub fn assert_takes(measured: f64, planned: f64, slack: f64) {
+    assert!(measured >= planned, "{measured} ms is below {planned} ms");
+    assert!(
+        !has_exact_clock() || measured <= planned + slack,
+        "{measured} ms is far above {planned} ms"
+    );
+}
+
+impl Shell {
+    pub fn new() -> Self {
+        Self {
+            dir: tempfile::tempdir().unwrap(),
+        }
+    }
+
+    pub fn path(&self, file: &str) -> PathBuf {
+        self.dir.path().join(file)
+    }
+
+    pub fn write(&self, file: &str, text: &str) {
+        fs::write(self.path(file), text).unwrap();
+    }
+
+    pub fn read(&self, file: &str) -> String {
+        fs::read_to_string(self.path(file)).unwrap_or_else(|error| panic!("{file}: {error}"))
+    }
+
+    /// A program, with `skewlab` on its PATH.
+    pub fn command(&self, program: &str) -> Command {
+        let path = format!(
+            "{}:{}",
+            Path::new(SKEWLAB).parent().unwrap().display(),
+            std::env::var("PATH").unwrap()
+        );
+        let mut command = Command::new(program);
+        command
+            .current_dir(self.dir.path())
+            .env("PATH", path)
+            .stdin(Stdio::null());
+        command
+    }
+
+    pub fn skewlab(&self, arguments: &[&str]) -> Outcome {
+        Outcome::of(self.command(SKEWLAB).args(arguments))
+    }
+
+    pub fn sh(&self, script: &str) -> Outcome {
+        Outcome::of(self.command("sh").args(["-ec", script]))
+    }
+
+    /// Runs one trial of each cell into `out/`, whether or not the machine distorts it.
+    pub fn try_run(&self, scenario: &str, settings: &[&str]) -> Outcome {
+        let mut command = self.command(SKEWLAB);
+        command.args([
+            "run",
+            scenario,
+            "--out",
+            "out",
+            "--set",
+            "trials=1",
+            "--set",
+            "retries=0",
+        ]);
+        command.args(settings.iter().flat_map(|setting| ["--set", setting]));
+        command.args(
+            chosen_shaper()
+                .iter()
+                .flat_map(|shaper| ["--shaper", shaper]),
+        );
+        Outcome::of(&mut command)
+    }
+
+    #[track_caller]
+    pub fn run(&self, scenario: &str, settings: &[&str]) -> Outcome {
+        self.try_run(scenario, settings).measured()
+    }
+
+    /// The rows of a file in `out/`.
+    pub fn rows(&self, file: &str) -> Vec<Row> {
+        rows_of(&self.read(&format!("out/{file}")))
+    }
+
+    pub fn rows_where(&self, file: &str, column: &str, value: &str) -> Vec<Row> {
+        self.rows(file)
+            .into_iter()
+            .filter(|row| row.text(column) == value)
+            .collect()
+    }
+}
+
+pub fn rows_of(csv: &str) -> Vec<Row> {
+    csv::Reader::from_reader(csv.as_bytes())
+        .deserialize()
+        .map(|row| Row(row.unwrap()))
+        .collect()
+}
+
+impl Outcome {
+    pub fn of(command: &mut Command) -> Self {
+        let output = command.output().unwrap();
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        Self {
+            status: output.status.code().unwrap_or(-1),
+            out: text(output.stdout),
+            err: text(output.stderr),
+        }
+    }
+
+    #[track_caller]
+    pub fn exits(self, status: i32) -> Self {
+        assert_eq!(self.status, status, "{}{}", self.out, self.err);
+        self
+    }
+
+    /// A run that did its work. A busy machine may have distorted it, but never one with an exact clock.
+    #[track_caller]
+    pub fn measured(self) -> Self {
+        let is_distorted = !has_exact_clock() && self.err.contains("distorted every trial");
+        self.exits(if is_distorted { 3 } else { 0 })
+    }
+
+    #[track_caller]
+    pub fn says(self, text: &str) -> Self {
+        assert!(
+            self.out.contains(text) || self.err.contains(text),
+            "no {text:?} in:\n{}{}",
+            self.out,
+            self.err
+        );
+        self
+    }
+}
+
+impl Row {
+    #[track_caller]
+    pub fn text(&self, column: &str) -> &str {
+        &self.0[column]
+    }
+
+    #[track_caller]
+    pub fn number(&self, column: &str) -> f64 {
+        self.text(column)
+            .parse()
+            .unwrap_or_else(|_| panic!("{column} is no number in {self:?}"))
+    }
+}
