@@ -9,6 +9,7 @@ use super::scenario::ScenarioArgs;
 use crate::exit::{BadInput, Status};
 use crate::lab::{ShaperChoice, sandbox};
 use crate::plan::Experiment;
+use crate::report::wording::count;
 use crate::results::{Folder, REPORT, Results, Shard};
 use crate::run::{Runner, sweep};
 use crate::scenario::Problem;
@@ -92,9 +93,11 @@ pub fn run(args: &Args) -> Result<Status> {
         Status::Interrupted
     } else if ending.has_failures || !tally.holds() {
         Status::Failed
-    } else if let Some(cell) = ending.distorted_cells.first() {
-        let others = ending.distorted_cells.len() - 1;
-        eprintln!("error: the machine distorted every trial of cell {cell}, and of {others} more");
+    } else if ending.distorted_cells > 0 {
+        eprintln!(
+            "error: the machine distorted every trial of {}",
+            count(ending.distorted_cells, "cell")
+        );
         Status::Inconclusive
     } else {
         Status::Done

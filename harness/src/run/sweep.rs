@@ -16,8 +16,8 @@ use crate::results::rows::TrialRow;
 pub struct Ending {
     pub was_interrupted: bool,
     pub has_failures: bool,
-    /// The cells, from 1, of which every trial was distorted.
-    pub distorted_cells: Vec<u32>,
+    /// In how many cells every trial was distorted.
+    pub distorted_cells: usize,
 }
 
 #[derive(Default)]
@@ -73,16 +73,11 @@ pub fn run(runner: &Runner, folder: &mut Folder, earlier: &[TrialRow]) -> Result
         }
         bar.step();
     }
-    let is_distorted = |cell: &CellRecord| cell.valid == 0 && cell.distorted > 0;
+    let is_distorted = |cell: &&CellRecord| cell.valid == 0 && cell.distorted > 0;
     Ok(Ending {
         was_interrupted,
         has_failures: record.cells.values().any(|cell| cell.failed > 0),
-        distorted_cells: record
-            .cells
-            .iter()
-            .filter(|(_, cell)| is_distorted(cell))
-            .map(|(&number, _)| number)
-            .collect(),
+        distorted_cells: record.cells.values().filter(is_distorted).count(),
     })
 }
 

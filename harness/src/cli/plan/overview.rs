@@ -67,7 +67,7 @@ fn network(plan: &Plan) -> Result<String> {
         (Role::Cn, "CN"),
         (Role::Router, "router"),
         (Role::Host, "host"),
-        (Role::Switch, "bridge"),
+        (Role::Switch, "Linux bridge"),
     ];
     let counts = roles.map(|(role, noun)| (network.with_role(role).count(), noun));
     let mut parts: Vec<_> = counts

@@ -289,6 +289,14 @@ impl Drop for Nodes {
     }
 }
 
+impl Drop for Node {
+    /// Unreaped, the nodes of a long sweep would use up the machine's process ids.
+    fn drop(&mut self) {
+        self.child.kill().ok();
+        self.child.wait().ok();
+    }
+}
+
 impl Node {
     /// It goes to the group, because `node.binary` may be a wrapper.
     fn signal(&self, signal: Signal) {
