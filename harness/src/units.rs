@@ -141,6 +141,10 @@ impl Notation {
 
     fn remedy(&self, number: &str) -> String {
         match self.examples {
+            // A bare 0.5 is more likely a half than half a percent.
+            ["%", _] if let Ok(fraction @ 0.0001..1.0) = number.parse::<f64>() => {
+                format!("write \"{}\" or \"{number}%\"", Share(fraction))
+            }
             [one, other] if one == other => format!("write \"{number}{one}\""),
             [one, other] => format!("write \"{number}{one}\" or \"{number}{other}\""),
         }
@@ -289,6 +293,7 @@ mod tests {
         assert!("10".parse::<Span>().unwrap_err().contains("write \"10ms\""));
         assert!("1,5ms".parse::<Span>().unwrap_err().contains("1.5ms"));
         assert!("-1ms".parse::<Span>().unwrap_err().contains("out of range"));
+        assert!("0.5".parse::<Share>().unwrap_err().contains("50%"));
         assert!("101%".parse::<Share>().unwrap_err().contains("100%"));
         assert!("10mbps".parse::<Rate>().unwrap_err().contains("10mbit"));
     }

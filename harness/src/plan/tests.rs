@@ -127,6 +127,30 @@ fn a_file_from_windows_gives_the_same_network() {
 }
 
 #[test]
+fn a_choice_in_capitals_and_a_number_in_quotes_mean_the_same() {
+    let resolved = |settings| {
+        plan(built_in("figure1"), settings)
+            .scenario
+            .resolved()
+            .unwrap()
+    };
+    assert_eq!(
+        resolved(&["views.algorithm=SCM-Raw", "views.rounds='3'"]),
+        resolved(&["views.algorithm=scm-raw", "views.rounds=3"])
+    );
+}
+
+#[test]
+fn what_the_lab_would_refuse_in_mid_trial_is_refused_by_the_plan() {
+    let settings = [
+        "topology.hosts=['a']",
+        "topology.switches=['b']",
+        "event=[{at='1s',set={between=['a','b'],mtu=900}}]",
+    ];
+    assert!(refusal(PAIR, &settings).contains("MTU"));
+}
+
+#[test]
 fn a_sweep_has_every_combination_and_a_setting_pins_a_key() {
     let cells = |settings| load(built_in("paper"), settings).unwrap().cells.len();
     assert_eq!(cells(&["topology.generate={cns=3,routers=8}"]), 15);

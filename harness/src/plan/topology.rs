@@ -7,6 +7,7 @@ use super::names::{self, Directory};
 use super::network::{Host, HostId, Link, Network, Role};
 use super::shape::{Shape, ShapeError};
 use super::{MAX_HOSTS, MAX_LINKS};
+use crate::lab::limits;
 use crate::scenario::Problem;
 use crate::scenario::import::Imported;
 use crate::scenario::tables::link::{LinkSettings, Pair};
@@ -27,6 +28,7 @@ pub fn build(table: &Table, base_dir: &Path, seed: u64) -> Result<Topology, Prob
     } = import(table, base_dir, seed)?;
     add_hosts(table, &mut network)?;
     add_links(table, &mut network)?;
+    limits::check(&network).map_err(|error| Problem::at("topology", error.0))?;
     let directory = Directory::new(&network);
     let mut listed = HashSet::new();
     for (cn, routers) in &table.domains {

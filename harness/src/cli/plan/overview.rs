@@ -171,6 +171,12 @@ fn work(plan: &Plan, is_swept: bool) -> Result<String> {
             settings.required
         ));
     }
+    let resolved = plan.scenario.resolved()?;
+    for workload in ["jobs", "history"] {
+        if let Some(table) = resolved.get(workload) {
+            lines.push(format!("{workload}: {}", toml::Value::try_from(table)?).replace('"', ""));
+        }
+    }
     let trial = TrialValues {
         scratch: "{trial.scratch}".into(),
         logs: "{trial.logs}".into(),

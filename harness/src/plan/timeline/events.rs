@@ -4,7 +4,8 @@ use std::collections::HashMap;
 
 use super::targets::{Member, Names};
 use super::{Change, Fault, Timed};
-use crate::plan::network::{LinkId, Role};
+use crate::lab::limits;
+use crate::plan::network::{Direction, LinkId, Role};
 use crate::plan::shape::Shape;
 use crate::plan::topology::{between, reshape};
 use crate::scenario::Problem;
@@ -111,6 +112,10 @@ fn set(
         .entry(link.link)
         .or_insert(names.directory.network.link(link.link).shapes);
     reshape(key, settings, shapes, link.side, true)?;
+    for direction in Direction::both(link.link) {
+        limits::check_shape(names.directory.network, direction, &shapes[direction.side])
+            .map_err(|error| Problem::at(key, error.0))?;
+    }
     let written = toml::Value::try_from(LinkSettings {
         between: None,
         ..settings.clone()

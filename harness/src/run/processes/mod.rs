@@ -1,6 +1,7 @@
 //! The user's programs in a trial: their order, readiness, timeouts, faults and end.
 
 mod child;
+mod entry;
 mod metrics;
 mod output;
 mod ports;
@@ -14,8 +15,9 @@ use nix::sys::signal::Signal;
 use skewlab_node::contract::TrueTime;
 
 use self::child::Notice;
+use self::entry::Entry;
 pub use self::output::log_end;
-use self::slot::{Entry, Slot};
+use self::slot::Slot;
 use super::performance::Purpose;
 use super::{Progress, Stage};
 use crate::plan::Plan;

@@ -10,13 +10,14 @@ use nix::sys::signal::Signal;
 use skewlab_node::contract::TrueTime;
 
 use super::child::{self, Child, Notice};
+use super::entry::Entry;
 use super::metrics::{Line, MetricsFile};
 use super::{log_end, ports};
 use crate::exit::ProcessFailed;
 use crate::lab::usage::Exit;
 use crate::plan::processes::Spec;
 use crate::report::wording::printable;
-use crate::results::rows::{Ending, MetricRow, ProcessRow};
+use crate::results::rows::{Ending, ProcessRow};
 use crate::run::Stage;
 use crate::units::{Span, millis};
 
@@ -48,60 +49,6 @@ enum Phase {
     Ready,
     /// It has ended, or it was killed, or it takes no part.
     Over,
-}
-
-/// A row whose time cannot be given yet.
-pub enum Entry {
-    Sample {
-        index: usize,
-        at: TrueTime,
-        metric: String,
-        value: f64,
-    },
-    BadSample {
-        index: usize,
-        at: TrueTime,
-        detail: String,
-    },
-    Run {
-        started: TrueTime,
-        row: ProcessRow,
-    },
-}
-
-impl Entry {
-    pub fn write(self, stage: &mut Stage) -> Result<()> {
-        let plan = stage.plan;
-        match self {
-            Self::Sample {
-                index,
-                at,
-                metric,
-                value,
-            } => {
-                let instance = &plan.processes[index];
-                let (host, process) = (
-                    plan.network.name(instance.host).to_owned(),
-                    instance.spec.name.clone(),
-                );
-                stage.write(&MetricRow {
-                    trial: stage.trial,
-                    host,
-                    process,
-                    metric,
-                    value,
-                    at_ms: stage.clock.ms(at),
-                })
-            }
-            Self::BadSample { index, at, detail } => {
-                stage.write_event(at, Some(plan.processes[index].host), "bad-sample", detail)
-            }
-            Self::Run { started, row } => stage.write(&ProcessRow {
-                started_ms: stage.clock.ms(started),
-                ..row
-            }),
-        }
-    }
 }
 
 impl Slot {

@@ -8,29 +8,48 @@ use super::setting::assign;
 use crate::scenario::tables::Scenario;
 use crate::scenario::{Problem, nearest};
 
-/// `whole_vars` are keys whose text came from one variable. It is read as a number or a boolean
-/// where the key takes no text.
-pub fn scenario(mut tree: Value, mut whole_vars: Vec<KeyPath>) -> Result<Scenario, Problem> {
+/// Each mend costs another pass over the tree.
+const MAX_MENDS: usize = 1_000;
+
+pub fn scenario(mut tree: Value) -> Result<Scenario, Problem> {
+    let mut mended = Vec::new();
     loop {
         let error = match serde_path_to_error::deserialize(&tree) {
             Ok(scenario) => return Ok(scenario),
             Err(error) => error,
         };
         let path = KeyPath(error.path().iter().filter_map(step).collect());
-        let retyped = whole_vars
-            .iter()
-            .position(|var| *var == path)
-            .and_then(|index| {
-                let text = whole_vars.swap_remove(index).get(&tree)?.as_str()?;
-                text.parse::<Value>()
-                    .ok()
-                    .filter(|value| value.is_number() || value.is_boolean())
-            });
-        match retyped {
-            Some(value) => assign(&mut tree, &path, value)?,
-            None => return Err(problem(&path, &error.inner().to_string())),
+        let message = error.inner().to_string();
+        let text = path.get(&tree).and_then(Value::as_str);
+        match text.and_then(|text| meaning(text, &message)) {
+            Some(value) if mended.len() < MAX_MENDS && !mended.contains(&path) => {
+                assign(&mut tree, &path, value)?
+            }
+            _ => return Err(problem(&path, &message)),
         }
+        mended.push(path);
     }
+}
+
+/// What refused text can only have meant: a choice in another letter case, or a number or a boolean
+/// in quotes, as a variable gives it.
+fn meaning(text: &str, refusal: &str) -> Option<Value> {
+    if refusal.starts_with("unknown variant") {
+        return quoted(refusal)
+            .skip(1)
+            .find(|choice| choice.eq_ignore_ascii_case(text))
+            .map(Value::from);
+    }
+    let value: Value = text
+        .parse()
+        .ok()
+        .filter(|_| refusal.starts_with("invalid type"))?;
+    (value.is_number() || value.is_boolean()).then_some(value)
+}
+
+/// serde puts the offending name and the known ones in backquotes.
+fn quoted(message: &str) -> impl Iterator<Item = &str> {
+    message.split('`').skip(1).step_by(2)
 }
 
 fn step(segment: &Segment) -> Option<String> {
@@ -44,8 +63,7 @@ fn step(segment: &Segment) -> Option<String> {
 
 fn problem(path: &KeyPath, message: &str) -> Problem {
     let key = path.to_string();
-    // serde puts the offending name and the known ones in backquotes.
-    let quoted: Vec<&str> = message.split('`').skip(1).step_by(2).collect();
+    let quoted: Vec<&str> = quoted(message).collect();
     let unknown = [("unknown field", "key"), ("unknown variant", "value")]
         .into_iter()
         .find(|(opening, _)| message.starts_with(opening));

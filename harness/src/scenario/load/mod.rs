@@ -91,8 +91,8 @@ impl Document {
 
     pub fn scenario(&self, cell: usize) -> Result<Scenario, Problem> {
         let mut tree = self.cell_tree(cell)?;
-        let whole_vars = vars::substitute(&mut tree)?;
-        decode::scenario(tree, whole_vars)
+        vars::substitute(&mut tree)?;
+        decode::scenario(tree)
     }
 
     fn cell_tree(&self, cell: usize) -> Result<Value, Problem> {

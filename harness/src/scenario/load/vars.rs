@@ -11,11 +11,9 @@ const OPENING: &str = "{vars.";
 const MAX_DEPTH: usize = 8;
 const MAX_BYTES: usize = 1 << 20;
 
-/// Fills in every variable. Returns the keys that held nothing but one: those may stand for a number.
-pub fn substitute(tree: &mut Value) -> Result<Vec<KeyPath>, Problem> {
+pub fn substitute(tree: &mut Value) -> Result<(), Problem> {
     let mut vars = Vars {
         values: BTreeMap::new(),
-        whole: Vec::new(),
     };
     for (name, value) in tree
         .get_mut("vars")
@@ -35,22 +33,17 @@ pub fn substitute(tree: &mut Value) -> Result<Vec<KeyPath>, Problem> {
         *value = text.clone().into();
         vars.values.insert(name.clone(), text);
     }
-    vars.visit(tree, &mut KeyPath::default())?;
-    Ok(vars.whole)
+    vars.visit(tree, &mut KeyPath::default())
 }
 
 struct Vars {
     values: BTreeMap<String, String>,
-    whole: Vec<KeyPath>,
 }
 
 impl Vars {
-    fn visit(&mut self, node: &mut Value, path: &mut KeyPath) -> Result<(), Problem> {
+    fn visit(&self, node: &mut Value, path: &mut KeyPath) -> Result<(), Problem> {
         let children: Vec<(String, &mut Value)> = match node {
             Value::String(text) if text.contains(OPENING) => {
-                if text.starts_with(OPENING) && text.find('}') == Some(text.len() - 1) {
-                    self.whole.push(path.clone());
-                }
                 *text = self.expand(text, path, 0)?;
                 return Ok(());
             }
