@@ -54,16 +54,8 @@ impl Metric {
 
 /// Whether an event disturbs the lab, as a request or a change of role does not.
 pub fn is_fault(event: &EventRow) -> bool {
-    ![
-        "request",
-        "pcn",
-        "scn",
-        "electing",
-        "sequencer",
-        "transfer",
-        "resubmit",
-    ]
-    .contains(&event.event.as_str())
+    let faults = "set cut down restore partition heal kill restart pause resume step";
+    faults.split(' ').any(|fault| fault == event.event)
 }
 
 #[derive(Default)]

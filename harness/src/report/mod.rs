@@ -76,6 +76,7 @@ fn write(path: &Path, content: &[u8]) -> Result<()> {
 
 /// What the terminal and the page both say.
 struct Summary {
+    headlines: Vec<String>,
     tables: Vec<Table>,
     findings: Vec<Table>,
     trust: Trust,
@@ -86,6 +87,7 @@ impl Summary {
         let tables = TABLES.iter().map(|table| table(study));
         Self {
             tables: tables.filter(|table| !table.rows.is_empty()).collect(),
+            headlines: findings::headlines::all(study),
             findings: findings::all(study),
             trust: Trust::of(study),
         }
@@ -94,7 +96,12 @@ impl Summary {
     /// The conclusions come last, where a terminal leaves them in sight.
     fn text(&self) -> String {
         let tables = self.tables.iter().chain(&self.findings).map(Table::text);
-        let parts: Vec<_> = tables.chain([self.trust.text()]).collect();
+        let headlines: String = self
+            .headlines
+            .iter()
+            .map(|text| wording::paragraph(text))
+            .collect();
+        let parts: Vec<_> = tables.chain([headlines + &self.trust.text()]).collect();
         parts.join("\n")
     }
 }

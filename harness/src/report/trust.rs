@@ -47,9 +47,8 @@ fn verdict(study: &Study) -> String {
     }
     let added = Sorted::new(counted().filter_map(|row| row.added_delay_ms));
     if let (Some(median), Some(max)) = (added.median(), added.max()) {
-        text += &format!(
-            ". The machine added {median:.2} ms to a typical path, and {max:.2} ms in the worst of them"
-        );
+        text +=
+            &format!(". The machine added {median:.2} ms to a typical path ({max:.2} ms at worst)");
     }
     text + "."
 }
@@ -125,7 +124,8 @@ fn unfinished(study: &Study) -> Option<String> {
         repeats.len() as u64
     };
     let run: u64 = study.cells.iter().map(tried).sum();
-    (run < planned).then(|| format!("the folder holds {run} of the {planned} planned trials."))
+    (run < planned && !manifest.open_ended)
+        .then(|| format!("the folder holds {run} of the {planned} planned trials."))
 }
 
 fn single_trials(study: &Study) -> Option<String> {

@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::axis::Scale;
-use super::{Anchor, Axis, Canvas, FAINT, GREY, INK, Pen, Series, Spot, text_width};
+use super::{Anchor, Axis, Canvas, FAINT, GREY, INK, Pen, Series, Spot, Style, text_width};
 use crate::report::wording::clip;
 
 const WIDTH: f64 = 960.0;
@@ -92,7 +92,9 @@ impl Chart {
     fn legend(&self) -> Vec<(&Series, Spot)> {
         let mut keys: Vec<(&Series, Spot)> = Vec::new();
         let mut next = (60.0, LEGEND_ROW / 2.0);
-        for series in self.panels.iter().flat_map(|panel| &panel.series) {
+        let mut all: Vec<_> = self.panels.iter().flat_map(|panel| &panel.series).collect();
+        all.sort_by_key(|series| series.style != Style::Arrows);
+        for series in all {
             let listed = keys.iter().any(|(key, _)| key.name == series.name);
             if listed || series.name.is_empty() || series.points.is_empty() {
                 continue;

@@ -6,8 +6,8 @@ use plotters::style::RGBColor;
 use super::{Canvas, Colour, Marker, Pen, Spot};
 use crate::report::stats::Estimate;
 
-/// Okabe and Ito's colours, which readers with any common colour blindness can tell apart.
-const COLOURS: [Colour; 7] = [
+/// Okabe and Ito's colours and then five of Paul Tol's, both made for colour-blind readers.
+const COLOURS: [Colour; 12] = [
     RGBColor(0x00, 0x72, 0xb2),
     RGBColor(0xd5, 0x5e, 0x00),
     RGBColor(0xe6, 0x9f, 0x00),
@@ -15,6 +15,11 @@ const COLOURS: [Colour; 7] = [
     RGBColor(0x00, 0x9e, 0x73),
     RGBColor(0x56, 0xb4, 0xe9),
     RGBColor(0x55, 0x55, 0x55),
+    RGBColor(0x33, 0x22, 0x88),
+    RGBColor(0x99, 0x99, 0x33),
+    RGBColor(0x88, 0x22, 0x55),
+    RGBColor(0xdd, 0xcc, 0x77),
+    RGBColor(0x11, 0x77, 0x33),
 ];
 
 const MARKERS: [Marker; 5] = [
@@ -33,7 +38,7 @@ pub struct Look {
 }
 
 impl Look {
-    /// The first 35 all differ.
+    /// The first 60 all differ.
     pub fn nth(index: usize) -> Self {
         Self {
             colour: COLOURS[index % COLOURS.len()],
@@ -94,6 +99,8 @@ pub struct Series {
     pub look: Look,
     pub style: Style,
     pub points: Vec<Point>,
+    /// Pixels to the right, so that equal series do not hide each other.
+    pub nudge: f64,
 }
 
 impl Series {
@@ -108,12 +115,21 @@ impl Series {
             look,
             style,
             points: points.into_iter().collect(),
+            nudge: 0.0,
         }
+    }
+
+    pub fn nudged(self, nudge: f64) -> Self {
+        Self { nudge, ..self }
     }
 
     /// `place` turns values into pixels.
     pub(super) fn draw(&self, canvas: &Canvas, place: &dyn Fn(f64, f64) -> Spot) -> Result<()> {
         let Look { colour, marker } = self.look;
+        let place = &|x, y| {
+            let (x, y) = place(x, y);
+            (x + self.nudge, y)
+        };
         let spots: Vec<_> = self.points.iter().map(|p| place(p.x, p.y)).collect();
         let mut pairs = spots.chunks_exact(2);
         let mut each = spots.iter().copied();

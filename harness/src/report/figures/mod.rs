@@ -20,11 +20,11 @@ pub type Draw = fn(&Study) -> Result<Vec<Figure>>;
 pub const ALL: &[Draw] = &[
     topology::figures,
     space_time::figures,
+    timeline::views,
     sweep::latency,
     sweep::messages,
     distribution::latency,
     distribution::staleness,
-    timeline::views,
     super::jobs::figures,
     super::history::figures,
     sweep::metrics,

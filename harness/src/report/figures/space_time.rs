@@ -142,7 +142,7 @@ impl Diagram {
 
     /// A bar for each request while it waits, then the marks for how the requests ended.
     fn waits(&self, requests: &[RequestRow], until: f64) -> Vec<Series> {
-        let (mut bars, mut views, mut inversions) = (Vec::new(), Vec::new(), Vec::new());
+        let [mut bars, mut current, mut stale, mut inversions] = [const { Vec::new() }; 4];
         for request in requests.iter().take(MOST_ARROWS) {
             let Some(lane) = self.lane(&request.requester) else {
                 continue;
@@ -151,7 +151,10 @@ impl Diagram {
             let end = end.filter(|&end| end <= until);
             bars.extend([request.issued_ms, end.unwrap_or(until)].map(|x| Point::new(x, lane)));
             let arrival = end.map(|end| Point::new(end, lane));
-            views.extend(arrival);
+            match request.staleness_ms > Some(0.0) {
+                true => stale.extend(arrival),
+                false => current.extend(arrival),
+            }
             inversions.extend(arrival.filter(|_| request.inverted == Some(true)));
         }
         let pale = plotters::style::RGBColor(0xcf, 0xcf, 0xcf);
@@ -163,7 +166,13 @@ impl Diagram {
                 Style::Bars,
                 bars,
             ),
-            Series::new("view", look(GREY, Marker::Circle), Style::Markers, views),
+            Series::new("view", look(GREY, Marker::Circle), Style::Markers, current),
+            Series::new(
+                "stale view",
+                look(INK, Marker::Diamond),
+                Style::Markers,
+                stale,
+            ),
             Series::new(
                 "inversion",
                 look(INK, Marker::Ring),

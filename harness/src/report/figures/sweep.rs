@@ -43,6 +43,10 @@ impl Sweep<'_> {
         else {
             return Ok(None);
         };
+        let bars = match cells.iter().any(|cell| cell.trials.len() > 1) {
+            true => " Bars are 95% intervals over trials.",
+            false => " Each point is one trial.",
+        };
         let varying = [Some(along), self.lines];
         let groups = study.groups(cells, &varying);
         let left_out = thinned(groups.len(), MOST_PANELS, "settings");
@@ -56,7 +60,7 @@ impl Sweep<'_> {
         Ok(Some(Figure {
             name: name.into(),
             title: title.into(),
-            caption: format!("{caption} Bars are 95% intervals over trials.{left_out}"),
+            caption: format!("{caption}{bars}{left_out}"),
             svg: Chart::new(axis, Axis::from_zero(self.y_title), panels).svg()?,
         }))
     }
@@ -76,18 +80,16 @@ impl Sweep<'_> {
         for line in 0..count {
             let on_line = |cell: &&CellStudy| self.lines.is_none_or(|at| cell.levels[at] == line);
             let cells: Vec<_> = cells.iter().copied().filter(on_line).collect();
-            // On an axis of names, lines stand a little apart so that equal values do not hide each other.
-            let apart = factor.numbers().is_none() && self.lines != Some(along);
-            let step = if ordered { 0.04 } else { 0.6 / count as f64 };
-            let shift = if apart {
-                step * (line as f64 - (count - 1) as f64 / 2.0)
-            } else {
-                0.0
+            let step = match self.lines == Some(along) {
+                true => 0.0,
+                false if ordered => 3.0,
+                false => 8.0,
             };
+            let nudge = step * (line as f64 - (count - 1) as f64 / 2.0);
             let points = |measure: &str| {
                 let point = |cell: &&CellStudy| {
                     Some(Point::estimate(
-                        places[cell.levels[along]] + shift,
+                        places[cell.levels[along]],
                         cell.estimate(measure)?,
                     ))
                 };
@@ -105,14 +107,14 @@ impl Sweep<'_> {
             };
             if let Some(reference) = self.reference {
                 let bare = points(reference).into_iter().map(|p| Point::new(p.x, p.y));
-                all.push(Series::new("", look, dashed, bare));
+                all.push(Series::new("", look, dashed, bare).nudged(nudge));
             }
             let name = if self.lines == Some(along) {
                 String::new()
             } else {
                 name
             };
-            all.push(Series::new(name, look, style, points(self.measure)));
+            all.push(Series::new(name, look, style, points(self.measure)).nudged(nudge));
         }
         all
     }

@@ -42,8 +42,8 @@ pub fn figures(study: &Study) -> Result<Vec<Figure>> {
         };
         if distinct > 1 {
             figure.title += &format!(" of trial {}", trial.0);
-            let setting = study.describe(cell, &[]);
-            figure.caption += &format!(" This is one of the sweep's {distinct}: {setting}.");
+
+            figure.caption += &format!(" The sweep has {distinct} topologies.");
         }
         figures.push(figure);
     }

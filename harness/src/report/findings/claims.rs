@@ -29,6 +29,7 @@ pub fn of_the_paper(study: &Study) -> Table {
             }
         }
     }
+    all.retain(|contest| contest.latency() != Standing::Unmeasured);
     let won =
         |judge: fn(Contest) -> Standing| all.iter().filter(|&&c| judge(c) == Standing::Won).count();
     table.notes.push(format!(
@@ -52,17 +53,24 @@ pub fn of_push(study: &Study) -> Table {
         if contests.is_empty() {
             continue;
         }
+        let mut measured = contests.clone();
+        measured.retain(|contest| contest.latency() != Standing::Unmeasured);
         let sums = |value: fn(&CellStudy) -> Option<f64>| {
-            let push: f64 = contests.iter().filter_map(|c| value(c.challenger)).sum();
-            let scm: f64 = contests.iter().filter_map(|c| value(c.baseline)).sum();
+            let push: f64 = measured.iter().filter_map(|c| value(c.challenger)).sum();
+            let scm: f64 = measured.iter().filter_map(|c| value(c.baseline)).sum();
             [push, scm]
         };
         let background = sums(|cell| cell.mean("control_messages"));
-        let background = background.map(|sum| (sum / contests.len() as f64).round());
+        let background = background.map(|sum| (sum / measured.len() as f64).round());
         let inversions = sums(|cell| cell.total("inversions"));
         let mut row = vec![size];
         row.extend(verdicts(study, &contests, ["won", "lost"]));
-        row.extend([background, inversions].map(|both| both.map(number).join(" / ")));
+        row.extend(
+            [background, inversions].map(|both| match measured.is_empty() {
+                true => String::new(),
+                false => both.map(number).join(" / "),
+            }),
+        );
         table.rows.push(row);
     }
     let caveat =

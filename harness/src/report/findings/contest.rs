@@ -7,12 +7,13 @@ use crate::report::study::{CellStudy, Study};
 
 pub const BASELINES: [&str; 2] = ["scm", "scm-raw"];
 
-pub const RULE: &str = "Trials are paired by seed. Latencies within 3% or 1 ms tie, and message \
+pub const RULE: &str = "Trials are paired by seed. Latencies within 5% or 2 ms tie, and message \
     counts only if equal. A difference is unclear if its 95% interval includes zero, or if the \
     side ahead failed more requests. One pair of trials has no interval, and is taken as it is.";
 
-const TIE_SHARE: f64 = 0.03;
-const TIE_MS: f64 = 1.0;
+// As much as the machine may add to a valid trial.
+const TIE_SHARE: f64 = 0.05;
+const TIE_MS: f64 = 2.0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Standing {
@@ -20,6 +21,8 @@ pub enum Standing {
     Tied,
     Unclear,
     Lost,
+    /// No pair of trials counts.
+    Unmeasured,
 }
 
 #[derive(Clone, Copy)]
@@ -57,7 +60,7 @@ impl<'a> Contest<'a> {
         let pairs = self.challenger.pairs(self.baseline, measure);
         let differences: Vec<_> = pairs.iter().map(|(ours, theirs)| ours - theirs).collect();
         let Some(difference) = Estimate::of(&differences) else {
-            return Standing::Unclear;
+            return Standing::Unmeasured;
         };
         let larger = pairs.iter().map(|(a, b)| a.max(*b)).sum::<f64>() / pairs.len() as f64;
         let tie = tie(larger);
@@ -88,6 +91,7 @@ pub fn in_words(standings: &[(String, Standing)], words: [&str; 2]) -> String {
         Standing::Tied => "tie",
         Standing::Unclear => "unclear",
         Standing::Lost => words[1],
+        Standing::Unmeasured => "not measured",
     };
     let mut sorted = standings.to_vec();
     sorted.sort_by_key(|&(_, standing)| standing);
