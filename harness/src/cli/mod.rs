@@ -2,6 +2,7 @@
 
 mod catalogue;
 mod check;
+mod compare;
 mod completions;
 mod folders;
 mod inside;
@@ -44,6 +45,7 @@ enum Command {
     Plan(plan::Args),
     Check(check::Args),
     Report(folders::Report),
+    Compare(compare::Args),
     Merge(folders::Merge),
     /// List the built-in scenarios
     List,
@@ -76,6 +78,7 @@ fn run(command: Command) -> Result<Status> {
         Command::Plan(args) => plan::run(&args),
         Command::Check(args) => check::run(&args),
         Command::Report(args) => folders::report(&args),
+        Command::Compare(args) => compare::run(&args),
         Command::Merge(args) => folders::merge(&args),
         Command::Completions(args) => completions::run(&args),
         Command::List => catalogue::list(),

@@ -116,7 +116,7 @@ pub fn refuse_idle(experiment: &Experiment) -> Result<()> {
 }
 
 /// Making the folder claims it, so that two runs at once never pick the same.
-fn fresh_dir(name: &str) -> Result<PathBuf, BadInput> {
+pub fn fresh_dir(name: &str) -> Result<PathBuf, BadInput> {
     let refuse = |error| {
         BadInput(format!(
             "cannot make a folder in {RESULTS}/: {error}; name one with --out"

@@ -27,6 +27,8 @@ pub struct Manifest {
     pub seed: u64,
     /// The number of trials in each cell.
     pub trials: u32,
+    /// Whether `trials` is only a limit, as under `compare`.
+    pub open_ended: bool,
     pub shard: Option<Shard>,
     pub shaper: String,
     /// Whether the shaper's jitter and loss follow from the seed.

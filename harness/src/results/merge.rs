@@ -60,7 +60,7 @@ fn joint_trials(shards: &[Results]) -> Result<Vec<(TrialRow, usize)>> {
     let mut trials = BTreeMap::new();
     for (position, shard) in shards.iter().enumerate() {
         for row in shard.trials()? {
-            let key = (row.cell, row.repeat, row.attempt);
+            let key = (row.repeat, row.cell, row.attempt);
             if let Some((row, other)) = trials.insert(key, (row, position)) {
                 bail!(BadInput(format!(
                     "{} and {} both hold trial {}; give each shard once",

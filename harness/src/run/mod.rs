@@ -17,6 +17,7 @@ pub mod views;
 mod workload;
 
 pub use self::clock::Clock;
+pub use self::performance::{Performance, Purpose};
 pub use self::runner::{Attempt, Runner};
 pub use self::stage::Stage;
 pub use self::workload::{Applied, Progress, Workload};

@@ -35,7 +35,7 @@ pub struct Stage<'a> {
 }
 
 impl<'a> Stage<'a> {
-    pub(super) fn build(
+    pub fn build(
         plan: &'a Plan,
         shaper: Shaper,
         seed: u64,

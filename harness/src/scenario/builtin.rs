@@ -24,6 +24,7 @@ pub const ALL: &[Builtin] = embed![
     "churn",
     "etcd",
     "iperf3",
+    "gate",
     "jobs",
     "views-and-jobs",
     "history",

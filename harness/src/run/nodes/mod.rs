@@ -168,7 +168,7 @@ impl Nodes {
         Ok(!readable.is_empty())
     }
 
-    pub(super) fn take_records(&mut self) -> Vec<(Peer, Record)> {
+    pub fn take_records(&mut self) -> Vec<(Peer, Record)> {
         std::mem::take(&mut self.inbox)
     }
 
