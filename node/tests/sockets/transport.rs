@@ -8,11 +8,11 @@ use skewlab_node::driver::frame;
 use skewlab_node::protocol::ids::{CnId, Epoch, Version};
 use skewlab_node::protocol::message::Packet;
 use skewlab_node::protocol::views::Message;
-use skewlab_node::runtime::transport::{Arrival, Directory, QUEUE_LIMIT, Transport};
+use skewlab_node::runtime::transport::{Arrival, Arrivals, Directory, QUEUE_LIMIT, Transport};
 use skewlab_node::sim::Setup;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
-use tokio::sync::mpsc::Receiver;
+
 use tokio::task::LocalSet;
 
 use crate::{PATIENCE, fresh_address};
@@ -47,7 +47,7 @@ impl Pair {
     }
 
     /// With timers so long that nothing ends by a timeout.
-    async fn start(self, me: Peer) -> (Transport, Receiver<Arrival>) {
+    async fn start(self, me: Peer) -> (Transport, Arrivals) {
         self.start_with(
             me,
             Timers {
@@ -58,7 +58,7 @@ impl Pair {
         .await
     }
 
-    async fn start_with(self, me: Peer, timers: Timers) -> (Transport, Receiver<Arrival>) {
+    async fn start_with(self, me: Peer, timers: Timers) -> (Transport, Arrivals) {
         let mut peers: std::collections::BTreeMap<_, _> =
             [(NEAR, self.near), (FAR, self.far)].into();
         let address = peers.remove(&me).unwrap();
@@ -100,7 +100,7 @@ fn message(serial: u64, bytes: usize) -> Vec<u8> {
     ))
 }
 
-async fn next_serial(arrivals: &mut Receiver<Arrival>) -> u64 {
+async fn next_serial(arrivals: &mut Arrivals) -> u64 {
     loop {
         if let Arrival::Packet { serial, .. } = arrivals.recv().await.unwrap() {
             return serial;
@@ -145,6 +145,28 @@ fn v17_a_poll_does_not_wait_behind_bulk_data() {
         sender.send(NEAR, Class::View, stuck);
         sender.send(NEAR, Class::Election, message(2, 0));
         assert_eq!(next_serial(&mut arrivals).await, 2);
+    });
+}
+
+#[test]
+fn v17_a_poll_does_not_wait_behind_a_backlog() {
+    run(async {
+        let pair = Pair::new();
+        let (transport, mut arrivals) = pair.start(NEAR).await;
+        let backlog: Vec<u8> = (1..1000).flat_map(|serial| message(serial, 0)).collect();
+        let _views = pair.write(pair.far, &[hello(), backlog].concat()).await;
+        until(|| !arrivals.is_empty()).await;
+        let poll = [
+            frame::encode(&(VERSION, FAR, Class::Election)),
+            message(1000, 0),
+        ]
+        .concat();
+        // Its connection has been read to the end once the node closes it.
+        let mut polls = pair.write(pair.far, &poll).await;
+        polls.shutdown().await.unwrap();
+        assert_dropped(polls).await;
+        assert_eq!(next_serial(&mut arrivals).await, 1000);
+        assert_eq!(transport.open_sockets(), 2);
     });
 }
 

@@ -136,6 +136,18 @@ fn v8_every_algorithm_answers_every_request_at_one_percent_loss() {
 }
 
 #[test]
+fn v8_resends_grow_rarer_while_nothing_answers() {
+    let mut sim = Sim::ready(cluster(2, 1).algorithm(Algorithm::Scm));
+    always(&mut sim, Fate::Drop, |flight| flight.kind() == "part");
+    let (since, timers) = (sim.now(), sim.setup().timers());
+    assert!(timers.qt > timers.resend() * 8);
+    let ticket = ask(&mut sim, A);
+    sim.await_outcome(ticket);
+    let messages = sent(&sim, Class::View, since);
+    assert_eq!(messages.iter().filter(|sent| sent.resend).count(), 3);
+}
+
+#[test]
 fn v13_a_link_whose_ends_were_sampled_either_side_of_its_failure_is_disputed() {
     let mut sim = Sim::ready(cluster(4, 20));
     let ticket = ask(&mut sim, A);

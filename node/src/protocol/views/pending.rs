@@ -21,6 +21,8 @@ struct Slot<T> {
     request: T,
     expires: Instant,
     wake: Instant,
+    /// It doubles, so that a CN that is only overloaded is not buried under resends.
+    pause: Duration,
 }
 
 impl<T> Pending<T> {
@@ -42,6 +44,7 @@ impl<T> Pending<T> {
                 request,
                 expires,
                 wake,
+                pause: self.resend,
             },
         );
         self.wakes.insert((wake, ticket));
@@ -73,7 +76,8 @@ impl<T> Pending<T> {
             self.wakes.pop_first();
             match self.requests.get_mut(&ticket) {
                 Some(slot) if cx.now < slot.expires => {
-                    slot.wake = slot.expires.min(cx.now + self.resend);
+                    slot.pause *= 2;
+                    slot.wake = slot.expires.min(cx.now + slot.pause);
                     self.wakes.insert((slot.wake, ticket));
                     resend(cx, &mut slot.request);
                 }

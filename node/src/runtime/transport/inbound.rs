@@ -89,7 +89,7 @@ async fn greet(stream: TcpStream, source: IpAddr, shared: Rc<Shared>) -> io::Res
     {
         link.peer_is_up();
     }
-    let arrivals = shared.arrivals.clone();
+    let arrivals = shared.arrivals.of(class).clone();
     let reader = spawn_local(async move { warn(source, read(frames, from, arrivals).await) });
     // The peer has given up its old connection, though a partition may have kept that from us.
     if let Some(old) = shared

@@ -130,7 +130,7 @@ impl Link {
                 let stream = Rc::new(stream);
                 self.stream.replace(Some(Rc::clone(&stream)));
                 // A full channel will wake its reader anyway.
-                let _ = shared.arrivals.try_send(Arrival::Connected);
+                let _ = shared.arrivals.of(class).try_send(Arrival::Connected);
                 // However the connection ends, the remedy is to dial again.
                 let _ = self.pump(&stream).await;
                 self.stream.replace(None);
@@ -169,6 +169,9 @@ async fn dial(shared: &Shared, address: Ipv4Addr, class: Class) -> io::Result<Tc
         .unwrap_or(u32::MAX)
         .min(i32::MAX as u32);
     setsockopt(&socket, sockopt::TcpUserTimeout, &patience)?;
+    // The machine's own choice may pace even small messages, as BBR does, which adds milliseconds to
+    // a view. Every kernel has Reno, and lets every user choose it.
+    setsockopt(&socket, sockopt::TcpCongestion, &"reno".into())?;
     socket.bind((shared.directory.address, 0).into())?;
     let mut stream = socket.connect((address, PORT).into()).await?;
     stream.set_nodelay(true)?;

@@ -3,6 +3,7 @@
 //! A connection carries one class of message in one direction, from the node that opened it.
 //! Delivery is not promised: what cannot be sent in time is dropped, and the protocols resend.
 
+mod arrivals;
 mod inbound;
 mod link;
 
@@ -15,31 +16,21 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use tokio::net::TcpListener;
-use tokio::sync::mpsc;
+
 use tokio::task::AbortHandle;
 
+use self::arrivals::Entrances;
+pub use self::arrivals::{Arrival, Arrivals};
 use self::link::Link;
 pub use self::link::QUEUE_LIMIT;
 use crate::contract::{Class, PORT, Peer, Timers};
 use crate::driver::frame;
-use crate::protocol::message::Packet;
 
 /// Who this node is, and whom it talks to.
 pub struct Directory {
     pub me: Peer,
     pub address: Ipv4Addr,
     pub peers: BTreeMap<Peer, Ipv4Addr>,
-}
-
-#[derive(Debug)]
-pub enum Arrival {
-    Packet {
-        from: Peer,
-        serial: u64,
-        packet: Packet,
-    },
-    /// A connection of this node's has come up.
-    Connected,
 }
 
 /// The first frame on a connection.
@@ -58,23 +49,20 @@ struct Shared {
     connect_timeout: Duration,
     /// How long frames wait for a connection, and a connection for an acknowledgement.
     patience: Duration,
-    arrivals: mpsc::Sender<Arrival>,
+    arrivals: Entrances,
     links: RefCell<BTreeMap<(Peer, Class), Rc<Link>>>,
     readers: RefCell<BTreeMap<(Peer, Class), AbortHandle>>,
 }
 
 impl Transport {
     /// Listens on the node's own address and no other.
-    pub async fn start(
-        directory: Directory,
-        timers: &Timers,
-    ) -> Result<(Self, mpsc::Receiver<Arrival>)> {
+    pub async fn start(directory: Directory, timers: &Timers) -> Result<(Self, Arrivals)> {
         let address = SocketAddr::from((directory.address, PORT));
         let listener = TcpListener::bind(address)
             .await
             .with_context(|| format!("cannot listen on {address}"))?;
-        // Once this is full the readers wait, and TCP holds the senders back.
-        let (arrivals, receiver) = mpsc::channel(64);
+
+        let (arrivals, receiver) = arrivals::queues();
         let shared = Rc::new(Shared {
             directory,
             connect_timeout: timers.resend().max(timers.t2 / 2),
