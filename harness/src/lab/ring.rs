@@ -42,6 +42,7 @@ pub struct Ring {
 
 pub struct Frame<'a> {
     pub interface: u32,
+    pub is_outgoing: bool,
     /// Since the Unix epoch.
     pub stamp: Duration,
     /// The frame's length on the wire, which may exceed what the slot holds.
@@ -111,6 +112,7 @@ impl Ring {
             let start = slot.add(usize::from(header.tp_mac) - self.prefix);
             Some(Frame {
                 interface: (*address).sll_ifindex as u32,
+                is_outgoing: (*address).sll_pkttype == libc::PACKET_OUTGOING,
                 stamp: Duration::new(header.tp_sec.into(), header.tp_nsec),
                 length: header.tp_len,
                 bytes: std::slice::from_raw_parts(start, self.prefix + header.tp_snaplen as usize),
@@ -195,6 +197,8 @@ pub fn address(interface: u32, protocol: u16) -> libc::sockaddr_ll {
 fn configure(socket: &OwnedFd, layout: &Layout, slot_bytes: usize) -> nix::Result<()> {
     let version = libc::tpacket_versions::TPACKET_V2 as libc::c_int;
     set(socket, libc::SOL_PACKET, libc::PACKET_VERSION, &version)?;
+    // This has the kernel stamp a frame as it comes in, and not once it is copied.
+    set(socket, libc::SOL_SOCKET, libc::SO_TIMESTAMPNS, &1)?;
     if layout.forwards {
         set(socket, libc::SOL_PACKET, libc::PACKET_VNET_HDR, &1)?;
         set(socket, libc::SOL_PACKET, libc::PACKET_IGNORE_OUTGOING, &1)?;

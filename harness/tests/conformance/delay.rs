@@ -1,6 +1,6 @@
 //! Delay and jitter.
 
-use skewlab::lab::{Lab, Options, Shaper};
+use skewlab::lab::{Lab, Options};
 use skewlab::plan::addresses::Addresses;
 use skewlab::plan::shape::{Distribution, Shape};
 
@@ -49,11 +49,9 @@ fn case_04_jitter_keeps_the_order_unless_told_not_to(rig: &Rig) {
     // Waiting for those ahead raises the mean.
     let measured = mean(&flow.delays());
     rig.assert_takes(measured, 50.2, 0.5);
-    if rig.shaper == Shaper::Builtin {
-        let reported = site.counters(THERE).achieved_delay.unwrap().as_secs_f64() * 1e3;
-        rig.assert_takes(measured, reported, 0.1);
-        assert_within(reported, 50.2..);
-    }
+    let reported = site.counters(THERE).achieved_delay.unwrap().as_secs_f64() * 1e3;
+    rig.assert_takes(measured, reported, 0.1);
+    assert_within(reported, 50.2..);
     drop(site);
 
     let flow = Flow::over_pair(

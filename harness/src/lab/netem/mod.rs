@@ -7,6 +7,7 @@
 mod filter;
 mod qdisc;
 mod sentinel;
+mod stopwatch;
 
 use std::collections::HashMap;
 
@@ -22,6 +23,7 @@ use crate::plan::shape::Shape;
 use filter::Rank;
 use qdisc::{Place, Report, Settings};
 use sentinel::Sentinel;
+use stopwatch::Stopwatch;
 
 pub struct Netem {
     netlink: Netlink,
@@ -112,9 +114,13 @@ impl Netem {
                 base: Counters::default(),
             }
         };
+        // Timing every packet has a cost, which a lab of plain delays is spared.
+        let varies = |s: &Shape| !s.jitter.is_zero() || s.rate.is_some() || s.reorder.0 > 0.0;
+        let is_timed = network.directions().any(|d| varies(network.shape(d)));
+        let stopwatch = is_timed.then(Stopwatch::open).transpose()?;
         let mut netlink = Netlink::open()?;
         Ok(Self {
-            sentinel: Sentinel::start(&mut netlink)?,
+            sentinel: Sentinel::start(&mut netlink, stopwatch)?,
             netlink,
             seed,
             lanes: network.directions().map(lane).collect(),
@@ -190,6 +196,7 @@ impl Netem {
                 .get(&index)
                 .map_or(0, |status| status.transmit_drops)
         };
+        let seen = self.sentinel.observations();
         let total = |direction: Direction| {
             let lane = &self.lanes[direction.index()];
             let (exit, hop) = (wire::exit(direction), buffer_hop(direction));
@@ -210,7 +217,10 @@ impl Netem {
                 dropped_loss: asked + by_filters + lane.purged,
                 dropped_queue: queue,
                 dropped_host: unasked + refused(exit) + refused(hop),
-                achieved_delay: None,
+                achieved_delay: seen
+                    .stopwatch
+                    .as_ref()
+                    .and_then(|watch| watch.mean(direction)),
             }
         };
         Ok(self.directions().map(total).collect())
@@ -316,12 +326,14 @@ impl Shaping for Netem {
         for (lane, total) in self.lanes.iter_mut().zip(totals) {
             lane.base = total;
         }
-        *self.sentinel.lateness() = Lateness::default();
+        let mut seen = self.sentinel.observations();
+        seen.lateness = Lateness::default();
+        seen.stopwatch.iter_mut().for_each(Stopwatch::reset);
         Ok(())
     }
 
     fn lateness(&mut self) -> Result<Lateness> {
-        Ok(self.sentinel.lateness().clone())
+        Ok(self.sentinel.observations().lateness.clone())
     }
 
     fn defect(&mut self) -> Result<Option<String>> {

@@ -2,50 +2,65 @@
 //! own, on the wire's loopback, and so meet the same timers as the links' packets.
 
 use std::net::Ipv4Addr;
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, Weak};
 use std::time::Duration;
 
 use anyhow::Result;
 
 use super::qdisc;
+use super::stopwatch::Stopwatch;
 use crate::lab::interface::LOOPBACK;
 use crate::lab::lateness::Lateness;
 use crate::lab::netlink::Netlink;
 use crate::lab::probe::Probe;
 use crate::plan::shape::Shape;
 
-const DELAY: Duration = Duration::from_millis(20);
+const DELAY: Duration = Duration::from_millis(25);
 
 /// Each probe leaves before the last is due, so that no stall goes unseen.
-const INTERVAL: Duration = Duration::from_millis(17);
+const INTERVAL: Duration = Duration::from_millis(22);
 
 /// Its thread ends when it is dropped.
-pub struct Sentinel(Arc<Mutex<Lateness>>);
+pub struct Sentinel(Arc<Mutex<Observations>>);
+
+pub struct Observations {
+    pub lateness: Lateness,
+    pub stopwatch: Option<Stopwatch>,
+    probe: Probe,
+}
 
 impl Sentinel {
-    /// Starts in the calling thread's namespace.
-    pub fn start(netlink: &mut Netlink) -> Result<Self> {
+    /// Starts in the calling thread's namespace. It also keeps the stopwatch's ring from filling.
+    pub fn start(netlink: &mut Netlink, stopwatch: Option<Stopwatch>) -> Result<Self> {
         netlink.execute([qdisc::netem(LOOPBACK, &Shape::with_delay(DELAY), 0, true)])?;
-        let probe = Probe::open(Ipv4Addr::LOCALHOST)?;
-        let lateness = Arc::default();
-        let theirs = Arc::downgrade(&lateness);
+        let observations = Arc::new(Mutex::new(Observations {
+            lateness: Lateness::default(),
+            stopwatch,
+            probe: Probe::open(Ipv4Addr::LOCALHOST)?,
+        }));
+        let theirs = Arc::downgrade(&observations);
         let thread = std::thread::Builder::new().name("sentinel".into());
-        thread.spawn(move || patrol(&probe, &theirs))?;
-        Ok(Self(lateness))
+        thread.spawn(move || patrol(&theirs))?;
+        Ok(Self(observations))
     }
 
-    pub fn lateness(&self) -> std::sync::MutexGuard<'_, Lateness> {
-        self.0.lock().expect("recording does not panic")
+    /// All that has been seen up to now.
+    pub fn observations(&self) -> MutexGuard<'_, Observations> {
+        let mut seen = self.0.lock().expect("observing does not panic");
+        while let Some((_, took)) = seen.probe.receive() {
+            seen.lateness.record(took.saturating_sub(DELAY));
+        }
+        seen.stopwatch.iter_mut().for_each(Stopwatch::catch_up);
+        seen
     }
 }
 
-fn patrol(probe: &Probe, lateness: &Weak<Mutex<Lateness>>) {
-    while let Some(sentinel) = lateness.upgrade().map(Sentinel) {
-        while let Some((_, took)) = probe.receive() {
-            sentinel.lateness().record(took.saturating_sub(DELAY));
-        }
+fn patrol(observations: &Weak<Mutex<Observations>>) {
+    while let Some(sentinel) = observations.upgrade().map(Sentinel) {
+        let seen = sentinel.observations();
         // A probe that cannot be sent is one sample fewer.
-        probe.send(probe, 0).ok();
+        seen.probe.send(&seen.probe, 0).ok();
+        drop(seen);
         std::thread::sleep(INTERVAL);
     }
 }
