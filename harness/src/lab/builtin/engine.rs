@@ -210,6 +210,7 @@ impl Engine {
             due: parcel.times.due,
             late: now - parcel.times.due,
         });
+        self.port.recycle(parcel.frame);
         Ok(true)
     }
 

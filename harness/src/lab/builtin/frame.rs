@@ -31,6 +31,13 @@ pub struct Extent {
 }
 
 impl Frame {
+    /// An empty IPv4 frame, addressed to nobody.
+    pub fn blank() -> Self {
+        let mut bytes = vec![0; IP + 20];
+        bytes[IP - 2..IP].copy_from_slice(&(libc::ETH_P_IP as u16).to_be_bytes());
+        Self(bytes)
+    }
+
     pub fn extent(&self) -> Extent {
         let length = self.0.len() - OFFLOAD_HEADER;
         let is_batch = self.0[BATCH_KIND] != 0;

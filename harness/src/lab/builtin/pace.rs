@@ -17,6 +17,9 @@ use super::port::Port;
 const SHORTEST_SPIN: Duration = Duration::from_micros(20);
 const LONGEST_SPIN: Duration = Duration::from_micros(400);
 
+/// The time that must be left after a sleep for a warm-up to fit.
+const WARM_UP: Duration = Duration::from_micros(30);
+
 /// A longer sleep ends this far ahead of the deadline, and a short one follows.
 const LAST_SLEEP: Duration = Duration::from_millis(1);
 
@@ -67,14 +70,22 @@ impl Pace {
             // The kernel may stretch a wait by a part in a thousand.
             sleep(Some(left - left / 256 - LAST_SLEEP), port, bell)?;
         } else if sleep(Some(left - margin), port, bell)? {
-            self.learn(TrueTime::now() - (now + (left - margin)));
+            let woke = TrueTime::now();
+            self.learn(woke - (now + (left - margin)));
+            if due - woke > WARM_UP && left > LAST_SLEEP / 2 {
+                port.warm_up();
+            }
         }
         Ok(())
     }
 
-    /// Settles where about one wake-up in twenty is later than the margin.
+    /// Settles where about one wake-up in twenty leaves no time for a warm-up.
     fn learn(&mut self, overslept: Duration) {
-        let factor = if overslept > self.margin { 1.2 } else { 0.99 };
+        let factor = if overslept + WARM_UP > self.margin {
+            1.2
+        } else {
+            0.99
+        };
         self.margin = self
             .margin
             .mul_f64(factor)

@@ -9,16 +9,22 @@ use nix::errno::Errno;
 use skewlab_node::contract::TrueTime;
 
 use super::frame::Frame;
+use crate::lab::interface::LOOPBACK;
 use crate::lab::ring::{self, Layout, Ring, instruction};
 
 /// A ring's slots have one size, so frames are sorted by length: the largest frame of each ring,
 /// and its mebibytes. These hold about 10,000 packets, and 250 batches or jumbo frames.
 const RINGS: [(u32, usize); 2] = [(1_568, 16), (65_600, 16)];
 
+const LARGE: usize = 16 * 1024;
+const MOST_SPARES: usize = 256;
+
 pub struct Port {
     rings: Vec<Ring>,
     /// No frame in the rings came before this.
     empty_at: TrueTime,
+    /// The buffers of large frames, which are costly to get from the system anew.
+    spare: Vec<Vec<u8>>,
 }
 
 pub struct Arrival {
@@ -50,7 +56,11 @@ impl Port {
             rings[0].send_directly()?;
         }
         let empty_at = TrueTime::now();
-        Ok(Self { rings, empty_at })
+        Ok(Self {
+            rings,
+            empty_at,
+            spare: Vec::new(),
+        })
     }
 
     pub fn rings(&self) -> &[Ring] {
@@ -77,10 +87,16 @@ impl Port {
         // The kernel stamps by the wall clock, which can jump.
         let wall = SystemTime::UNIX_EPOCH.elapsed().unwrap_or(Duration::ZERO);
         let age = wall.saturating_sub(frame.stamp).as_nanos() as u64;
+        let at = TrueTime(TrueTime::now().0.saturating_sub(age)).max(self.empty_at);
+        let mut bytes = self
+            .spare
+            .pop_if(|_| frame.bytes.len() > LARGE)
+            .unwrap_or_default();
+        bytes.extend_from_slice(frame.bytes);
         let arrival = Arrival {
             interface: frame.interface,
-            at: TrueTime(TrueTime::now().0.saturating_sub(age)).max(self.empty_at),
-            frame: Frame(frame.bytes.to_vec()),
+            at,
+            frame: Frame(bytes),
         };
         self.rings[oldest].release();
         Some(arrival)
@@ -105,6 +121,19 @@ impl Port {
             Err(error @ Errno::ENXIO) => Err(error).context("a link's interface is gone"),
             Err(_) => Ok(false),
         }
+    }
+
+    pub fn recycle(&mut self, Frame(mut bytes): Frame) {
+        if bytes.capacity() > LARGE && self.spare.len() < MOST_SPARES {
+            bytes.clear();
+            self.spare.push(bytes);
+        }
+    }
+
+    /// Sends a frame to nobody. After a sleep the kernel's code for that has left the processor's
+    /// caches, and the next real packet would be late by the time that it takes to fetch.
+    pub fn warm_up(&self) {
+        self.send(LOOPBACK, &Frame::blank()).ok();
     }
 
     /// How many frames have found their ring full.
