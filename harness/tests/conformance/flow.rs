@@ -43,7 +43,10 @@ impl Flow {
         sender.connect(receiver.local_addr().unwrap()).unwrap();
         receiver.set_nonblocking(true).unwrap();
         setsockopt(&receiver, sockopt::ReceiveTimestampns, &true).unwrap();
-        setsockopt(&receiver, sockopt::RcvBuf, &(8 << 20)).unwrap();
+        // Only root may exceed the machine's limit.
+        setsockopt(&receiver, sockopt::RcvBufForce, &(8 << 20))
+            .or_else(|_| setsockopt(&receiver, sockopt::RcvBuf, &(8 << 20)))
+            .unwrap();
         Self {
             sender,
             receiver,

@@ -124,13 +124,15 @@ fn case_15_no_state_crosses_from_one_lab_to_the_next(rig: &Rig) {
 
 fn case_16_an_idle_connection_keeps_its_window_unless_told_not_to(rig: &Rig) {
     let sent_at_once = |slow_start_after_idle| {
-        let site = pair_with_reno(rig, delayed(50.0), slow_start_after_idle);
+        let mut site = pair_with_reno(rig, delayed(50.0), slow_start_after_idle);
         let (mut client, server) = connect(&site);
         transfer(&client, &server, 400_000);
         std::thread::sleep(ms(2_000.0));
+        // No acknowledgement may open the window further.
+        site.lab.cut(THERE.link).unwrap();
         let before = statistic(&site, "OutSegs");
         client.write_all(&[0; 90_000]).unwrap();
-        std::thread::sleep(ms(5.0));
+        std::thread::sleep(ms(100.0));
         statistic(&site, "OutSegs") - before
     };
     assert_within(sent_at_once(false), 63..);

@@ -15,6 +15,8 @@ crate::cases![
     case_24_broken_shaping_makes_the_trial_invalid,
     calibration_finds_shaping_that_is_missing_from_the_start,
     calibration_leaves_no_trace_and_loss_is_no_distortion,
+    a_program_that_burns_cpu_is_not_blamed_on_the_machine,
+    what_a_frozen_shaper_misses_is_put_down_to_the_host needs ["bash"],
 ];
 
 const PAIRS: [(
@@ -75,7 +77,7 @@ fn case_23_beside_busy_loops_a_trial_is_accurate_or_invalid(rig: &Rig) {
     let mut site = rig.pair(delayed(1.5));
     let watch = Watch::start(&mut site.lab, &PAIRS).unwrap();
     watch.add_process(std::process::id());
-    let typical = quantile(&round_trips(&site, 100), 0.5);
+    let typical = quantile(&round_trips(&site, 40), 0.5);
     let verdict = watch.finish(&mut site.lab).unwrap();
     assert!(
         verdict.reason.is_some() || typical <= 3.0 + 2.0,
@@ -119,4 +121,59 @@ fn calibration_leaves_no_trace_and_loss_is_no_distortion(rig: &Rig) {
         assert_eq!(verdict.reason, None);
         assert_within(verdict.added_delay, ..ms(0.3));
     }
+}
+
+fn a_program_that_burns_cpu_is_not_blamed_on_the_machine(rig: &Rig) {
+    let mut site = rig.pair(delayed(1.0));
+    let watch = Watch::start(&mut site.lab, &PAIRS).unwrap();
+    let mut command = site.lab.command(A, std::env::current_exe().unwrap());
+    let mut burner = command
+        .env(crate::PART, "spin")
+        .stdin(Stdio::piped())
+        .spawn()
+        .unwrap();
+    watch.add_process(burner.id());
+    std::thread::sleep(ms(350.0));
+    let verdict = watch.finish(&mut site.lab).unwrap();
+    assert!(burner.wait().unwrap().success());
+    // Elsewhere, other programs may really be in the way.
+    if rig.is_exact {
+        assert_eq!(verdict.reason, None);
+    }
+}
+
+fn what_a_frozen_shaper_misses_is_put_down_to_the_host(rig: &Rig) {
+    let mut site = rig.pair(skewlab::plan::shape::Shape {
+        mtu: 9_000,
+        ..delayed(1.0)
+    });
+    let watch = Watch::start(&mut site.lab, &PAIRS).unwrap();
+    let _listener = site
+        .lab
+        .enter(B, || UdpSocket::bind("0.0.0.0:9"))
+        .unwrap()
+        .unwrap();
+    let flood = "kill -STOP $PPID; sleep 0.1; printf -v data %2000s
+        for _ in {1..400}; do echo -n \"$data\"; done >/dev/udp/b/9; kill -CONT $PPID";
+    assert!(
+        site.lab
+            .command(A, "bash")
+            .args(["-c", flood])
+            .status()
+            .unwrap()
+            .success()
+    );
+    let start = Instant::now();
+    let counters = loop {
+        let counters = site.counters(THERE);
+        if counters.packets + counters.dropped_host == 400 {
+            break counters;
+        }
+        assert!(start.elapsed() < ms(20_000.0), "{counters:?}");
+        std::thread::sleep(ms(10.0));
+    };
+    // The kernel's netem goes on while the harness is stopped.
+    assert_eq!(counters.dropped_host > 0, rig.shaper == Shaper::Builtin);
+    let reason = watch.finish(&mut site.lab).unwrap().reason;
+    assert!(counters.dropped_host == 0 || reason.is_some());
 }

@@ -87,26 +87,33 @@ impl Sampler {
 
     fn close_window(&mut self) {
         let mut window = Account::default();
-        let mut threads = 0;
-        for _ in 0..self.queue.len() {
-            if threads < THREADS_PER_WINDOW
-                && let Some(process) = self.queue.pop_front()
-            {
-                threads += self.sample(process, &mut window);
+        let (mut threads, mut living) = (0, Vec::new());
+        while threads < THREADS_PER_WINDOW
+            && let Some(process) = self.queue.pop_front()
+        {
+            if let Some(count) = self.sample(process, &mut window) {
+                threads += count.max(1);
+                living.push(process);
             }
         }
+        // Most stay at the front, for it takes two readings to learn anything.
+        let (resting, staying) = living.split_at(living.len().div_ceil(4));
+        self.queue.extend(resting);
+        staying
+            .iter()
+            .rev()
+            .for_each(|&process| self.queue.push_front(process));
         let own = Account::read("/proc/thread-self").unwrap_or_default();
         window.add_change(std::mem::replace(&mut self.own, own), own);
         self.windows
             .push(Duration::from_nanos(window.waited / window.turns.max(1)));
     }
 
-    /// Adds what the process has waited since it was last read. Gives its number of threads.
-    fn sample(&mut self, process: u32, window: &mut Account) -> usize {
-        let before = self.accounts.remove(&process).unwrap_or_default();
-        let Ok(threads) = fs::read_dir(format!("/proc/{process}/task")) else {
-            return 0;
-        };
+    /// Adds what the process has waited since it was last read. Gives its number of threads,
+    /// unless it has ended.
+    fn sample(&mut self, process: u32, window: &mut Account) -> Option<usize> {
+        let before = self.accounts.remove(&process)?;
+        let threads = fs::read_dir(format!("/proc/{process}/task")).ok()?;
         let mut accounts = HashMap::new();
         for thread in threads.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok()) {
             let folder = format!("/proc/{process}/task/{thread}");
@@ -126,7 +133,6 @@ impl Sampler {
         }
         let count = accounts.len();
         self.accounts.insert(process, accounts);
-        self.queue.push_back(process);
-        count
+        Some(count)
     }
 }
