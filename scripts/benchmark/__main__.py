@@ -32,20 +32,24 @@ def build(skewlab: Skewlab) -> None:
 
 
 def delay(skewlab: Skewlab) -> None:
-    # ping rounds what it prints for each reply, but not its summary.
-    script = "for _ in $(seq {}); do ping -nqc1 $B; sleep 0.02; done"
+    # ping rounds the time of a reply to three digits, but not its summary. From the least, the
+    # mean and the most of three pings, the middle one follows.
+    script = "for _ in $(seq {}); do ping -nq -c3 -i0.03 $B; done"
 
     def report(name: str, text: str, planned_ms: int) -> float:
-        errors = [float(ms) - planned_ms for ms in re.findall(r"mdev = ([\d.]+)", text)]
+        errors = []
+        for summary in re.findall(r"mdev = ([\d.]+)/([\d.]+)/([\d.]+)", text):
+            least, mean, most = (float(ms) - planned_ms for ms in summary)
+            errors += [least, 3 * mean - least - most, most]
         print(
             f"{name}: round-trip error of {len(errors)} pings, median {median(errors):.3f} ms, "
             f"least {min(errors):.3f} ms, most {max(errors):.3f} ms"
         )
         return median(errors)
 
-    theirs = report("wirefilter, 1 x 1 ms", in_wirefilter(1, script.format(300)), 2)
-    for links, ms, pings in (1, 1, 300), (10, 1, 200), (1, 50, 100):
-        text = skewlab.shell(line(links, ms), script.format(pings))
+    theirs = report("wirefilter, 1 x 1 ms", in_wirefilter(1, script.format(100)), 2)
+    for links, ms, calls in (1, 1, 100), (10, 1, 70), (1, 50, 40):
+        text = skewlab.shell(line(links, ms), script.format(calls))
         ours = report(f"skewlab, {links} x {ms} ms", text, 2 * links * ms)
         print(f"  wirefilter's error is {theirs / ours:.1f} times that")
 
