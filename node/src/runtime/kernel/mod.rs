@@ -11,6 +11,7 @@ use netlink_sys::protocols::{NETLINK_ROUTE, NETLINK_SOCK_DIAG};
 
 pub use self::netlink::Changes;
 use self::netlink::Netlink;
+use self::sockets::Census;
 use crate::contract::PORT;
 use crate::protocol::report::{Interface, RouterState, Socket, Transport};
 
@@ -18,6 +19,7 @@ pub struct Kernel {
     address: Ipv4Addr,
     routing: Netlink,
     diagnosis: Netlink,
+    census: Option<Census>,
 }
 
 impl Kernel {
@@ -26,6 +28,7 @@ impl Kernel {
             address,
             routing: Netlink::open(NETLINK_ROUTE)?,
             diagnosis: Netlink::open(NETLINK_SOCK_DIAG)?,
+            census: Census::open(),
         })
     }
 
@@ -46,7 +49,7 @@ impl Kernel {
     pub fn sockets(&mut self, own: usize) -> Result<Vec<Socket>> {
         // A dump walks a table that all namespaces share. The count is far cheaper, and on most
         // routers it shows that there is nothing to find.
-        if sockets::count() == Some(own) {
+        if self.census.as_ref().and_then(Census::count) == Some(own) {
             return Ok(Vec::new());
         }
         let is_own = |socket: &Socket| {

@@ -1,6 +1,8 @@
 //! TCP and UDP listeners and connections.
 
+use std::fs::File;
 use std::net::SocketAddr;
+use std::os::unix::fs::FileExt;
 
 use anyhow::Result;
 use netlink_packet_sock_diag::constants::{
@@ -14,19 +16,36 @@ use rtnetlink::packet_core::{Emitable, Parseable};
 use super::netlink::Netlink;
 use crate::protocol::report::{Socket, Transport};
 
-/// How many TCP and UDP sockets this namespace has in use, if the kernel says.
-pub fn count() -> Option<usize> {
-    let v4 = std::fs::read_to_string("/proc/net/sockstat").ok()?;
-    // A kernel without IPv6 has no such file, and no such sockets.
-    let v6 = std::fs::read_to_string("/proc/net/sockstat6").unwrap_or_default();
-    let mut count = 0;
-    for line in v4.lines().chain(v6.lines()) {
-        let mut words = line.split(' ');
-        if matches!(words.next(), Some("TCP:" | "UDP:" | "TCP6:" | "UDP6:")) {
-            count += words.nth(1)?.parse::<usize>().ok()?;
-        }
+/// The kernel's own counts of this namespace's sockets. The files stay open, because finding them
+/// costs more than reading them.
+pub struct Census {
+    v4: File,
+    /// A kernel without IPv6 has no such file, and no such sockets.
+    v6: Option<File>,
+}
+
+impl Census {
+    pub fn open() -> Option<Self> {
+        Some(Self {
+            v4: File::open("/proc/net/sockstat").ok()?,
+            v6: File::open("/proc/net/sockstat6").ok(),
+        })
     }
-    Some(count)
+
+    /// How many TCP and UDP sockets are in use.
+    pub fn count(&self) -> Option<usize> {
+        let (mut buffer, mut count) = ([0; 1024], 0);
+        for file in std::iter::once(&self.v4).chain(&self.v6) {
+            let length = file.read_at(&mut buffer, 0).ok()?;
+            for line in str::from_utf8(&buffer[..length]).ok()?.lines() {
+                let mut words = line.split(' ');
+                if matches!(words.next(), Some("TCP:" | "UDP:" | "TCP6:" | "UDP6:")) {
+                    count += words.nth(1)?.parse::<usize>().ok()?;
+                }
+            }
+        }
+        Some(count)
+    }
 }
 
 pub fn list(netlink: &mut Netlink) -> Result<Vec<Socket>> {
