@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use super::context::Context;
+use super::descriptor::Revision;
 use super::message::{Body, Subscription, ToStorage};
 use super::names::{BlockId, Seq};
 use super::placement;
@@ -16,6 +17,8 @@ use crate::protocol::time::Instant;
 #[derive(Debug)]
 pub struct Feed {
     pub block: BlockId,
+    /// The first revision of the descriptor that names the block.
+    pub described: Revision,
     /// The block's records, from the first that is unacknowledged or that a live replica lacks.
     records: VecDeque<Record>,
     /// Just past the last record.
@@ -42,7 +45,12 @@ struct Replica {
 }
 
 impl Feed {
-    pub fn new(cx: &Context, block: BlockId, replicas: &[CnId], patience: Duration) -> Self {
+    pub fn new(
+        cx: &Context,
+        (block, described): (BlockId, Revision),
+        replicas: &[CnId],
+        patience: Duration,
+    ) -> Self {
         let replica = |&cn| Replica {
             cn,
             sent: block.first,
@@ -54,6 +62,7 @@ impl Feed {
         };
         Self {
             block,
+            described,
             records: VecDeque::new(),
             end: block.first,
             acked: block.first,
@@ -83,30 +92,36 @@ impl Feed {
         (self.replicas.iter()).all(|replica| replica.lost || replica.durable == self.end)
     }
 
-    /// Returns the records that have just become durable on the required number of replicas.
-    pub fn subscribed(
+    pub fn subscribed(&mut self, cx: &Context, from: CnId, subscription: Subscription) {
+        let Some(replica) = self.replicas.iter_mut().find(|replica| replica.cn == from) else {
+            return;
+        };
+        if subscription.durable > replica.durable {
+            replica.durable = subscription.durable;
+            replica.start_waiting(cx);
+        }
+        if let Some(missing) = subscription.missing {
+            replica.sent = missing.max(replica.durable);
+        }
+        if subscription.has_waiting_reader {
+            replica.told = self.block.first;
+        }
+        self.bytes = self.bytes.max(subscription.bytes);
+    }
+
+    /// Returns the records that have become durable on the required number of replicas. Until the
+    /// descriptor that names the block is committed, no one could find them, so there are none.
+    pub fn acknowledge(
         &mut self,
         cx: &Context,
-        from: CnId,
-        subscription: Subscription,
+        committed: Revision,
     ) -> impl Iterator<Item = &Record> {
-        if let Some(replica) = self.replicas.iter_mut().find(|replica| replica.cn == from) {
-            if subscription.durable > replica.durable {
-                replica.durable = subscription.durable;
-                replica.start_waiting(cx);
-            }
-            if let Some(missing) = subscription.missing {
-                replica.sent = missing.max(replica.durable);
-            }
-            if subscription.has_waiting_reader {
-                replica.told = self.block.first;
-            }
-            self.bytes = self.bytes.max(subscription.bytes);
-        }
-        let mut durable: Vec<Seq> = self.replicas.iter().map(|r| r.durable).collect();
-        durable.sort_unstable();
         let before = self.index_of(self.acked);
-        self.acked = durable[durable.len() - cx.settings.required];
+        if committed >= self.described {
+            let mut durable: Vec<Seq> = self.replicas.iter().map(|r| r.durable).collect();
+            durable.sort_unstable();
+            self.acked = durable[durable.len() - cx.settings.required];
+        }
         self.records.range(before..self.index_of(self.acked))
     }
 

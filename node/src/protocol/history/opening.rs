@@ -53,19 +53,15 @@ impl Opening {
     }
 
     pub fn declined(&mut self, cx: &Context, from: CnId, reason: &str) {
+        self.subscribed.retain(|&cn| cn != from);
         if self.asked.remove(&from) {
             self.refusals.push(format!("{}: {reason}", cx.name(from)));
         }
     }
 
-    pub fn advance(&mut self, cx: &mut Context) -> Option<Opened> {
-        let (required, keep) = (cx.settings.required, cx.settings.keep);
-        let overdue = !self.asked.is_empty() && cx.now >= self.last_asked + self.patience;
-        if overdue {
-            self.asked.iter().for_each(|&cn| placement::shun(cx, cn));
-        }
+    pub fn ask(&mut self, cx: &mut Context) {
         // One that has failed before is asked if there is no other, but it is not waited for.
-        while self.subscribed.len() + self.awaited(cx) < keep
+        while self.subscribed.len() + self.awaited(cx) < cx.settings.keep
             && let Some(cn) = self.candidates.pop_front()
         {
             let open = ToStorage::Open { room: self.room };
@@ -74,13 +70,25 @@ impl Opening {
             self.asked.insert(cn);
             self.last_asked = cx.now;
         }
+    }
 
+    pub fn abandon(&self, cx: &mut Context) {
+        self.finish(cx, 0);
+    }
+
+    pub fn advance(&mut self, cx: &mut Context) -> Option<Opened> {
+        let (required, keep) = (cx.settings.required, cx.settings.keep);
+        let overdue = !self.asked.is_empty() && cx.now >= self.last_asked + self.patience;
+        if overdue {
+            self.asked.iter().for_each(|&cn| placement::shun(cx, cn));
+        }
+        self.ask(cx);
         let enough = self.subscribed.len() >= required;
         if self.subscribed.len() >= keep || (enough && self.awaited(cx) == 0) {
             return Some(Opened::On(self.finish(cx, keep)));
         }
         if self.asked.is_empty() && !self.refusals.is_empty() {
-            self.finish(cx, 0);
+            self.abandon(cx);
             return Some(Opened::Refused(format!(
                 "a record must be stored on {required} CNs, but only {} can take it ({})",
                 self.subscribed.len(),
@@ -88,7 +96,7 @@ impl Opening {
             )));
         }
         (!enough && cx.now >= self.last_asked + self.patience).then(|| {
-            self.finish(cx, 0);
+            self.abandon(cx);
             Opened::Unanswered
         })
     }

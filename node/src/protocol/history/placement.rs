@@ -13,8 +13,8 @@ use crate::protocol::ids::CnId;
 use crate::protocol::time::Instant;
 
 /// The weights in a CN's score, where holding the mean number of bytes weighs 1. So the nearest CN
-/// is preferred until it holds 15% of the mean more than the farthest.
-const NETWORK_WEIGHT: f64 = 0.15;
+/// is preferred until it holds 10% of the mean more than the farthest.
+const NETWORK_WEIGHT: f64 = 0.1;
 const LOAD_WEIGHT: f64 = 0.05;
 
 /// With this many CNs, a majority survives two deaths.
@@ -23,7 +23,7 @@ const SURVIVES_TWO_DEATHS: usize = 5;
 /// What a storage node says of itself.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Usage {
-    /// In bytes, with what its open blocks are expected to take yet.
+    /// In bytes, with half of what its open blocks may take yet.
     pub used: u64,
     pub free: u64,
     /// The election's measure: how long its queued jobs will take.

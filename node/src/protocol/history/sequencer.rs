@@ -36,11 +36,28 @@ pub struct Sequencer {
 enum Stage {
     Idle,
     Opening(Opening),
-    /// No record is sent until the descriptor that names the block is committed.
-    Describing(Feed, Revision),
     Filling(Feed, Fill),
-    /// The block takes no more records, and waits for its replicas to catch up.
-    Draining(Feed),
+    /// The block takes no more records, and waits for its replicas to catch up. If it is full, the
+    /// next one's replicas are found meanwhile.
+    Draining(Feed, Option<Opening>),
+}
+
+impl Stage {
+    fn feed(&mut self) -> Option<&mut Feed> {
+        match self {
+            Self::Filling(feed, _) | Self::Draining(feed, _) => Some(feed),
+            Self::Idle | Self::Opening(_) => None,
+        }
+    }
+
+    fn opening(&mut self, block: BlockId) -> Option<&mut Opening> {
+        match self {
+            Self::Opening(opening) | Self::Draining(_, Some(opening)) => {
+                (opening.block == block).then_some(opening)
+            }
+            _ => None,
+        }
+    }
 }
 
 impl Sequencer {
@@ -57,33 +74,22 @@ impl Sequencer {
     }
 
     pub fn subscribed(&mut self, cx: &Context, from: CnId, block: BlockId, what: Subscription) {
-        match &mut self.stage {
-            Stage::Opening(opening) if opening.block == block => opening.subscribed(from),
-            Stage::Filling(feed, _) | Stage::Draining(feed) if feed.block == block => {
-                for record in feed.subscribed(cx, from, what) {
-                    self.intake.stored(record);
-                    (self.setbacks, self.last_error) = (0, None);
-                }
-            }
-            _ => {}
+        if let Some(opening) = self.stage.opening(block) {
+            opening.subscribed(from);
+        } else if let Some(feed) = self.stage.feed().filter(|feed| feed.block == block) {
+            feed.subscribed(cx, from, what);
         }
     }
 
     /// A storage node takes no more of the block, because of `error` or because it closed its copy.
     pub fn lose(&mut self, cx: &Context, from: CnId, block: BlockId, error: Option<&str>) {
-        match &mut self.stage {
-            Stage::Opening(opening) if opening.block == block => {
-                opening.declined(cx, from, error.unwrap_or("closed its copy"));
+        if let Some(opening) = self.stage.opening(block) {
+            opening.declined(cx, from, error.unwrap_or("closed its copy"));
+        } else if let Some(feed) = self.stage.feed().filter(|feed| feed.block == block) {
+            feed.lose(from);
+            if let Some(error) = error {
+                self.last_error = Some(format!("{}: {error}", cx.name(from)));
             }
-            Stage::Describing(feed, _) | Stage::Filling(feed, _) | Stage::Draining(feed)
-                if feed.block == block =>
-            {
-                feed.lose(from);
-                if let Some(error) = error {
-                    self.last_error = Some(format!("{}: {error}", cx.name(from)));
-                }
-            }
-            _ => {}
         }
     }
 
@@ -95,22 +101,20 @@ impl Sequencer {
         committed: Revision,
         readers: &BTreeSet<CnId>,
     ) -> bool {
+        if let Some(feed) = self.stage.feed() {
+            for record in feed.acknowledge(cx, committed) {
+                self.intake.stored(record);
+                (self.setbacks, self.last_error) = (0, None);
+            }
+        }
         self.intake.acknowledge(cx);
         loop {
             let before = mem::discriminant(&self.stage);
             self.stage = match mem::replace(&mut self.stage, Stage::Idle) {
-                Stage::Idle => self.open(cx, chain, readers),
+                Stage::Idle => self.open(cx, readers),
                 Stage::Opening(opening) => self.describe(cx, chain, opening),
-                Stage::Describing(feed, revision) if committed < revision => {
-                    Stage::Describing(feed, revision)
-                }
-                Stage::Describing(feed, _) => {
-                    let first = self.intake.waiting.front();
-                    let began = first.map_or(self.intake.ledger.last_time, |record| record.time);
-                    Stage::Filling(feed, Fill { bytes: 0, began })
-                }
-                Stage::Filling(feed, fill) => self.fill(cx, feed, fill),
-                Stage::Draining(feed) => self.drain(cx, chain, feed),
+                Stage::Filling(feed, fill) => self.fill(cx, feed, fill, readers),
+                Stage::Draining(feed, next) => self.drain(cx, chain, committed, feed, next),
             };
             if before == mem::discriminant(&self.stage) {
                 break;
@@ -127,35 +131,32 @@ impl Sequencer {
         backed_off(wait + cx.timing.transfer, self.setbacks, 5)
     }
 
-    fn open(&mut self, cx: &mut Context, chain: &Chain, readers: &BTreeSet<CnId>) -> Stage {
-        let Some(first) = self.intake.waiting.front() else {
-            return Stage::Idle;
-        };
-        if chain
-            .get(self.topic)
-            .is_some_and(|d| d.blocks.len() >= MAX_BLOCKS)
-        {
-            return self.reject(
-                cx,
-                &format!("the topic has its limit of {MAX_BLOCKS} blocks"),
-            );
-        }
+    fn open(&mut self, cx: &mut Context, readers: &BTreeSet<CnId>) -> Stage {
         if self.setbacks >= TOLERATED_SETBACKS
             && let Some(error) = self.last_error.take()
         {
             return self.reject(cx, &error);
         }
+        self.opening(cx, readers)
+            .map_or(Stage::Idle, Stage::Opening)
+    }
+
+    /// Begins a block for the records that wait, if any do.
+    fn opening(&self, cx: &mut Context, readers: &BTreeSet<CnId>) -> Option<Opening> {
+        let first = self.intake.waiting.front()?;
         let block = BlockId {
             topic: self.topic,
             first: first.seq,
             serial: cx.serial(),
         };
-        Stage::Opening(Opening::new(
+        let mut opening = Opening::new(
             block,
             self.span.cap().max(first.entry.weight()),
             placement::for_new_block(cx, self.topic, readers),
             self.patience(cx, cx.timing.retry * 2),
-        ))
+        );
+        opening.ask(cx);
+        Some(opening)
     }
 
     fn reject(&mut self, cx: &mut Context, reason: &str) -> Stage {
@@ -165,6 +166,13 @@ impl Sequencer {
     }
 
     fn describe(&mut self, cx: &mut Context, chain: &mut Chain, mut opening: Opening) -> Stage {
+        if (chain.get(self.topic)).is_some_and(|d| d.blocks.len() >= MAX_BLOCKS) {
+            opening.abandon(cx);
+            return self.reject(
+                cx,
+                &format!("the topic has its limit of {MAX_BLOCKS} blocks"),
+            );
+        }
         match opening.advance(cx) {
             None => Stage::Opening(opening),
             Some(Opened::Refused(reason)) => self.reject(cx, &reason),
@@ -173,16 +181,28 @@ impl Sequencer {
                 Stage::Idle
             }
             Some(Opened::On(replicas)) => {
-                let block = opening.block;
-                let feed = Feed::new(cx, block, &replicas, self.patience(cx, cx.timing.patience));
+                let (block, described) = (opening.block, chain.revision(self.topic).next());
+                let patience = self.patience(cx, cx.timing.patience);
+                let feed = Feed::new(cx, (block, described), &replicas, patience);
                 chain.change(cx, self.topic, Change::Open { block, replicas });
-                Stage::Describing(feed, chain.revision(self.topic))
+                let began = self
+                    .intake
+                    .waiting
+                    .front()
+                    .map_or(cx.wall, |first| first.time);
+                Stage::Filling(feed, Fill { bytes: 0, began })
             }
         }
     }
 
-    fn fill(&mut self, cx: &mut Context, mut feed: Feed, mut fill: Fill) -> Stage {
-        let mut is_full = false;
+    fn fill(
+        &mut self,
+        cx: &mut Context,
+        mut feed: Feed,
+        mut fill: Fill,
+        readers: &BTreeSet<CnId>,
+    ) -> Stage {
+        let (mut is_full, before) = (false, fill.bytes);
         while !feed.has_lost_a_replica()
             && let Some(record) = self.intake.waiting.pop_front()
         {
@@ -196,19 +216,32 @@ impl Sequencer {
             feed.push(record);
         }
         feed.send(cx);
-        // With a replica gone, one more loss could leave the block's end unknowable.
-        if is_full || feed.has_lost_a_replica() {
+        // The answers come in time for the next placement.
+        if (before..fill.bytes).contains(&(self.span.least() * 3 / 4)) {
             placement::survey(cx);
-            return Stage::Draining(feed);
+        }
+        // With a replica gone, one more loss could leave the block's end unknowable.
+        if feed.has_lost_a_replica() {
+            return Stage::Draining(feed, None);
+        }
+        if is_full {
+            return Stage::Draining(feed, self.opening(cx, readers));
         }
         Stage::Filling(feed, fill)
     }
 
     /// Only this sequencer acknowledges the block's records, so it needs no fence to seal it.
-    fn drain(&mut self, cx: &mut Context, chain: &mut Chain, mut feed: Feed) -> Stage {
+    fn drain(
+        &mut self,
+        cx: &mut Context,
+        chain: &mut Chain,
+        committed: Revision,
+        mut feed: Feed,
+        next: Option<Opening>,
+    ) -> Stage {
         feed.send(cx);
-        if !feed.is_drained() {
-            return Stage::Draining(feed);
+        if !feed.is_drained() || committed < feed.described {
+            return Stage::Draining(feed, next);
         }
         let (block, end) = (feed.block, feed.acked);
         cx.report(HistoryFact::Sealed {
@@ -230,6 +263,13 @@ impl Sequencer {
             recovered: false,
         };
         chain.change(cx, self.topic, seal);
-        Stage::Idle
+        match next {
+            Some(opening) if opening.block.first == end => Stage::Opening(opening),
+            Some(opening) => {
+                opening.abandon(cx);
+                Stage::Idle
+            }
+            None => Stage::Idle,
+        }
     }
 }

@@ -28,6 +28,11 @@ impl Span {
         }
     }
 
+    /// The least that a full block holds, unless the next record is too large for it.
+    pub fn least(&self) -> u64 {
+        self.target * 2 / 3
+    }
+
     /// The most that a block of more than one record holds.
     pub fn cap(&self) -> u64 {
         self.target * 3 / 2
@@ -37,7 +42,7 @@ impl Span {
     pub fn is_over(&self, fill: Fill, weight: u64, time: WallTime) -> bool {
         let age = (time.0 - fill.began.0) as f64;
         let due = match self.micros {
-            Some(span) => age >= span && fill.bytes >= self.target * 2 / 3,
+            Some(span) => age >= span && fill.bytes >= self.least(),
             None => fill.bytes >= self.target,
         };
         due || (fill.bytes > 0 && fill.bytes + weight > self.cap())

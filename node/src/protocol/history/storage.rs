@@ -57,7 +57,7 @@ impl Storage {
     pub fn usage(&self, cx: &Context) -> Usage {
         let expected = |copy: &OpenCopy| cx.settings.block_size.saturating_sub(copy.durable.bytes);
         Usage {
-            used: self.space.used + self.open.values().map(expected).sum::<u64>(),
+            used: self.space.used + self.open.values().map(expected).sum::<u64>() / 2,
             free: self.space.free,
             load: self.load,
         }
