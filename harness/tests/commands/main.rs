@@ -4,6 +4,7 @@
 //! clock is exact, as in `scripts/guest`.
 
 mod faults;
+mod history;
 mod manual;
 mod processes;
 mod runs;
@@ -38,6 +39,7 @@ macro_rules! cases {
 /// The cases that a shaper has no bearing on.
 const OTHERS: &[&[Case]] = &[
     faults::CASES,
+    history::CASES,
     manual::CASES,
     processes::CASES,
     runs::CASES,

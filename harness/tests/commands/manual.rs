@@ -52,6 +52,7 @@ fn every_scenario_in_the_docs_is_valid(shell: &Shell) {
         "docs/scenarios.md",
         "docs/programs.md",
         "docs/faults.md",
+        "docs/history.md",
     ] {
         let scenarios = blocks(&project_file(page), "toml");
         assert!(!scenarios.is_empty(), "{page}");

@@ -3,6 +3,8 @@
 use std::time::Duration;
 
 use skewlab_node::contract::Peer;
+use skewlab_node::protocol::history::Wish;
+use skewlab_node::protocol::history::names::{Cursor, Seq, Topic};
 use skewlab_node::protocol::ids::CnId;
 use skewlab_node::sim::{Fate, Fault, Target};
 
@@ -87,6 +89,27 @@ fn a_restart_of_every_cn_loses_nothing_and_copies_nothing() {
     scene.publish(CnId(2), "t", 200..250);
     scene.assert_reads(CnId(3), "t", 0..250);
     assert_eq!(scene.copies_made(), 0);
+}
+
+#[test]
+fn a_subscriber_whose_block_ends_at_its_cursor_waits_quietly_for_the_next() {
+    let mut scene = Scene::new(5);
+    scene.publish(CnId(0), "t", 0..10);
+    let sequencer = scene.sequencer("t");
+    let cn = scene.any_but(&[sequencer]);
+    let from = Cursor {
+        seq: Seq(10),
+        ..Cursor::default()
+    };
+    let client = scene.start(cn, Wish::Subscribe(Topic::named("t"), from));
+    scene.run_for(SECOND);
+    scene.kill(sequencer);
+    scene.run_for(SECOND * 5);
+    let before = scene.messages();
+    scene.run_for(SECOND * 10);
+    assert!(scene.messages() - before <= 5);
+    scene.publish(cn, "t", 10..11);
+    assert!(scene.run_until(SECOND / 10, |sim| !sim.notices(client).is_empty()));
 }
 
 #[test]

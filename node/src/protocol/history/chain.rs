@@ -173,8 +173,11 @@ impl Watch {
         {
             blocks = before;
         }
-        let is_news =
-            (blocks.first()).is_some_and(|b| b.seal.is_some() || Some(b.id) != self.known);
+        let is_news = match blocks.first() {
+            Some(block) => block.seal.is_some() || Some(block.id) != self.known,
+            // The block that the reader waits in has ended at its cursor.
+            None => self.known.is_some() && committed.is_some(),
+        };
         if is_news && !self.answered {
             self.answered = true;
             let located = ToReader::Located(blocks[..blocks.len().min(LOCATED_BLOCKS)].to_vec());
