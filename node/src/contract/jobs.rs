@@ -115,21 +115,15 @@ pub enum JobFact {
         job: JobId,
         run: RunId,
         moves: u8,
+        ago: Duration,
     },
-    Finished {
-        run: RunId,
-    },
+    /// A job ends when its timer expires, which is `ago` before the process woke to record it, on
+    /// the CN's clock. The next job starts at that same instant.
+    Finished { run: RunId, ago: Duration },
     /// A majority has stored these results. A later PCN accepts the same ones again.
-    Accepted {
-        results: Vec<JobResult>,
-    },
+    Accepted { results: Vec<JobResult> },
     /// This CN gave jobs to a helper.
-    Gave {
-        to: CnId,
-        jobs: u32,
-    },
+    Gave { to: CnId, jobs: u32 },
     /// This PCN found jobs on no live CN, and places them again.
-    Resubmitted {
-        jobs: u32,
-    },
+    Resubmitted { jobs: u32 },
 }

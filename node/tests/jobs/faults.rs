@@ -92,6 +92,20 @@ fn both_sides_of_a_partition_run_a_job_and_one_result_counts() {
 }
 
 #[test]
+fn a_late_wake_up_costs_no_time_and_a_pause_does() {
+    let makespan = |stall| {
+        let mut scene = Scene::uniform(2, 5, |_| {});
+        scene.submit(on(1), &[1; 100]);
+        scene.sim.apply(Fault::Pause(CnId(1).into()));
+        scene
+            .sim
+            .apply_after(ms(stall), Fault::Resume(CnId(1).into()));
+        scene.finish()
+    };
+    assert_eq!([4, 56].map(makespan), [100, 150]);
+}
+
+#[test]
 fn results_outlive_a_restart_of_every_cn() {
     let mut scene = Scene::uniform(3, 5, |_| {});
     scene.submit(Start::Placed, &[10; 50]);

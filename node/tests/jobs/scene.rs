@@ -112,7 +112,9 @@ impl Scene {
             };
             match &record.fact {
                 Fact::Ready => restarted.push(*cn),
-                &Fact::Job(JobFact::Started { job, run, moves }) => {
+                &Fact::Job(JobFact::Started {
+                    job, run, moves, ..
+                }) => {
                     assert!(
                         self.runs
                             .insert(
@@ -126,7 +128,7 @@ impl Scene {
                             .is_none()
                     );
                 }
-                Fact::Job(JobFact::Finished { run }) => {
+                Fact::Job(JobFact::Finished { run, .. }) => {
                     self.runs.get_mut(run).unwrap().finished = Some(record.at)
                 }
                 Fact::Job(JobFact::Accepted { results }) => {

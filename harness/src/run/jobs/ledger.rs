@@ -13,8 +13,8 @@ use crate::results::rows::{TrialId, TrialRow};
 use crate::run::Clock;
 use crate::units::millis;
 
-/// A timer that ends a job may be this late on any machine.
-const USUAL_LATENESS_MS: f64 = 0.5;
+/// A few stalls stretch very short jobs this much on any machine.
+const USUAL_LATENESS_MS: f64 = 0.1;
 const TOLERATED_STRETCH: f64 = 0.05;
 
 #[derive(Default)]
@@ -30,10 +30,12 @@ impl Ledger {
     /// Different CNs' records may come in any order.
     pub fn record(&mut self, cn: CnId, at: TrueTime, fact: &JobFact) {
         match *fact {
-            JobFact::Started { job, run, moves } => {
+            JobFact::Started {
+                job, run, moves, ..
+            } => {
                 self.starts.insert((job, run), (at, moves));
             }
-            JobFact::Finished { run } => {
+            JobFact::Finished { run, .. } => {
                 self.ends.insert(run, at);
             }
             JobFact::Accepted { ref results } => {
@@ -205,12 +207,16 @@ mod tests {
                     job: JOB,
                     run: run(cn),
                     moves: cn as u8,
+                    ago: Duration::ZERO,
                 },
             );
             ledger.record(
                 CnId(cn),
                 at(started + 10),
-                &JobFact::Finished { run: run(cn) },
+                &JobFact::Finished {
+                    run: run(cn),
+                    ago: Duration::ZERO,
+                },
             );
         }
         let cost = Duration::from_millis(10);
@@ -274,8 +280,8 @@ mod tests {
             (row.job_lateness_ms.unwrap(), row.invalid_reason.is_some())
         };
         assert_eq!(
-            [weigh(40.0, 20.9), weigh(40.0, 21.1), weigh(0.2, 0.3)],
-            [(0.9, false), (1.1, true), (0.2, false)]
+            [weigh(40.0, 20.9), weigh(40.0, 21.1), weigh(0.2, 0.15)],
+            [(0.9, false), (1.1, true), (0.05, false)]
         );
     }
 

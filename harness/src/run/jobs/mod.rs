@@ -70,6 +70,10 @@ fn telling(jobs: usize, cns: usize) -> Duration {
     TELLING * (jobs * cns) as u32
 }
 
+fn clock_rate(control: &Control, cn: usize) -> f64 {
+    1.0 + control.clocks[cn].drift_ppm / 1e6
+}
+
 /// How long no job may end before the rest count as lost.
 fn patience(load: &JobLoad, control: &Control, jobs: &[(Duration, Submission)]) -> Duration {
     let longest = jobs
@@ -167,7 +171,14 @@ impl Workload for Jobs {
             }
             Fact::Job(fact) => {
                 self.last_progress = self.last_progress.max(record.at);
-                self.ledger.record(cn, record.at, fact);
+                let ago = match fact {
+                    JobFact::Started { ago, .. } | JobFact::Finished { ago, .. } => {
+                        ago.div_f64(clock_rate(control, cn.index()))
+                    }
+                    _ => Duration::ZERO,
+                };
+                self.ledger
+                    .record(cn, TrueTime(record.at.0 - ago.as_nanos() as u64), fact);
             }
             _ => {}
         }
@@ -219,8 +230,7 @@ impl Workload for Jobs {
         };
         self.predict(load, control, row);
         // A clock that gains ends every job early.
-        let speed =
-            |cn: usize| load.settings.speeds[cn] * (1.0 + control.clocks[cn].drift_ppm / 1e6);
+        let speed = |cn: usize| load.settings.speeds[cn] * clock_rate(control, cn);
         let hosts = Vec::from_iter(
             control
                 .cluster

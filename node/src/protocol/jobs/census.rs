@@ -24,6 +24,8 @@ pub struct Census {
     next: Instant,
     /// The live SCNs when the last round began.
     counted: Vec<CnId>,
+    /// They had just changed, so a giver may not have heard yet that its helper is dead.
+    is_unsettled: bool,
 }
 
 struct Round {
@@ -42,6 +44,7 @@ impl Census {
             round: None,
             next: now,
             counted: Vec::new(),
+            is_unsettled: false,
         }
     }
 
@@ -71,11 +74,12 @@ impl Census {
         let (now, setup) = (step.now, step.setup);
         let Some(round) = &mut self.round else {
             if !self.open.is_empty() && (self.next <= now || self.counted != scns) {
+                self.is_unsettled = self.counted != scns;
                 // A younger job may not have reached its first queue yet.
                 let settled = self
                     .open
                     .iter()
-                    .filter(|(_, submitted)| now - **submitted >= setup.patience);
+                    .filter(|(_, submitted)| now - **submitted >= setup.resend);
                 self.begin(step, scns, settled.map(|(&job, _)| job).collect(), false);
             }
             return Vec::new();
@@ -109,7 +113,12 @@ impl Census {
             return Vec::new();
         }
         self.round = None;
-        self.next = now + setup.patience * (1 + self.open.len() / JOBS_PER_PERIOD) as u32;
+        let period = if self.is_unsettled {
+            setup.resend
+        } else {
+            setup.patience
+        };
+        self.next = now + period * (1 + self.open.len() / JOBS_PER_PERIOD) as u32;
         self.open.extend(unseen.iter().map(|&job| (job, now)));
         Vec::from_iter(unseen)
     }

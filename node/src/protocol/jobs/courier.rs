@@ -76,12 +76,13 @@ impl Courier {
         }
     }
 
-    /// Sends again what is overdue. Jobs for a silent peer are forgotten, never taken back: the
-    /// peer may have them, and if it does not, the PCN's census misses them.
+    /// Sends again what is overdue. Jobs for a dead or silent peer are forgotten, never taken
+    /// back: the peer may have them, and if it does not, the PCN's census misses them.
     pub fn poll(&mut self, step: &mut Step) {
         let (now, setup) = (step.now, step.setup);
-        self.outboxes
-            .retain(|_, outbox| now - outbox.last_progress < setup.patience);
+        self.outboxes.retain(|&to, outbox| {
+            step.roster.contains(to) && now - outbox.last_progress < setup.patience
+        });
         for (&to, outbox) in &mut self.outboxes {
             if now - outbox.last_progress.max(outbox.last_resend) < setup.resend {
                 continue;

@@ -93,9 +93,10 @@ impl Jobs {
     }
 
     pub fn submit(&mut self, cx: &mut Context, submissions: Vec<Submission>) {
-        let step = Step::of(cx, &self.setup);
+        let step = &mut Step::of(cx, &self.setup);
+        self.state.worker.work(step);
         for submission in submissions {
-            self.state.submit(&step, submission);
+            self.state.submit(step, submission);
         }
     }
 
@@ -111,14 +112,14 @@ impl Jobs {
         // Until it has polled, a new PCN does not know who is alive (E8).
         let leads = cx.standing.pcn == Some(cx.me) && !cx.standing.members.is_empty();
         let (state, step) = (&mut self.state, &mut Step::of(cx, &self.setup));
+        state.worker.may_start = !step.is_pcn() || leads && scns.is_empty();
+        state.worker.work(step);
         if leads {
             state.lead(step, &scns);
         } else {
             state.reign = None;
         }
-        state
-            .worker
-            .work(step, !step.is_pcn() || leads && scns.is_empty());
+        state.worker.work(step);
         state.worker.poll(step);
 
         let has_duties = match &state.reign {
@@ -152,6 +153,7 @@ impl State {
 
     fn receive(&mut self, step: &mut Step, from: CnId, message: Message) {
         let worker = &mut self.worker;
+        worker.work(step);
         let under = |ballot| move |reign: &&mut Reign| reign.registrar.ballot == ballot;
         match message {
             Message::Transfer { id, cause, jobs } => worker.take(step, from, id, cause, jobs),

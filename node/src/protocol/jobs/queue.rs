@@ -11,6 +11,10 @@ use crate::protocol::time::Instant;
 /// The weight of the latest job in the mean service time.
 const SMOOTHING: f64 = 0.125;
 
+/// A process wakes a little after its timer. Up to this much of that is no part of the job, or it
+/// would add up along the queue. A longer stall, such as a pause, does hold the job up.
+const CATCH_UP: Duration = Duration::from_millis(5);
+
 pub struct Queue {
     speed: f64,
     waiting: VecDeque<Queued>,
@@ -106,26 +110,33 @@ impl Queue {
         self.running.as_ref().map(|running| running.ends)
     }
 
-    /// Ends the running job if its time has come.
-    pub fn finish(&mut self, step: &mut Step) -> Option<JobResult> {
+    /// Ends the running job if its time has come, and says when it ended.
+    pub fn finish(&mut self, step: &mut Step) -> Option<(JobResult, Instant)> {
         let Running {
             queued,
             run,
             started,
-            ..
+            ends,
         } = self.running.take_if(|running| running.ends <= step.now)?;
+        let ended = ends + (step.now - ends).saturating_sub(CATCH_UP);
         self.mean_service =
-            self.mean_service.mul_f64(1.0 - SMOOTHING) + (step.now - started).mul_f64(SMOOTHING);
+            self.mean_service.mul_f64(1.0 - SMOOTHING) + (ended - started).mul_f64(SMOOTHING);
         self.done_in_batch += usize::from(queued.moves == 0);
-        step.fact(JobFact::Finished { run });
-        Some(JobResult {
-            job: queued.job.id,
+        step.fact(JobFact::Finished {
             run,
-        })
+            ago: step.now - ended,
+        });
+        Some((
+            JobResult {
+                job: queued.job.id,
+                run,
+            },
+            ended,
+        ))
     }
 
     /// Starts the next job if none runs, and drops on the way those that have a result already.
-    pub fn start(&mut self, step: &mut Step, has_result: impl Fn(JobId) -> bool) {
+    pub fn start(&mut self, step: &mut Step, started: Instant, has_result: impl Fn(JobId) -> bool) {
         while self.running.is_none() {
             let Some(queued) = self.waiting.pop_front() else {
                 self.done_in_batch = 0;
@@ -144,12 +155,13 @@ impl Queue {
                     job: job.id,
                     run,
                     moves,
+                    ago: step.now - started,
                 });
-                let ends = step.now + job.cost.div_f64(self.speed);
+                let ends = started + job.cost.div_f64(self.speed);
                 self.running = Some(Running {
                     queued,
                     run,
-                    started: step.now,
+                    started,
                     ends,
                 });
             }

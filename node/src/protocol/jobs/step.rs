@@ -6,7 +6,7 @@ use super::message::Message;
 use crate::contract::{CnConfig, Fact, JobFact, JobSettings};
 use crate::protocol::ids::CnId;
 use crate::protocol::outbox::Outbox;
-use crate::protocol::standing::Context;
+use crate::protocol::standing::{Context, Roster};
 use crate::protocol::time::Instant;
 
 pub struct Setup {
@@ -66,6 +66,7 @@ pub struct Step<'a> {
     pub now: Instant,
     pub setup: &'a Setup,
     pub pcn: Option<CnId>,
+    pub roster: &'a Roster,
     pub out: &'a mut Outbox,
 }
 
@@ -75,6 +76,7 @@ impl<'a> Step<'a> {
             now: cx.now,
             setup,
             pcn: cx.standing.pcn,
+            roster: &cx.standing.roster,
             out: cx.out,
         }
     }

@@ -20,6 +20,8 @@ pub struct Worker {
     pub giver: Giver,
     pub helper: Helper,
     pub reporter: Reporter,
+    /// False on a PCN, unless it has no SCN.
+    pub may_start: bool,
 }
 
 impl Worker {
@@ -31,6 +33,7 @@ impl Worker {
             giver: Giver::default(),
             helper: Helper::default(),
             reporter: Reporter::default(),
+            may_start: false,
         }
     }
 
@@ -96,18 +99,23 @@ impl Worker {
         step.send(ballot.pcn, answer);
     }
 
-    /// Ends the running job if it is due, and starts the next if `may_start`.
-    pub fn work(&mut self, step: &mut Step, may_start: bool) {
-        if let Some(result) = self
-            .queue
-            .finish(step)
-            .filter(|result| !self.ledger.has(result.job))
-        {
-            self.reporter.finished(result);
-        }
-        if may_start {
-            self.queue
-                .start(step, |job| self.ledger.has(job) || self.reporter.has(job));
+    /// Ends and starts jobs until the queue has caught up with the time. It must also come before
+    /// any job is added, so that none starts before it arrived.
+    pub fn work(&mut self, step: &mut Step) {
+        let mut free_since = step.now;
+        loop {
+            if self.may_start {
+                self.queue.start(step, free_since, |job| {
+                    self.ledger.has(job) || self.reporter.has(job)
+                });
+            }
+            let Some((result, ended)) = self.queue.finish(step) else {
+                return;
+            };
+            if !self.ledger.has(result.job) {
+                self.reporter.finished(result);
+            }
+            free_since = ended;
         }
     }
 
