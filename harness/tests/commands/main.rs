@@ -5,6 +5,7 @@
 
 mod faults;
 mod history;
+mod jobs;
 mod manual;
 mod processes;
 mod runs;
@@ -39,6 +40,7 @@ macro_rules! cases {
 /// The cases that a shaper has no bearing on.
 const OTHERS: &[&[Case]] = &[
     faults::CASES,
+    jobs::CASES,
     history::CASES,
     manual::CASES,
     processes::CASES,
