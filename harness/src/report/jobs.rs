@@ -40,6 +40,7 @@ pub fn table(study: &Study) -> Table {
         .mean("ideal\nms", "ideal_makespan_ms")
         .numeric("above\nideal", |cell| Some(format!("{:.0}%", percent_above(cell, "ideal_makespan_ms")?)))
         .mean("response\nms", "response_median_ms")
+        .numbers("late\nms/job", |cell| cell.mean("job_lateness_ms").filter(|late| *late >= 0.005))
         .mean("moves", "job_moves")
         .mean("msgs", "job_messages")
         .total_if_any("reruns", "job_reruns")

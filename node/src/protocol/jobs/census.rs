@@ -72,6 +72,7 @@ impl Census {
     /// Returns the jobs that are lost, which count as submitted again from now.
     pub fn poll(&mut self, step: &mut Step, scns: &[CnId]) -> Vec<JobId> {
         let (now, setup) = (step.now, step.setup);
+        let stretch = (1 + self.open.len() / JOBS_PER_PERIOD) as u32;
         let Some(round) = &mut self.round else {
             if !self.open.is_empty() && (self.next <= now || self.counted != scns) {
                 self.is_unsettled = self.counted != scns;
@@ -90,7 +91,7 @@ impl Census {
                 .filter(|cn| !round.answered.contains(cn)),
         );
         if !silent.is_empty() || round.answered.len() < setup.majority() {
-            if now - round.asked >= setup.resend {
+            if now - round.asked >= setup.resend * stretch {
                 round.asked = now;
                 for &cn in silent {
                     step.resend(
@@ -118,7 +119,7 @@ impl Census {
         } else {
             setup.patience
         };
-        self.next = now + period * (1 + self.open.len() / JOBS_PER_PERIOD) as u32;
+        self.next = now + period * stretch;
         self.open.extend(unseen.iter().map(|&job| (job, now)));
         Vec::from_iter(unseen)
     }

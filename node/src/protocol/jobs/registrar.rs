@@ -11,7 +11,7 @@ use crate::protocol::ids::CnId;
 use crate::protocol::time::Instant;
 
 /// How many results may be on their way to one CN.
-const WINDOW: usize = 16 * CHUNK;
+const WINDOW: usize = 4 * CHUNK;
 
 pub struct Registrar {
     pub ballot: Ballot,

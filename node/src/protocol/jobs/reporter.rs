@@ -10,13 +10,18 @@ use crate::contract::{JobId, JobResult, RunId};
 use crate::protocol::ids::CnId;
 use crate::protocol::time::Instant;
 
+/// How many results may be on their way to the PCN.
+const WINDOW: usize = 4 * CHUNK;
+
 #[derive(Default)]
 pub struct Reporter {
     /// Each result that is not stored here yet, and when it was last sent.
     results: BTreeMap<JobId, (RunId, Option<Instant>)>,
     /// The load has changed in a way that the PCN cannot foresee.
     has_news: bool,
-    last: Option<(CnId, Instant)>,
+    pcn: Option<CnId>,
+    next_look: Instant,
+    next_repeat: Instant,
 }
 
 impl Reporter {
@@ -47,30 +52,30 @@ impl Reporter {
     /// Sends at most one report a tick, however short the jobs are.
     pub fn poll(&mut self, step: &mut Step, pcn: CnId, load: Duration) {
         let (now, resend) = (step.now, step.setup.resend);
-        let since_last = self
-            .last
-            .filter(|(to, _)| *to == pcn)
-            .map(|(_, at)| now - at);
-        if since_last.is_some_and(|since| since < TICK) {
+        if self.pcn.replace(pcn) != Some(pcn) {
+            self.results.values_mut().for_each(|(_, sent)| *sent = None);
+            self.next_repeat = now;
+        }
+        let is_stale = !load.is_zero() && self.next_repeat <= now;
+        if now < self.next_look || !(self.is_waiting() || is_stale) {
             return;
         }
-        let due = |sent: &Option<Instant>| {
-            since_last.is_none() || sent.is_none_or(|sent| now - sent >= resend)
-        };
+        self.next_look = now + TICK;
+        // A PCN that is merely behind must not be buried under repeats.
+        let may_repeat = self.next_repeat <= now;
+        if may_repeat {
+            self.next_repeat = now + resend;
+        }
+        let is_due =
+            |sent: &Option<Instant>| sent.is_none_or(|sent| may_repeat && now - sent >= resend);
+        let window = self.results.iter_mut().take(WINDOW);
         let mut results = Vec::new();
-        for (&job, (run, sent)) in self
-            .results
-            .iter_mut()
-            .filter(|(_, (_, sent))| due(sent))
-            .take(CHUNK)
-        {
+        for (&job, (run, sent)) in window.filter(|(_, (_, sent))| is_due(sent)).take(CHUNK) {
             *sent = Some(now);
             results.push(JobResult { job, run: *run });
         }
-        let is_stale = !load.is_zero() && since_last.is_none_or(|since| since >= resend);
         if self.has_news || is_stale || !results.is_empty() {
             self.has_news = false;
-            self.last = Some((pcn, now));
             step.send(pcn, Message::Report { load, results });
         }
     }
