@@ -65,8 +65,7 @@ fn a_kill_in_mid_transfer_loses_no_job(shell: &Shell) {
     let jobs = shell.rows("jobs.csv");
     assert!(jobs.len() == 90 && jobs.iter().all(|job| job.number("finished_ms") > 0.0));
     assert!(
-        shell.rows_where("events.csv", "event", "resubmit").len()
-            >= 1 + usize::from(has_exact_clock())
+        shell.rows_where("events.csv", "event", "resubmit").len() > usize::from(has_exact_clock())
     );
     shell.skewlab(&["check", "out"]).exits(0);
 }
