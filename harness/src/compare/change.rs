@@ -6,14 +6,19 @@ use crate::report::stats::Estimate;
 /// Below this many pairs, equal differences may well be chance.
 pub const ENOUGH_PAIRS: usize = 5;
 
+/// A watched metric looks worse if an interval at this loose level says so.
+const SUSPICION: f64 = 0.2;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verdict {
     Worse,
     Better,
     /// Not worse by as much as the threshold.
     Fine,
+    /// A watched metric that is too noisy for `Fine`, and does not look worse.
+    NoAlarm,
     Undecided,
-    /// The metric has no say, or none yet.
+    /// The metric has no say.
     Shown,
 }
 
@@ -29,14 +34,15 @@ pub struct Change {
 
 impl Change {
     /// From each pair's base and head. The interval misses the truth with chance `alpha`.
-    pub fn of(pairs: &[(f64, f64)], kind: Kind, alpha: f64) -> Option<Self> {
+    fn of(pairs: &[(f64, f64)], kind: Kind, alpha: f64) -> Option<Self> {
         let estimate = |of: fn(&(f64, f64)) -> f64| {
             Estimate::at_level(&pairs.iter().map(of).collect::<Vec<_>>(), alpha)
         };
         let difference = estimate(|(base, head)| head - base)?;
         let base = estimate(|(base, _)| *base)?;
         let steady = pairs.len() >= ENOUGH_PAIRS || base.margin == Some(0.0);
-        let exact = kind == Kind::Count && difference.margin == Some(0.0) && steady;
+        let counted = matches!(kind, Kind::Count | Kind::Failures);
+        let exact = counted && difference.margin == Some(0.0) && steady;
         if exact || matches!(kind, Kind::Failures | Kind::Context) || base.mean == 0.0 {
             return Some(Self {
                 exact,
@@ -66,35 +72,43 @@ impl Change {
         }
     }
 
-    /// A regression is a change that is certainly for the worse, and estimated at the threshold or
-    /// more. A pass rules out a change of the threshold's size. So both errors are bounded: an alarm
-    /// when nothing changed, and a pass when the threshold was reached.
-    pub fn verdict(self, metric: &Metric, threshold: f64) -> Verdict {
-        let Some((low, high)) = self.interval else {
-            return match metric.kind {
-                Kind::Context | Kind::Watched => Verdict::Shown,
-                _ => Verdict::Undecided,
-            };
-        };
-        // From here on, more is worse.
-        let (size, least, most) = match metric.higher_is_better {
-            true => (-self.size, -high, -low),
-            false => (self.size, low, high),
-        };
-        // Where the change is not a share, the base is zero or exact, and any change matters.
-        let notable = if self.relative { threshold } else { 0.0 };
-        let tolerated = match metric.kind {
-            Kind::Failures => 100.0 * threshold,
-            _ => notable,
-        };
-        match metric.kind {
-            Kind::Context => Verdict::Shown,
-            Kind::Watched if least > notable => Verdict::Worse,
-            Kind::Watched => Verdict::Shown,
-            _ if least > 0.0 && size >= notable => Verdict::Worse,
-            _ if most < 0.0 && size <= -notable => Verdict::Better,
-            _ if most <= tolerated => Verdict::Fine,
-            _ => Verdict::Undecided,
-        }
+    /// The size and the interval's ends, such that more is worse.
+    fn harm(self, metric: &Metric) -> Option<[f64; 3]> {
+        let (low, high) = self.interval?;
+        Some(match metric.higher_is_better {
+            true => [-self.size, -high, -low],
+            false => [self.size, low, high],
+        })
     }
+}
+
+/// A regression is a change that is certainly for the worse, and estimated at the threshold or more.
+/// A pass rules out a change of the threshold's size. So both errors are bounded: an alarm when
+/// nothing changed, and a pass when the threshold was reached.
+pub fn judge(
+    pairs: &[(f64, f64)],
+    metric: &Metric,
+    alpha: f64,
+    threshold: f64,
+) -> Option<(Change, Verdict)> {
+    let change = Change::of(pairs, metric.kind, alpha)?;
+    // Where the change is not a share, the base is zero or exact, and any change matters.
+    let notable = if change.relative { threshold } else { 0.0 };
+    let tolerated = match metric.kind {
+        Kind::Failures => 100.0 * threshold,
+        _ => notable,
+    };
+    let looks_worse = || {
+        let narrow = Change::of(pairs, metric.kind, SUSPICION).and_then(|c| c.harm(metric));
+        narrow.is_none_or(|[size, least, _]| least > 0.0 && size >= notable)
+    };
+    let verdict = match change.harm(metric) {
+        _ if metric.kind == Kind::Context => Verdict::Shown,
+        Some([size, least, _]) if least > 0.0 && size >= notable => Verdict::Worse,
+        Some([size, _, most]) if most < 0.0 && size <= -notable => Verdict::Better,
+        Some([_, _, most]) if most <= tolerated => Verdict::Fine,
+        _ if metric.kind == Kind::Watched && !looks_worse() => Verdict::NoAlarm,
+        _ => Verdict::Undecided,
+    };
+    Some((change, verdict))
 }

@@ -3,7 +3,7 @@
 use anyhow::{Result, bail};
 
 use super::Criteria;
-use super::change::{Change, Verdict};
+use super::change::{Change, Verdict, judge};
 use super::metric::{self, Kind, Metric};
 use crate::exit::{BadInput, Status};
 use crate::report::study::{CellStudy, Study};
@@ -123,7 +123,7 @@ impl CellComparison {
             Verdict::Worse => Some(Decision::Regression),
             Verdict::Undecided => Some(Decision::Undecided),
             Verdict::Fine | Verdict::Better => Some(Decision::Pass),
-            Verdict::Shown => None,
+            Verdict::NoAlarm | Verdict::Shown => None,
         });
         // Where nothing was measured, nothing has passed.
         decisions.max().unwrap_or(Decision::Undecided)
@@ -150,9 +150,9 @@ impl Line {
         if means == [None, None] || (metric.kind == Kind::Context && means.iter().all(idle)) {
             return None;
         }
-        let change = Change::of(&pairs, metric.kind, alpha);
-        let (verdict, remark) = match (change, means) {
-            (Some(change), _) => (change.verdict(metric, threshold), None),
+        let (change, verdict) = judge(&pairs, metric, alpha, threshold).unzip();
+        let (verdict, remark) = match (verdict, means) {
+            (Some(verdict), _) => (verdict, None),
             _ if metric.kind == Kind::Context => (Verdict::Shown, None),
             (None, [None, _]) if !base.trials.is_empty() => {
                 (Verdict::Shown, Some("only the head has it"))

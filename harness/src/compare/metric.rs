@@ -18,7 +18,8 @@ pub enum Kind {
     Count,
     /// A percentage that should be zero. Any certain rise is a regression.
     Failures,
-    /// Too noisy to wait for: it can raise an alarm, but does not hold up a pass.
+    /// Often too noisy to rule a small change out, as a tail is. It holds up a pass only while it
+    /// looks worse.
     Watched,
     /// Only shown, in its own unit.
     Context,
@@ -27,7 +28,7 @@ pub enum Kind {
 /// Each is compared where a side has it: its title, its measure and its kind.
 const BUILT_IN: &[(&str, &str, Kind)] = &[
     ("median latency (ms)", "latency_median_ms", Kind::Amount),
-    ("p99 latency (ms)", "latency_p99_ms", Kind::Amount),
+    ("p99 latency (ms)", "latency_p99_ms", Kind::Watched),
     (
         "above the floor (ms)",
         "above_floor_median_ms",

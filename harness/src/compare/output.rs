@@ -70,6 +70,12 @@ impl Comparison {
             "The intervals of the metrics with a verdict hold all together with 95% confidence."
                 .to_owned(),
         ];
+        let mut lines = self.cells.iter().flat_map(|cell| &cell.lines);
+        if lines.any(|line| line.verdict == Verdict::NoAlarm) {
+            notes.push(
+                "No alarm: it does not look worse, but is too noisy to rule that out.".into(),
+            );
+        }
         notes.extend(self.notes.clone());
         notes
     }
@@ -155,7 +161,7 @@ fn row(line: &Line) -> Vec<String> {
 
 fn change_and_interval(change: Change) -> [String; 2] {
     let (low, high) = change.interval.unwrap_or((change.size, change.size));
-    let decimals = match change.exact {
+    let decimals = match change.exact && change.size.fract() == 0.0 {
         true => 0,
         false => decimals(low.abs().max(high.abs())).min(3),
     };
@@ -176,6 +182,7 @@ fn word(verdict: Verdict) -> &'static str {
         Verdict::Worse => "regression",
         Verdict::Better => "better",
         Verdict::Fine => "ok",
+        Verdict::NoAlarm => "no alarm",
         Verdict::Undecided => "undecided",
         Verdict::Shown => "",
     }

@@ -5,7 +5,7 @@ use rand_chacha::ChaCha8Rng;
 use rand_distr::StandardNormal;
 use tempfile::TempDir;
 
-use super::change::{Change, Verdict};
+use super::change::{Verdict, judge};
 use super::metric::{Kind, Metric};
 use super::schedule::Schedule;
 use super::*;
@@ -51,8 +51,8 @@ fn outcomes(slowdown: f64, noise: fn(&mut ChaCha8Rng) -> f64) -> [u32; 3] {
             };
             let more = schedule.run_to_next_look(&[1], &mut run).unwrap();
             let pairs: Vec<_> = base.iter().copied().zip(head.iter().copied()).collect();
-            let change = Change::of(&pairs, metric.kind, ALPHA * schedule.share_of_alpha());
-            match change.unwrap().verdict(&metric, 0.03) {
+            let alpha = ALPHA * schedule.share_of_alpha();
+            match judge(&pairs, &metric, alpha, 0.03).unwrap().1 {
                 Verdict::Worse => break Decision::Regression,
                 Verdict::Undecided if more => {}
                 Verdict::Undecided => break Decision::Undecided,
@@ -119,6 +119,24 @@ fn one_more_message_is_a_regression_though_far_below_the_threshold() {
     assert!(markdown.contains("| view messages | 440 | 441 | +1 | exact | regression |"));
     let csv = comparison.render(Format::Csv).unwrap();
     assert!(csv.contains("\n,view_messages,5,440,441,1,1,1,absolute,true,regression,\n"));
+}
+
+#[test]
+fn noisy_tail_holds_up_a_pass_only_while_it_looks_worse() {
+    let base = run(|_, _| {});
+    let decision = |tails: [f64; 5]| {
+        let head = run(|row, _| row.latency_p99_ms = Some(tails[row.repeat as usize - 1]));
+        compare(&base, &head).decision()
+    };
+    assert_eq!(decision([80.0, 130.0, 95.0, 110.0, 100.0]), Decision::Pass);
+    assert_eq!(
+        decision([105.0, 160.0, 110.0, 140.0, 120.0]),
+        Decision::Undecided
+    );
+    assert_eq!(
+        decision([150.0, 155.0, 145.0, 152.0, 148.0]),
+        Decision::Regression
+    );
 }
 
 #[test]
