@@ -10,6 +10,7 @@ mod manual;
 mod processes;
 mod runs;
 mod shell;
+mod sweeps;
 mod timing;
 mod views;
 
@@ -45,6 +46,7 @@ const OTHERS: &[&[Case]] = &[
     manual::CASES,
     processes::CASES,
     runs::CASES,
+    sweeps::CASES,
     views::CASES,
 ];
 
