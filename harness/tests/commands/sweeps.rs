@@ -54,10 +54,18 @@ fn trials(shell: &Shell, folder: &str) -> BTreeSet<(u64, u32, u32, u64)> {
     let rows = results.trials().unwrap();
     assert_eq!(rows.iter().filter(|row| row.valid).count(), 6);
     let mut samples = results.by_trial::<MetricRow>().unwrap();
-    assert!(rows.iter().all(|row| samples.rows(row.trial).unwrap().len() == 200));
-    assert_eq!(results.rows::<MetricRow>().unwrap().count(), 200 * rows.len());
+    assert!(
+        rows.iter()
+            .all(|row| samples.rows(row.trial).unwrap().len() == 200)
+    );
+    assert_eq!(
+        results.rows::<MetricRow>().unwrap().count(),
+        200 * rows.len()
+    );
     let first = rows.iter().filter(|row| row.attempt == 1);
-    first.map(|row| (row.trial.0, row.cell, row.repeat, row.seed)).collect()
+    first
+        .map(|row| (row.trial.0, row.cell, row.repeat, row.seed))
+        .collect()
 }
 
 fn whole_run(shell: &Shell) -> BTreeSet<(u64, u32, u32, u64)> {
@@ -75,7 +83,9 @@ fn shards_run_by_gnu_parallel_merge_into_the_whole_run(shell: &Shell) {
 
     let partial = shell.sh("skewlab merge shards/1 --out half").exits(0);
     partial.says("holds 3 of the 6 planned trials");
-    shell.sh("skewlab run sweep.toml --out half --resume").exits(0);
+    shell
+        .sh("skewlab run sweep.toml --out half --resume")
+        .exits(0);
     assert_eq!(trials(shell, "half"), trials(shell, "whole"));
 }
 
@@ -96,7 +106,9 @@ fn killed_run_resumes_with_no_trial_lost_or_doubled(shell: &Shell) {
 
     let other_seed = shell.sh("rm hold; skewlab run sweep.toml --out out --resume --seed 9");
     other_seed.exits(2).says("the seed differs");
-    shell.sh("skewlab run sweep.toml --out out --resume").exits(0);
+    shell
+        .sh("skewlab run sweep.toml --out out --resume")
+        .exits(0);
     assert!(shell.read("out/trials.csv").starts_with(&kept));
     assert_eq!(trials(shell, "out"), whole_run(shell));
 }
@@ -118,12 +130,20 @@ fn compare_exits_by_its_decision_and_stored_results_agree(shell: &Shell) {
     shell.sh(far).exits(0);
     for (arguments, status, text) in [
         ("one.toml --head vars.value=10.1", 0, "No regression of 3%"),
-        ("one.toml --base vars.value=10 --head vars.value=11 --out c", 1, "Regression in put_ms"),
+        (
+            "one.toml --base vars.value=10 --head vars.value=11 --out c",
+            1,
+            "Regression in put_ms",
+        ),
         ("c/base c/head --format csv", 1, ",10,11,10,10,10,percent,"),
         ("c/base c/head --higher-is-better put_ms", 0, "better"),
         ("c/base c/head --threshold 20%", 0, "No regression of 20%"),
         ("one.toml --head vars.value=crash", 1, "in the head's trial"),
-        ("one.toml --head vars.samples=0 --trials 2", 3, "the head has no value"),
+        (
+            "one.toml --head vars.samples=0 --trials 2",
+            3,
+            "the head has no value",
+        ),
         ("sweep.toml --head vars.label=x", 2, "sweep differently"),
         ("one.toml", 2, "nothing to compare"),
         ("c/base other", 2, "the topology differs"),
@@ -140,14 +160,18 @@ fn kept_folder_of_format_1_is_still_checked_and_reported(shell: &Shell) {
     outcome.says("an older state: 1 of 1 under scm, 0 of 1 under scvca");
     let diagram = shell.read("out/figures/space-time.svg");
     let diagram = roxmltree::Document::parse(&diagram).unwrap();
-    let texts: Vec<_> = diagram.descendants().filter_map(|node| Some(node.text()?.trim())).collect();
+    let texts: Vec<_> = diagram
+        .descendants()
+        .filter_map(|node| Some(node.text()?.trim()))
+        .collect();
     for label in ["cn4", "assign", "inversion", "down r4"] {
         assert!(texts.contains(&label), "{label}: {texts:?}");
     }
 }
 
 fn bash_completes_commands(shell: &Shell) {
-    let script = "bash -c 'source <(skewlab completions bash); COMP_WORDS=(skewlab mer); COMP_CWORD=1
+    let script =
+        "bash -c 'source <(skewlab completions bash); COMP_WORDS=(skewlab mer); COMP_CWORD=1
         _skewlab skewlab mer skewlab; echo ${COMPREPLY[*]}'";
     assert_eq!(shell.sh(script).exits(0).out, "merge\n");
 }
