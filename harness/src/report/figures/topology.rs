@@ -16,6 +16,8 @@ const MOST_TOPOLOGIES: usize = 2;
 const MOST_HOSTS: usize = 600;
 const MOST_LINKS: usize = 3000;
 const MOST_LABELS: usize = 45;
+/// In pixels. The label of a shorter link would cover its ends.
+const SHORTEST_LABELLED: f64 = 48.0;
 const WIDTH: f64 = 960.0;
 const MARGIN: Spot = (70.0, 34.0);
 
@@ -144,20 +146,19 @@ impl Map {
         let known: Vec<_> = self.hosts.iter().map(place).collect();
         let (least, most) = bounds(known.iter().flatten())?;
         let radius = (most.0 - least.0).max(most.1 - least.1) * 0.07;
+        let mut hanging = vec![0.0; known.len()];
         let spot = |at: usize| {
             if self.hosts[at].role == Role::Router {
                 return known[at];
             }
             let across =
                 |&(a, b): &(usize, usize)| [(a, b), (b, a)].into_iter().find(|e| e.0 == at);
-            let (x, y) = self
-                .links
-                .keys()
-                .filter_map(across)
-                .find_map(|(_, to)| known[to])?;
-            // The golden angle keeps hosts on one router apart.
-            let (sin, cos) = (at as f64 * 2.4).sin_cos();
-            Some((x + radius * cos, y + radius * sin))
+            let mut neighbours = self.links.keys().filter_map(across);
+            let (to, (x, y)) = neighbours.find_map(|(_, to)| Some((to, known[to]?)))?;
+            // The first goes below, clear of the name. The golden angle keeps the others apart.
+            let (sin, cos) = f64::sin_cos(hanging[to]);
+            hanging[to] += 2.4;
+            Some((x + radius * sin, y + radius * cos))
         };
         let routed = self.hosts.iter().any(|host| host.role == Role::Router);
         (routed && radius > 0.0).then(|| (0..self.hosts.len()).map(spot).collect())?
@@ -176,6 +177,9 @@ impl Map {
             canvas.line(&[spots[a], spots[b]], Pen::solid(pale, width))?;
         }
         for (&(a, b), &[there, back]) in self.links.iter().filter(|_| labelled) {
+            if (spots[a].0 - spots[b].0).hypot(spots[a].1 - spots[b].1) < SHORTEST_LABELLED {
+                continue;
+            }
             let text = match there == back {
                 true => format!("{} ms", number(there)),
                 false => format!("{} / {} ms", number(there), number(back)),
