@@ -70,8 +70,9 @@ fn case_04_jitter_keeps_the_order_unless_told_not_to(rig: &Rig) {
 fn case_05_jitter_has_the_stated_distribution(rig: &Rig) {
     let delays = |distribution| {
         // Sparse probes cannot hold each other up. Where time is dear, overtaking does as well.
-        let (keep_order, gap) = if rig.is_exact {
-            (true, 45.0)
+        let is_sparse = rig.is_exact && distribution == Distribution::Uniform;
+        let (keep_order, gap) = if is_sparse {
+            (true, 11.0)
         } else {
             (false, 0.5)
         };

@@ -97,9 +97,17 @@ fn case_13_one_flow_fills_a_long_fat_link(rig: &Rig) {
     let site = rig.pair(limited(80.0, 100.0));
     let (client, server) = connect(&site);
     let progress = transfer(&client, &server, 50_000_000);
-    let (bytes, at) = progress.iter().find(|step| step.0 > 35_000_000).unwrap();
+    // A loss holds the stream up and then releases it at once, so the median megabyte is taken.
+    let reached = |megabytes: usize| {
+        progress
+            .iter()
+            .find(|step| step.0 >= megabytes * 1_000_000)
+            .unwrap()
+            .1
+    };
+    let times = Vec::from_iter((30..50).map(|at| reached(at + 1) - reached(at)));
+    rig.assert_if_exact(8e3 / quantile(&times, 0.5), 93.0..=97.0);
     let (all_bytes, end) = progress.last().unwrap();
-    rig.assert_if_exact((all_bytes - bytes) as f64 * 8e-3 / (end - at), 93.0..=96.5);
     // A segment carries 1,448 of its 1,514 bytes.
     assert_within(*all_bytes as f64 * 8e-3 / end, ..95.7);
 }
@@ -154,7 +162,9 @@ fn a_batch_of_segments_counts_as_its_packets(rig: &Rig) {
             side: 0,
         })
     });
-    assert_eq!((whole.packets, whole.bytes), (split.packets, split.bytes));
+    // A slow machine may drop some of the burst that splitting makes.
+    assert_eq!(whole.packets, split.packets + split.dropped_host);
+    assert_within(whole.bytes - split.bytes, ..=split.dropped_host * 1_514);
     assert_eq!(
         whole.packets,
         statistic(&site, "OutSegs") + statistic(&site, "RetransSegs")

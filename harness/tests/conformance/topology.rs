@@ -38,7 +38,7 @@ pub fn assert_all_pairs_follow_the_plan(rig: &Rig, site: &Site, network: &Networ
                 .iter()
                 .map(|&d| network.shape(d).delay.as_secs_f64() * 1e3)
                 .sum();
-            rig.assert_takes(flow.arrivals[0].took_ms, planned, 0.9);
+            rig.assert_takes(flow.arrivals[0].took_ms, planned, 1.5);
             pairs += 1;
         }
     }

@@ -62,9 +62,8 @@ impl Pace {
         };
         let left = due - now;
         if left <= margin.max(SHORTEST_SPIN / 4) {
-            while TrueTime::now() < due && !port.has_frames() {
-                std::hint::spin_loop();
-            }
+            // No pause instruction: reading the clock is slow enough, and emulators make it dear.
+            while TrueTime::now() < due && !port.has_frames() {}
             self.credit = self.credit.saturating_sub(TrueTime::now() - now);
         } else if left > 2 * LAST_SLEEP {
             // The kernel may stretch a wait by a part in a thousand.
