@@ -154,7 +154,8 @@ fn a_batch_of_segments_counts_as_its_packets(rig: &Rig) {
     network.links[1].shapes[0] = limited(1.0, 10_000.0);
     let mut site = rig.build(&network);
     let (client, server) = connect(&site);
-    transfer(&client, &server, 2_000_000);
+    // Fewer packets than the kernel's backlog holds, so that even a slow machine drops none.
+    transfer(&client, &server, 600_000);
     std::thread::sleep(ms(500.0));
     let [whole, split] = [0, 1].map(|link| {
         site.counters(Direction {
@@ -162,9 +163,7 @@ fn a_batch_of_segments_counts_as_its_packets(rig: &Rig) {
             side: 0,
         })
     });
-    // A slow machine may drop some of the burst that splitting makes.
-    assert_eq!(whole.packets, split.packets + split.dropped_host);
-    assert_within(whole.bytes - split.bytes, ..=split.dropped_host * 1_514);
+    assert_eq!((whole.packets, whole.bytes), (split.packets, split.bytes));
     assert_eq!(
         whole.packets,
         statistic(&site, "OutSegs") + statistic(&site, "RetransSegs")
