@@ -28,6 +28,10 @@ const STALL: Duration = Duration::from_millis(500);
 /// own doing.
 const ORDINARY_NOISE: f64 = 0.25;
 
+/// A request and its answer pass between threads at both ends. Beside busy loops, they lose about
+/// this many mean waits.
+const WAKES_PER_ROUND_TRIP: u32 = 5;
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Verdict {
     /// What the machine added to a typical round trip.
@@ -112,13 +116,9 @@ impl Watch {
 
 impl Signals {
     fn verdict(self) -> Verdict {
-        let blame = if self.foreign_share > ORDINARY_NOISE {
-            self.foreign_share
-        } else {
-            0.0
-        };
-        // A round trip is delivered twice, and wakes a process each time.
-        let (by_shaper, by_waits) = (2 * self.lateness.median(), 2 * self.wait.mul_f64(blame));
+        let blame = ((self.foreign_share - ORDINARY_NOISE) / (1.0 - ORDINARY_NOISE)).max(0.0);
+        let by_shaper = 2 * self.lateness.median();
+        let by_waits = WAKES_PER_ROUND_TRIP * self.wait.mul_f64(blame);
         let added_delay = by_shaper + by_waits;
         let reason = if self.defect.is_some() {
             self.defect
