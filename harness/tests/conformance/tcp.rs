@@ -163,6 +163,7 @@ fn a_batch_of_segments_counts_as_its_packets(rig: &Rig) {
             side: 0,
         })
     });
+    assert_eq!((whole.dropped_host, split.dropped_host), (0, 0));
     assert_eq!((whole.packets, whole.bytes), (split.packets, split.bytes));
     assert_eq!(
         whole.packets,

@@ -6,6 +6,8 @@ use std::time::{Duration, SystemTime};
 use anyhow::{Context, Result};
 use libc::{BPF_JGT, BPF_JMP, BPF_K, BPF_LD, BPF_LEN, BPF_RET, BPF_W};
 use nix::errno::Errno;
+use nix::sys::socket::{setsockopt, sockopt};
+use nix::sys::time::TimeVal;
 use skewlab_node::contract::TrueTime;
 
 use super::frame::Frame;
@@ -15,6 +17,10 @@ use crate::lab::ring::{self, Layout, Ring, instruction};
 /// A ring's slots have one size, so frames are sorted by length: the largest frame of each ring,
 /// and its mebibytes. These hold about 10,000 packets, and 250 batches or jumbo frames.
 const RINGS: [(u32, usize); 2] = [(1_568, 16), (65_600, 16)];
+
+/// Before Linux 6.5 the kernel may leave sent frames to a thread of its own, and they fill the
+/// socket's buffer meanwhile. A send then waits, which lets that thread run.
+const SEND_TIMEOUT: TimeVal = TimeVal::new(0, 200_000);
 
 const LARGE: usize = 16 * 1024;
 const MOST_SPARES: usize = 256;
@@ -52,6 +58,7 @@ impl Port {
             })?);
             too_short = largest;
         }
+        setsockopt(&rings[0], sockopt::SendTimeout, &SEND_TIMEOUT)?;
         if !tapped {
             rings[0].send_directly()?;
         }
@@ -111,7 +118,7 @@ impl Port {
                 self.rings[0].as_fd().as_raw_fd(),
                 frame.0.as_ptr().cast(),
                 frame.0.len(),
-                libc::MSG_DONTWAIT,
+                0,
                 (&raw const address).cast(),
                 size_of_val(&address) as libc::socklen_t,
             )
