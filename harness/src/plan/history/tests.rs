@@ -79,7 +79,7 @@ fn what_cannot_work_is_refused_with_its_key_and_limit() {
         ("topics=10001", "limit is 10000"),
         ("skew=-1", "0 and 10"),
         ("rate=[]", "no record"),
-        ("rate=999999999/s", "limit is 10000000"),
+        ("rate=999999999/s", "1000000/s"),
         ("publishers=0", "needs a publisher"),
         ("readers=7", "only 6 CNs"),
         (r#"readers=["r1"]"#, "r1"),
