@@ -88,7 +88,8 @@ fn messages_equal_the_formulas_and_latency_keeps_to_the_floor(shell: &Shell) {
 fn latency_counts_from_the_planned_instant_through_a_pause(shell: &Shell) {
     shell.write(
         "pause.toml",
-        r#"topology.generate = { cns = 3, routers = 3 }
+        r#"topology = { cns = ["cn1", "cn2"], links = [{ between = ["cn1", "cn2"], delay = "5ms" }] }
+        node.timers.t2 = "5s" # so that the pause is no failover too
         views = { algorithm = "scm", requesters = ["cn2"], rate = "100/s", duration = "10s", arrivals = "even" }
         event = [{ at = "4s", pause = "cn2" }, { at = "6s", resume = "cn2" }]"#,
     );
