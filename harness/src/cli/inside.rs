@@ -63,5 +63,5 @@ pub fn exec(args: &Exec) -> Result<Status> {
 }
 
 pub fn on(args: &On) -> Result<Status> {
-    lab::on(&args.host, &args.command)
+    lab::process::on(&args.host, &args.command)
 }

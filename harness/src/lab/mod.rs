@@ -7,7 +7,6 @@
 
 mod builtin;
 mod capture;
-mod command;
 mod doctor;
 mod forwarding;
 pub mod health;
@@ -22,18 +21,14 @@ mod netem;
 mod netlink;
 mod offload;
 mod probe;
+pub mod process;
 mod ring;
 pub mod sandbox;
-mod session;
 mod settings;
-pub mod usage;
 mod wire;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ffi::OsStr;
-use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
-use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Result, ensure};
@@ -45,11 +40,10 @@ use crate::plan::tcp::Tcp;
 use crate::units::Share;
 use capture::Capture;
 pub use capture::MAX_CAPTURES;
-pub use command::on;
 pub use doctor::doctor;
 use hosts::Hosts;
 pub use machine::{Machine, Shaper, ShaperChoice};
-pub use session::Session;
+use process::Interiors;
 pub use wire::Counters;
 use wire::{Blocks, Wire};
 
@@ -69,6 +63,7 @@ pub struct Options {
 pub struct Lab {
     // Fields are dropped in this order, and the processes must go first.
     tenancy: Tenancy,
+    interiors: Interiors,
     hosts: Hosts,
     wire: Wire,
     capture: Option<Capture>,
@@ -117,9 +112,9 @@ impl Lab {
         if options.shaper == Shaper::Netem {
             wire.await_running(network.directions())?;
         }
-        command::publish(&hosts, options.node_binary.as_deref())?;
         let mut lab = Self {
             tenancy,
+            interiors: Interiors::new(&hosts, options)?,
             hosts,
             wire,
             capture: None,
@@ -131,13 +126,6 @@ impl Lab {
         };
         lab.start_capture()?;
         Ok(lab)
-    }
-
-    /// A command that runs in `host`. It gets a process group of its own, out of Ctrl-C's reach.
-    pub fn command(&self, host: HostId, program: impl AsRef<OsStr>) -> Command {
-        let mut command = command::in_host(&self.hosts, host, program.as_ref());
-        command.process_group(0);
-        command
     }
 
     /// Runs `work` on this thread, in the host's network. Sockets that it opens stay there.

@@ -9,7 +9,8 @@ use skewlab_node::contract::TrueTime;
 use super::performance::{Performance, Purpose};
 use super::{Progress, Stage};
 use crate::exit::{ProcessFailed, Status};
-use crate::lab::{Session, Shaper};
+use crate::lab::Shaper;
+use crate::lab::process::Session;
 use crate::plan::network::HostId;
 use crate::plan::{Plan, trial_seed};
 

@@ -20,7 +20,7 @@ use skewlab_node::contract::TrueTime;
 use super::metrics::Line;
 use super::output;
 use crate::exit::ProcessFailed;
-use crate::lab::usage::{self, Exit};
+use crate::lab::process::usage::{self, Exit};
 use crate::plan::processes::TrialValues;
 use crate::results::rows::Ending;
 use crate::run::Stage;

@@ -14,7 +14,7 @@ use super::entry::Entry;
 use super::metrics::{Line, MetricsFile};
 use super::{log_end, ports};
 use crate::exit::ProcessFailed;
-use crate::lab::usage::Exit;
+use crate::lab::process::usage::Exit;
 use crate::plan::processes::Spec;
 use crate::report::wording::printable;
 use crate::results::rows::{Ending, ProcessRow};

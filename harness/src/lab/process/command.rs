@@ -13,9 +13,10 @@ use anyhow::{Context, Result};
 use nix::mount::{MsFlags, mount};
 use nix::sched::{CloneFlags, setns, unshare};
 
-use super::hosts::Hosts;
-use super::sandbox::PRIVATE;
 use crate::exit::{BadInput, Status};
+use crate::lab::hosts::Hosts;
+use crate::lab::sandbox::PRIVATE;
+use crate::lab::{Lab, Options};
 use crate::plan::network::HostId;
 
 /// The variable that tells a program which host it runs in.
@@ -23,8 +24,27 @@ const HOST_VARIABLE: &str = "SKEWLAB_HOST";
 
 const LONGEST_HOST_NAME: usize = 64;
 
+/// What programs find in the hosts, besides their networks.
+pub struct Interiors;
+
+impl Interiors {
+    pub fn new(hosts: &Hosts, options: &Options) -> Result<Self> {
+        publish(hosts, options.node_binary.as_deref()).map(|()| Self)
+    }
+}
+
+impl Lab {
+    /// A command that runs in `host`. It gets a process group of its own, out of Ctrl-C's reach.
+    pub fn command(&self, host: HostId, program: impl AsRef<OsStr>) -> Command {
+        let Interiors = &self.interiors;
+        let mut command = in_host(&self.hosts, host, program.as_ref());
+        command.process_group(0);
+        command
+    }
+}
+
 /// Lets programs find the hosts by name, and the project's two programs on their `PATH`.
-pub fn publish(hosts: &Hosts, node_binary: Option<&Path>) -> Result<()> {
+fn publish(hosts: &Hosts, node_binary: Option<&Path>) -> Result<()> {
     let mut names = String::from("127.0.0.1 localhost\n::1 localhost\n");
     let mut namespaces = String::new();
     for host in hosts.network.host_ids() {

@@ -12,9 +12,10 @@ use anyhow::Result;
 use nix::sys::signal::{SigSet, Signal, kill};
 use nix::unistd::{Pid, getpid, tcsetpgrp};
 
-use super::sandbox::{self, PRIVATE};
-use super::{Lab, command};
+use super::command;
 use crate::exit::Status;
+use crate::lab::Lab;
+use crate::lab::sandbox::{self, PRIVATE};
 use crate::plan::network::HostId;
 
 /// How long a command may take to end once it was told to.
