@@ -109,7 +109,7 @@ struct Asker<'a> {
 impl<'a> Asker<'a> {
     fn start(plan: &'a Plan, shaper: Shaper) -> Result<Self> {
         let stage = Stage::build(plan, shaper, 1, None)?;
-        let mut performance = Performance::new(stage, Purpose::Explore);
+        let mut performance = Performance::new(stage, Purpose::Explore)?;
         performance.begin()?;
         let cns = &plan.control.as_ref().context("the plan has CNs")?.cns;
         let row = |&from| cns.iter().map(|&to| plan.delay(from, to)).collect();

@@ -7,7 +7,7 @@ use std::fmt;
 pub enum Status {
     /// Done, and every check holds.
     Done,
-    /// A property was violated, a process failed, or `compare` found a regression.
+    /// A property was violated, a process or an event failed, or `compare` found a regression.
     Failed,
     /// Bad input or usage; nothing was started.
     BadInput,
@@ -35,7 +35,7 @@ impl Status {
     pub fn of(error: &anyhow::Error) -> Self {
         if error.is::<BadInput>() {
             Self::BadInput
-        } else if error.is::<ProcessFailed>() {
+        } else if error.is::<ProcessFailed>() || error.is::<EventFailed>() {
             Self::Failed
         } else {
             Self::Inconclusive
@@ -51,6 +51,10 @@ pub struct BadInput(pub String);
 #[derive(Debug)]
 pub struct ProcessFailed(pub String);
 
+/// An event of the timeline could not be carried out.
+#[derive(Debug)]
+pub struct EventFailed(pub String);
+
 impl fmt::Display for BadInput {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.0)
@@ -63,5 +67,12 @@ impl fmt::Display for ProcessFailed {
     }
 }
 
+impl fmt::Display for EventFailed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
 impl std::error::Error for BadInput {}
+impl std::error::Error for EventFailed {}
 impl std::error::Error for ProcessFailed {}

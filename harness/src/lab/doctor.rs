@@ -90,7 +90,7 @@ fn small_lab(shaper: Shaper, middle: Role) -> Result<(Lab, Watch)> {
         &Options::new(shaper),
     )?;
     let ran = lab
-        .command(a, "true")
+        .command(a, "true")?
         .status()
         .context("cannot run a program in a host")?;
     ensure!(ran.success(), "`true` failed in a host: {ran}");

@@ -56,6 +56,8 @@ pub struct Options {
     pub captures: BTreeMap<LinkId, PathBuf>,
     /// What `skewlab-node` is inside the lab. By default, the running executable.
     pub node_binary: Option<PathBuf>,
+    /// Folders that the hosts' own must not hide.
+    pub shared: Vec<process::Shared>,
 }
 
 /// A network that exists. A sandbox holds one at a time, and dropping it kills every other process
@@ -63,7 +65,7 @@ pub struct Options {
 pub struct Lab {
     // Fields are dropped in this order, and the processes must go first.
     tenancy: Tenancy,
-    interiors: Interiors,
+    _interiors: Interiors,
     hosts: Hosts,
     wire: Wire,
     capture: Option<Capture>,
@@ -88,6 +90,7 @@ impl Options {
             tcp: Tcp::default(),
             captures: BTreeMap::new(),
             node_binary: None,
+            shared: Vec::new(),
         }
     }
 }
@@ -114,7 +117,7 @@ impl Lab {
         }
         let mut lab = Self {
             tenancy,
-            interiors: Interiors::new(&hosts, options)?,
+            _interiors: Interiors::new(&hosts, options)?,
             hosts,
             wire,
             capture: None,
@@ -232,7 +235,7 @@ impl Lab {
     /// Kills the processes and completes the captures. Gives the final counts, by
     /// [`Direction::index`], which the captures agree with.
     pub fn finish(mut self) -> Result<Vec<Counters>> {
-        self.tenancy.evict();
+        self.tenancy.evict()?;
         if let Some(capture) = &mut self.capture {
             let captured: Vec<_> = self.captures.keys().copied().collect();
             self.wire.halt(&captured)?;
@@ -294,14 +297,16 @@ impl Tenancy {
         Ok(Self)
     }
 
-    fn evict(&self) {
-        sandbox::kill_others();
+    fn evict(&self) -> Result<()> {
+        sandbox::kill_others()
     }
 }
 
 impl Drop for Tenancy {
     fn drop(&mut self) {
-        self.evict();
+        if let Err(error) = self.evict() {
+            eprintln!("error: {error:#}");
+        }
         OCCUPIED.store(false, Ordering::Release);
     }
 }

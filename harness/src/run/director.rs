@@ -9,6 +9,7 @@ use skewlab_node::protocol::ids::CnId;
 use super::nodes::State;
 use super::processes::Processes;
 use super::{Applied, Progress, Stage};
+use crate::exit::EventFailed;
 use crate::plan::network::{Direction, HostId};
 use crate::plan::timeline::{Change, Fault, Member, Target, Timed};
 
@@ -17,6 +18,13 @@ pub struct Director {
     /// The CNs that were hit as `"pcn"` and are not back yet. `restart` and `resume` of `"pcn"` mean them.
     killed_pcns: VecDeque<CnId>,
     paused_pcns: VecDeque<CnId>,
+}
+
+/// A change that has been made.
+struct Made {
+    applied: Vec<Applied>,
+    /// The host and the detail of each row that it gets in `events.csv`.
+    rows: Vec<(Option<HostId>, String)>,
 }
 
 impl Director {
@@ -47,6 +55,42 @@ impl Director {
         else {
             return Ok(None);
         };
+        let Made { applied, rows } =
+            self.make(stage, processes, &change, now).map_err(|error| {
+                let (key, (_, detail)) = (change.key(), change.describe(stage.plan));
+                let what = format!("{key} {detail}");
+                EventFailed(format!(
+                    "the event `{}` at {at:?} could not be carried out: {error:#}",
+                    what.trim()
+                ))
+            })?;
+        // The view workload has sent a request ahead, for exactly its instant.
+        let is_request = matches!(change, Change::Request(_));
+        let happened_at = if is_request {
+            stage.clock.start + at
+        } else {
+            now
+        };
+        for (host, detail) in rows {
+            if detail.ends_with(NO_PCN) {
+                eprintln!(
+                    "warning: in trial {}, {} at {at:?} found no PCN to hit",
+                    stage.trial.0,
+                    change.key()
+                );
+            }
+            stage.write_event(happened_at, host, change.key(), detail)?;
+        }
+        Ok(Some(applied))
+    }
+
+    fn make(
+        &mut self,
+        stage: &mut Stage,
+        processes: &mut Processes,
+        change: &Change,
+        now: TrueTime,
+    ) -> Result<Made> {
         let plan = stage.plan;
         let (mut host, mut detail) = change.describe(plan);
         let links = |carrier| {
@@ -57,8 +101,7 @@ impl Director {
             }]
         };
         let mut applied = Vec::new();
-        let mut happened_at = now;
-        match &change {
+        match change {
             Change::Set { link, shapes, .. } => {
                 for direction in Direction::both(link.link) {
                     stage.lab.set_shape(direction, shapes[direction.side])?;
@@ -87,17 +130,10 @@ impl Director {
             }
             Change::Heal => stage.lab.unblock()?,
             Change::Fault(fault, Target::Processes(group)) => {
-                for &index in group {
-                    processes.fault(stage, index, *fault)?;
-                    let instance = &plan.processes[index];
-                    stage.write_event(
-                        now,
-                        Some(instance.host),
-                        change.key(),
-                        instance.label.clone(),
-                    )?;
-                }
-                return Ok(Some(applied));
+                processes.fault(group, *fault)?;
+                let hit = group.iter().map(|&index| &plan.processes[index]);
+                let rows = hit.map(|it| (Some(it.host), it.label.clone())).collect();
+                return Ok(Made { applied, rows });
             }
             Change::Fault(fault, Target::Node(node)) => applied = hit_node(stage, *node, *fault)?,
             Change::Fault(fault, Target::Pcn) => {
@@ -107,23 +143,15 @@ impl Director {
                     None => detail += NO_PCN,
                 }
             }
-            // The view workload has sent it ahead, for exactly this instant.
-            Change::Request(_) => happened_at = stage.clock.start + at,
+            Change::Request(_) => {}
             &Change::StepClock { cn, by_ns } => {
                 if let Some(cn) = plan.control.as_ref().and_then(|control| control.cn(cn)) {
                     stage.nodes.send(cn, now, Action::StepClock { by_ns })?;
                 }
             }
         }
-        if detail.ends_with(NO_PCN) {
-            eprintln!(
-                "warning: in trial {}, {} at {at:?} found no PCN to hit",
-                stage.trial.0,
-                change.key()
-            );
-        }
-        stage.write_event(happened_at, host, change.key(), detail)?;
-        Ok(Some(applied))
+        let rows = vec![(host, detail)];
+        Ok(Made { applied, rows })
     }
 
     fn pcn_for(&mut self, stage: &Stage, fault: Fault) -> Option<CnId> {
@@ -165,7 +193,7 @@ fn hit_node(stage: &mut Stage, host: HostId, fault: Fault) -> Result<Vec<Applied
             applied.push(done(Fault::Kill));
         }
         (Fault::Pause, State::Running { .. }) | (Fault::Resume, State::Paused) => {
-            stage.nodes.set_paused(peer, fault == Fault::Pause);
+            stage.nodes.set_paused(peer, fault == Fault::Pause)?;
             applied.push(done(fault));
         }
         _ => {}

@@ -20,7 +20,7 @@ const POLL: (Duration, Duration) = (Duration::from_micros(200), Duration::from_m
 /// Runs a command, or a shell, in the lab of the first trial. The timeline runs, but no workload.
 pub fn run(plan: &Plan, shaper: Shaper, host: HostId, command: &[OsString]) -> Result<Status> {
     let stage = Stage::build(plan, shaper, trial_seed(plan.scenario.seed, 1), None)?;
-    let mut performance = Performance::new(stage, Purpose::Explore);
+    let mut performance = Performance::new(stage, Purpose::Explore)?;
     if !performance.begin()? {
         return Ok(Status::Interrupted);
     }

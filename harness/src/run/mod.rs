@@ -3,6 +3,7 @@
 mod clock;
 mod director;
 pub mod exec;
+mod folders;
 pub mod history;
 mod jobs;
 mod messages;

@@ -41,16 +41,16 @@ pub struct Performance<'a> {
 }
 
 impl<'a> Performance<'a> {
-    pub fn new(stage: Stage<'a>, purpose: Purpose) -> Self {
-        Self {
-            processes: Processes::new(stage.plan, purpose),
+    pub fn new(stage: Stage<'a>, purpose: Purpose) -> Result<Self> {
+        Ok(Self {
+            processes: Processes::new(stage.plan, purpose)?,
             director: Director::new(stage.plan.timeline.of_trial(stage.seed)),
             workloads: Vec::new(),
             messages: Messages::default(),
             stage,
             purpose,
             had_records: false,
-        }
+        })
     }
 
     /// Starts the nodes and then the background processes, and waits until all are ready. That

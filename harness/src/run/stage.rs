@@ -1,16 +1,16 @@
 //! A built lab with its nodes, and the place where a trial's rows go.
 
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use skewlab_node::contract::TrueTime;
-use tempfile::TempDir;
 
 use super::Clock;
+use super::folders::Folders;
 use super::nodes::Nodes;
 use crate::lab::health::Watch;
-use crate::lab::{Counters, Lab, Options, Shaper, sandbox};
+use crate::lab::process::Shared;
+use crate::lab::{Counters, Lab, Options, Shaper};
 use crate::plan::Plan;
 use crate::plan::network::HostId;
 use crate::results::TrialFiles;
@@ -29,9 +29,8 @@ pub struct Stage<'a> {
     pub(super) watch: Option<Watch>,
     /// None under `exec`, which records nothing.
     files: Option<&'a mut TrialFiles>,
-    logs: PathBuf,
-    // It is removed last, when no process is left to write in it.
-    scratch: TempDir,
+    // They go last, when no process is left to write in them.
+    pub(super) folders: Folders,
 }
 
 impl<'a> Stage<'a> {
@@ -41,21 +40,14 @@ impl<'a> Stage<'a> {
         seed: u64,
         files: Option<&'a mut TrialFiles>,
     ) -> Result<Self> {
-        let scratch = tempfile::Builder::new()
-            .prefix("trial-")
-            .tempdir_in(sandbox::PRIVATE)
-            .context("cannot make a scratch folder")?;
-        let logs = files
-            .as_ref()
-            .map_or(scratch.path(), |files| files.logs())
-            .to_owned();
+        let folders = Folders::new(files.as_ref().map(|files| files.logs()))?;
         let capture = |&link| {
             let [a, b] = plan
                 .network
                 .link(link)
                 .ends
                 .map(|end| plan.network.name(end));
-            (link, logs.join(format!("{a}+{b}.pcapng")))
+            (link, folders.logs().join(format!("{a}+{b}.pcapng")))
         };
         let options = Options {
             shaper,
@@ -71,6 +63,10 @@ impl<'a> Stage<'a> {
                 .control
                 .as_ref()
                 .and_then(|control| control.binary.clone()),
+            shared: Shared::if_hidden(&plan.base_dir)
+                .into_iter()
+                .chain(folders.shared())
+                .collect(),
         };
         Ok(Self {
             plan,
@@ -84,8 +80,7 @@ impl<'a> Stage<'a> {
             has_events_left: true,
             watch: None,
             files,
-            logs,
-            scratch,
+            folders,
         })
     }
 
@@ -120,19 +115,7 @@ impl<'a> Stage<'a> {
     }
 
     pub fn logs(&self) -> &Path {
-        &self.logs
-    }
-
-    /// A folder in memory for one node or process. It lasts for the trial, across restarts.
-    pub fn scratch(&self, owner: &str) -> Result<PathBuf> {
-        let dir = self.scratch.path().join("scratch").join(owner);
-        fs::create_dir_all(&dir).with_context(|| format!("cannot create {}", dir.display()))?;
-        Ok(dir)
-    }
-
-    /// A path for one of the harness's own files, apart from those of the nodes and processes.
-    pub(super) fn private_file(&self, name: &str) -> PathBuf {
-        self.scratch.path().join(name)
+        self.folders.logs()
     }
 
     pub(super) fn watch_process(&self, pid: u32) {

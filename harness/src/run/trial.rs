@@ -6,7 +6,7 @@ use skewlab_node::contract::TrueTime;
 use super::performance::{Performance, Purpose};
 use super::{Progress, Stage};
 use crate::check::Violation;
-use crate::exit::ProcessFailed;
+use crate::exit::Status;
 use crate::lab::health::Watch;
 use crate::lab::{Counters, Shaper, sandbox};
 use crate::plan::Plan;
@@ -20,7 +20,7 @@ const PARTNERS: usize = 16;
 
 pub struct Findings {
     pub violations: Vec<Violation>,
-    /// Why a node or a process failed, with the end of its log.
+    /// Why a node, a process or an event failed, with the end of its log.
     pub failure: Option<String>,
 }
 
@@ -33,7 +33,7 @@ pub fn run(
 ) -> Result<Option<Findings>> {
     let mut stage = Stage::build(plan, shaper, row.seed, Some(files))?;
     stage.watch = Some(Watch::start(&mut stage.lab, &pairs(plan))?);
-    let mut performance = Performance::new(stage, Purpose::Measure);
+    let mut performance = Performance::new(stage, Purpose::Measure)?;
     let mut failure = None;
     set_aside(perform(&mut performance), &mut failure)?;
     if sandbox::interrupted() {
@@ -107,10 +107,13 @@ fn perform(performance: &mut Performance) -> Result<()> {
     Ok(())
 }
 
-/// A process's failure is a result of the trial, and the first is kept. Any other error ends the run.
+/// A process's or an event's failure is a result of the trial, and the first is kept. Any other error ends the run.
 fn set_aside(outcome: Result<()>, failure: &mut Option<String>) -> Result<()> {
     if let Err(error) = outcome {
-        failure.get_or_insert(error.downcast::<ProcessFailed>()?.0);
+        if Status::of(&error) != Status::Failed {
+            return Err(error);
+        }
+        failure.get_or_insert(error.to_string());
     }
     Ok(())
 }

@@ -3,15 +3,19 @@
 //! Counts, order and lower bounds are always checked. Upper bounds on time are checked where the
 //! clock is exact, as in `scripts/guest`.
 
+mod descendants;
 mod faults;
 mod history;
+mod hosts;
 mod jobs;
 mod manual;
+mod postgres;
 mod processes;
 mod runs;
 mod shell;
 mod sweeps;
 mod timing;
+mod users;
 mod views;
 
 use std::process::ExitCode;
@@ -44,28 +48,37 @@ const OTHERS: &[&[Case]] = &[
     jobs::CASES,
     history::CASES,
     manual::CASES,
+    postgres::CASES,
     processes::CASES,
     runs::CASES,
     sweeps::CASES,
+    users::CASES,
     views::CASES,
 ];
 
+/// Those of them that root runs once more as an ordinary user.
+const FOR_BOTH_USERS: &[&[Case]] = &[descendants::CASES, hosts::CASES];
+
 fn main() -> ExitCode {
-    let others = if shell::chosen_shaper().is_some() {
-        &[]
-    } else {
-        OTHERS
+    let trial = |case: &'static Case, suffix: &str, shell: fn() -> Shell| {
+        let run = move || {
+            (case.run)(&shell());
+            Ok(())
+        };
+        let can_run = case.needs.iter().all(|probe| shell::succeeds(probe));
+        let name = case.name.trim_start_matches("commands::").to_owned() + suffix;
+        Trial::test(name, run).with_ignored_flag(!can_run)
     };
-    let trials = timing::CASES
-        .iter()
-        .chain(others.iter().copied().flatten())
-        .map(|case| {
-            let run = || {
-                (case.run)(&Shell::new());
-                Ok(())
-            };
-            let can_run = case.needs.iter().all(|probe| shell::succeeds(probe));
-            Trial::test(case.name.trim_start_matches("commands::"), run).with_ignored_flag(!can_run)
-        });
-    libtest_mimic::run(&Arguments::from_args(), trials.collect()).exit_code()
+    let mut trials = Vec::from_iter(timing::CASES.iter().map(|case| trial(case, "", Shell::new)));
+    if shell::chosen_shaper().is_none() {
+        let others = OTHERS.iter().chain(FOR_BOTH_USERS).copied().flatten();
+        trials.extend(others.map(|case| trial(case, "", Shell::new)));
+        let again = FOR_BOTH_USERS
+            .iter()
+            .copied()
+            .flatten()
+            .filter(|_| shell::is_root());
+        trials.extend(again.map(|case| trial(case, "_without_root", Shell::of_nobody)));
+    }
+    libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
 }

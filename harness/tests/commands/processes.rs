@@ -1,6 +1,6 @@
 //! Users' own programs.
 
-use crate::shell::{Outcome, Row, Shell, assert_takes};
+use crate::shell::{Shell, assert_takes, column};
 
 crate::cases![
     processes_start_in_order_and_report_samples,
@@ -13,27 +13,6 @@ crate::cases![
     a_capture_has_the_packets_that_links_csv_counts needs ["command -v tshark", "command -v iperf3"],
     etcd_waits_for_its_nearest_follower_and_recovers needs ["command -v etcd", "command -v curl"],
 ];
-
-const NETWORK: &str =
-    r#"topology = { hosts = ["a", "b"], links = [{ between = ["a", "b"], delay = "1ms" }] }"#;
-
-fn run(shell: &Shell, tables: &str) -> Outcome {
-    std::fs::remove_dir_all(shell.path("out")).ok();
-    shell.write("test.toml", &format!("{NETWORK}\n{tables}"));
-    shell.try_run("test.toml", &[])
-}
-
-fn values(shell: &Shell, metric: &str) -> Vec<f64> {
-    shell
-        .rows_where("metrics.csv", "metric", metric)
-        .iter()
-        .map(|sample| sample.number("value"))
-        .collect()
-}
-
-fn column<'a>(rows: &'a [Row], name: &str) -> Vec<&'a str> {
-    rows.iter().map(|row| row.text(name)).collect()
-}
 
 fn processes_start_in_order_and_report_samples(shell: &Shell) {
     let tables = r#"[[process]]
@@ -53,9 +32,9 @@ fn processes_start_in_order_and_report_samples(shell: &Shell) {
         after = "first"
         env = { VALUE = 7 }
         command = ["sh", "-c", '''rm done && printf 'oops\n{"metric": "x", "value": %s}\n' $VALUE >>"$SKEWLAB_METRICS"''']"#;
-    run(shell, tables).measured().says("got oops");
+    shell.try_tables(tables).measured().says("got oops");
     assert_eq!(
-        (values(shell, "took_ms"), values(shell, "x")),
+        (shell.values("took_ms"), shell.values("x")),
         (vec![0.0, 1000.0], vec![7.0])
     );
     assert_eq!(
@@ -67,7 +46,7 @@ fn processes_start_in_order_and_report_samples(shell: &Shell) {
 fn arguments_never_pass_through_a_shell(shell: &Shell) {
     let tables = r#"vars.word = "$(touch hit); * 'x'"
         process = [{ name = "say", host = "a", command = ["printf", "%s", "{vars.word}"] }]"#;
-    run(shell, tables).measured();
+    shell.try_tables(tables).measured();
     assert_eq!(
         shell.read("out/logs/trial-1/say@a.log"),
         "$(touch hit); * 'x'"
@@ -103,13 +82,13 @@ fn a_process_that_fails_ends_the_run_with_its_log(shell: &Shell) {
         ),
     ];
     for (keys, reason, detail) in cases {
-        run(
-            shell,
-            &format!("duration = '30s'\nprocess = [{{ name = 'p', host = 'a', {keys} }}]"),
-        )
-        .exits(1)
-        .says(reason)
-        .says(detail);
+        shell
+            .try_tables(&format!(
+                "duration = '30s'\nprocess = [{{ name = 'p', host = 'a', {keys} }}]"
+            ))
+            .exits(1)
+            .says(reason)
+            .says(detail);
         assert!(shell.rows("trials.csv")[0].text("failure").contains(reason));
     }
 }
@@ -128,7 +107,7 @@ fn faults_act_on_processes(shell: &Shell) {
         name = "client"
         host = "a"
         command = ["sleep", "1"]"#;
-    run(shell, tables).measured();
+    shell.try_tables(tables).measured();
     let servers = shell.rows_where("processes.csv", "process", "server");
     assert_eq!(
         column(&servers, "ending"),
@@ -144,7 +123,7 @@ fn a_flood_of_output_stalls_nothing_and_is_cut_short(shell: &Shell) {
           { name = "flood", host = "b", command = ["yes"], background = true, log_limit = "1KiB" },
           { name = "burst", host = "a", command = ["sh", "-c", "seq 300000; echo the end"], log_limit = "1KiB" },
         ]"#;
-    run(shell, tables).measured();
+    shell.try_tables(tables).measured();
     let log = shell.read("out/logs/trial-1/burst@a.log");
     assert!(
         log.len() < 8192
@@ -163,7 +142,7 @@ fn a_process_that_ignores_sigterm_is_killed(shell: &Shell) {
         grace = "200ms"
         ready = { log = "deaf" }
         command = ["sh", "-c", "trap '' TERM; echo deaf; sleep 600"]"#;
-    run(shell, tables).measured();
+    shell.try_tables(tables).measured();
     assert_eq!(column(&shell.rows("processes.csv"), "signal"), ["9"]);
 }
 
@@ -172,11 +151,8 @@ fn peak_memory_is_the_programs_own(shell: &Shell) {
           { name = "small", host = "a", command = ["sleep", "0.3"] },
           { name = "large", host = "a", command = ["dd", "if=/dev/zero", "of=/dev/null", "bs=200M", "count=1"] },
         ]"#;
-    run(shell, tables).measured();
-    let mib = |name| {
-        shell.rows_where("processes.csv", "process", name)[0].number("peak_memory_bytes")
-            / 1048576.0
-    };
+    shell.try_tables(tables).measured();
+    let mib = |name| shell.process(name).number("peak_memory_bytes") / 1048576.0;
     assert!(
         mib("small") < 8.0 && mib("large") >= 200.0,
         "{} and {}",
@@ -208,19 +184,19 @@ fn a_capture_has_the_packets_that_links_csv_counts(shell: &Shell) {
         .count();
     assert!(listed > 50);
     assert_eq!(listed as f64, counted);
-    assert!(values(shell, "goodput_mbit")[0] <= 10.0);
+    assert!(shell.values("goodput_mbit")[0] <= 10.0);
 }
 
 fn etcd_waits_for_its_nearest_follower_and_recovers(shell: &Shell) {
     // A busy machine must not let the cut fall into the reads.
     shell.run("etcd", &["event.0.at=9s", "process.recovery.at=9s"]);
     for metric in ["put_ms", "read_ms"] {
-        let times = values(shell, metric);
+        let times = shell.values(metric);
         assert_eq!(times.len(), 20);
         times
             .into_iter()
             .for_each(|time| assert_takes(time, 76.0, 10.0));
     }
     // No follower stands before its election timeout, less the heartbeat that it last heard.
-    assert!(values(shell, "recovery_ms")[0] > 1500.0);
+    assert!(shell.values("recovery_ms")[0] > 1500.0);
 }

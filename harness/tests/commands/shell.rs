@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -9,8 +11,15 @@ use tempfile::TempDir;
 
 pub const SKEWLAB: &str = env!("CARGO_BIN_EXE_skewlab");
 
+pub const NOBODY: u32 = 65_534;
+
+pub const PAIR: &str =
+    r#"topology = { hosts = ["a", "b"], links = [{ between = ["a", "b"], delay = "1ms" }] }"#;
+
 pub struct Shell {
     dir: TempDir,
+    program: PathBuf,
+    user: Option<u32>,
 }
 
 #[derive(Debug)]
@@ -30,6 +39,10 @@ pub fn chosen_shaper() -> Option<String> {
 
 pub fn has_exact_clock() -> bool {
     std::env::var_os("SKEWLAB_EXACT_CLOCK").is_some()
+}
+
+pub fn is_root() -> bool {
+    nix::unistd::geteuid().is_root()
 }
 
 pub fn succeeds(script: &str) -> bool {
@@ -60,7 +73,27 @@ impl Shell {
     pub fn new() -> Self {
         Self {
             dir: tempfile::tempdir().unwrap(),
+            program: SKEWLAB.into(),
+            user: None,
         }
+    }
+
+    /// For root: a shell whose commands run as an ordinary user.
+    pub fn of_nobody() -> Self {
+        let mut shell = Self::new();
+        std::os::unix::fs::chown(shell.dir.path(), Some(NOBODY), Some(NOBODY)).unwrap();
+        // That user may be unable to reach the build folder. A copy that this process wrote could be
+        // held open by a child of another test, and then not run.
+        shell
+            .sh(&format!("mkdir -m 755 bin && cp '{SKEWLAB}' bin/"))
+            .exits(0);
+        (shell.program, shell.user) = (shell.path("bin/skewlab"), Some(NOBODY));
+        shell
+    }
+
+    /// Lets every user into the folder.
+    pub fn open_to_all(&self) {
+        fs::set_permissions(self.dir.path(), PermissionsExt::from_mode(0o755)).unwrap();
     }
 
     pub fn path(&self, file: &str) -> PathBuf {
@@ -76,22 +109,26 @@ impl Shell {
     }
 
     /// A program, with `skewlab` on its PATH.
-    pub fn command(&self, program: &str) -> Command {
+    pub fn command(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
         let path = format!(
             "{}:{}",
-            Path::new(SKEWLAB).parent().unwrap().display(),
-            std::env::var("PATH").unwrap()
+            self.program.parent().unwrap().display(),
+            self.user
+                .map_or(std::env::var("PATH").unwrap(), |_| "/usr/bin:/bin".into())
         );
         let mut command = Command::new(program);
         command
             .current_dir(self.dir.path())
             .env("PATH", path)
             .stdin(Stdio::null());
+        if let Some(user) = self.user {
+            command.uid(user).gid(user);
+        }
         command
     }
 
     pub fn skewlab(&self, arguments: &[&str]) -> Outcome {
-        Outcome::of(self.command(SKEWLAB).args(arguments))
+        Outcome::of(self.command(&self.program).args(arguments))
     }
 
     pub fn sh(&self, script: &str) -> Outcome {
@@ -100,7 +137,7 @@ impl Shell {
 
     /// Runs one trial of each cell into `out/`, whether or not the machine distorts it.
     pub fn try_run(&self, scenario: &str, settings: &[&str]) -> Outcome {
-        let mut command = self.command(SKEWLAB);
+        let mut command = self.command(&self.program);
         command.args([
             "run",
             scenario,
@@ -125,6 +162,28 @@ impl Shell {
         self.try_run(scenario, settings).measured()
     }
 
+    /// Tries a scenario of these tables, on the hosts `a` and `b`.
+    pub fn try_tables(&self, tables: &str) -> Outcome {
+        fs::remove_dir_all(self.path("out")).ok();
+        self.write("test.toml", &format!("{PAIR}\n{tables}"));
+        self.try_run("test.toml", &[])
+    }
+
+    /// A column of a metric's samples.
+    pub fn samples(&self, metric: &str, column: &str) -> Vec<f64> {
+        let samples = self.rows_where("metrics.csv", "metric", metric);
+        samples.iter().map(|sample| sample.number(column)).collect()
+    }
+
+    pub fn values(&self, metric: &str) -> Vec<f64> {
+        self.samples(metric, "value")
+    }
+
+    /// The first run of a process.
+    pub fn process(&self, name: &str) -> Row {
+        self.rows_where("processes.csv", "process", name).remove(0)
+    }
+
     /// The rows of a file in `out/`.
     pub fn rows(&self, file: &str) -> Vec<Row> {
         rows_of(&self.read(&format!("out/{file}")))
@@ -136,6 +195,10 @@ impl Shell {
             .filter(|row| row.text(column) == value)
             .collect()
     }
+}
+
+pub fn column<'a>(rows: &'a [Row], name: &str) -> Vec<&'a str> {
+    rows.iter().map(|row| row.text(name)).collect()
 }
 
 pub fn rows_of(csv: &str) -> Vec<Row> {

@@ -35,12 +35,19 @@ pub mod helpers {
         assert!(
             site.lab
                 .command(A, "sh")
+                .unwrap()
                 .args(["-c", DETACH])
                 .status()
                 .unwrap()
                 .success()
         );
-        let mut child = site.lab.command(B, "sleep").arg("600").spawn().unwrap();
+        let mut child = site
+            .lab
+            .command(B, "sleep")
+            .unwrap()
+            .arg("600")
+            .spawn()
+            .unwrap();
         println!("ready");
         while !skewlab::lab::sandbox::interrupted() {
             std::thread::sleep(ms(5.0));
@@ -120,6 +127,7 @@ fn dropping_a_lab_kills_what_detached_itself(rig: &Rig) {
     let mut child = site
         .lab
         .command(A, "sh")
+        .unwrap()
         .args(["-c", DETACH])
         .stdout(Stdio::piped())
         .spawn()
@@ -131,11 +139,15 @@ fn dropping_a_lab_kills_what_detached_itself(rig: &Rig) {
 }
 
 fn the_tools_work_for_an_ordinary_user(rig: &Rig) {
+    play_as_ordinary_user("use_the_tools", rig);
+}
+
+pub fn play_as_ordinary_user(part: &str, rig: &Rig) {
     const NOBODY: u32 = 65_534;
     // A copy, because that user may not be able to reach the build folder.
     let folder = tempfile::tempdir().unwrap();
     std::fs::set_permissions(&folder, PermissionsExt::from_mode(0o755)).unwrap();
-    let original = crate::part("use_the_tools", rig.shaper);
+    let original = crate::part(part, rig.shaper);
     let program = folder.path().join("conformance");
     std::fs::copy(original.get_program(), &program).unwrap();
     let mut command = Command::new(program);

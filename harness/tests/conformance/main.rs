@@ -5,6 +5,7 @@
 
 mod delay;
 mod differential;
+mod escape;
 mod faults;
 mod flow;
 mod inside;
@@ -46,7 +47,7 @@ macro_rules! cases {
     };
 }
 
-const GROUPS: [&[Case]; 8] = [
+const GROUPS: [&[Case]; 9] = [
     delay::CASES,
     mishaps::CASES,
     rate::CASES,
@@ -54,6 +55,7 @@ const GROUPS: [&[Case]; 8] = [
     topology::CASES,
     faults::CASES,
     inside::CASES,
+    escape::CASES,
     verdict::CASES,
 ];
 
@@ -130,6 +132,7 @@ fn play(part: &str) -> ExitCode {
     } else {
         let others = [
             differential::CASES,
+            escape::helpers::CASES,
             inside::helpers::CASES,
             verdict::helpers::CASES,
         ];

@@ -93,6 +93,7 @@ impl Site {
         let output = self
             .lab
             .command(host, "sh")
+            .unwrap()
             .args(["-c", script])
             .output()
             .unwrap();

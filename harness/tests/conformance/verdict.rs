@@ -126,7 +126,10 @@ fn calibration_leaves_no_trace_and_loss_is_no_distortion(rig: &Rig) {
 fn a_program_that_burns_cpu_is_not_blamed_on_the_machine(rig: &Rig) {
     let mut site = rig.pair(delayed(1.0));
     let watch = Watch::start(&mut site.lab, &PAIRS).unwrap();
-    let mut command = site.lab.command(A, std::env::current_exe().unwrap());
+    let mut command = site
+        .lab
+        .command(A, std::env::current_exe().unwrap())
+        .unwrap();
     let mut burner = command
         .env(crate::PART, "spin")
         .stdin(Stdio::piped())
@@ -158,6 +161,7 @@ fn what_a_frozen_shaper_misses_is_put_down_to_the_host(rig: &Rig) {
     assert!(
         site.lab
             .command(A, "bash")
+            .unwrap()
             .args(["-c", flood])
             .status()
             .unwrap()

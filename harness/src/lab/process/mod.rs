@@ -1,9 +1,16 @@
 //! The programs of a lab: where they run, and how they are stopped and measured.
 
 mod command;
+mod environment;
+mod handle;
+mod interiors;
+mod output;
 mod session;
-pub mod usage;
 
-pub(super) use command::Interiors;
+pub use super::sandbox::interior::Shared;
+pub use super::sandbox::keeper::{Exit, Order, Program, Remains, Usage, User};
 pub use command::on;
+pub use handle::{NotRun, Process};
+pub(super) use interiors::Interiors;
+pub use output::{pipe, terminal};
 pub use session::Session;

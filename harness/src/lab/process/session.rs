@@ -41,7 +41,7 @@ impl Session {
     pub fn start(lab: &Lab, host: HostId, words: &[OsString]) -> Result<Self> {
         let mut command = match words.split_first() {
             Some((program, arguments)) => {
-                let mut command = command::in_host(&lab.hosts, host, program);
+                let mut command = command::in_host(lab, host, program)?;
                 command.args(arguments);
                 command
             }
@@ -85,7 +85,7 @@ impl Session {
 fn shell(lab: &Lab, host: HostId) -> Result<Command> {
     let chosen = std::env::var_os("SHELL").filter(|shell| !shell.is_empty());
     let program = chosen.unwrap_or_else(|| "/bin/sh".into());
-    let mut command = command::in_host(&lab.hosts, host, &program);
+    let mut command = command::in_host(lab, host, &program)?;
     command.env("PS1", "[$SKEWLAB_HOST] $ ");
     if Path::new(&program).file_name() == Some(OsStr::new("bash")) {
         let start_up = format!("{PRIVATE}/bashrc");

@@ -3,20 +3,30 @@
 //! Three processes take part. The outer one stays where the user started it. Its child is PID 1 of
 //! the sandbox, and when that dies the kernel removes all the rest. The inner one does the work.
 
+pub(super) mod init;
+pub(super) mod interior;
+pub(super) mod keeper;
+pub(super) mod message;
 mod mounts;
 mod privileges;
+mod run_folder;
 mod signals;
 
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Context, Result, ensure};
+use nix::errno::Errno;
 use nix::fcntl::OFlag;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::{ForkResult, Pid, fork, getpgrp, pipe2, tcgetpgrp, tcsetpgrp};
 
+use init::Init;
 pub use mounts::PRIVATE;
+pub(super) use mounts::{TERMINALS, write_public};
+use run_folder::RunFolder;
+use signals::Supervisor;
 pub use signals::interrupted;
 pub(super) use signals::take_sent_signal;
 
@@ -40,7 +50,7 @@ pub fn enter() -> Result<()> {
 
     let (lifeline, held) = pipe2(OFlag::O_CLOEXEC)?;
     if let Some(init) = split()? {
-        let status = signals::supervise(init);
+        let status = Supervisor::of(init)?.wait()?;
         let group = tcgetpgrp(std::io::stdin());
         if in_foreground && group.is_ok_and(|group| nix::sys::signal::killpg(group, None).is_err())
         {
@@ -52,11 +62,15 @@ pub fn enter() -> Result<()> {
     drop(held);
     die_with_parent(&lifeline)?;
     drop(lifeline);
+    mounts::mount_proc().map_err(privileges::explain)?;
+    let run = RunFolder::read().context("cannot read /run")?;
     mounts::prepare().map_err(privileges::explain)?;
-    if let Some(inner) = split()? {
-        leave(signals::supervise(inner));
-    }
     privileges::settle()?;
+    let init = Init::open(run)?;
+    if let Some(inner) = split()? {
+        leave(init.serve(inner)?);
+    }
+    drop(init);
     ENTERED.store(true, Ordering::Relaxed);
     signals::catch()
 }
@@ -71,17 +85,19 @@ pub(super) fn in_foreground() -> bool {
 }
 
 /// Kills every process of the sandbox but PID 1 and the caller, however it detached itself.
-pub(super) fn kill_others() {
+pub(super) fn kill_others() -> Result<()> {
     // Outside the sandbox's PID namespace, this would hit the user's other programs.
-    if is_entered() {
-        kill(Pid::from_raw(-1), Signal::SIGKILL).ok();
+    ensure!(is_entered(), "there is no sandbox");
+    match kill(Pid::from_raw(-1), Signal::SIGKILL) {
+        Err(Errno::ESRCH) => Ok(()),
+        killed => killed.context("cannot end the lab's processes"),
     }
 }
 
 /// Forks, and gives the child's id to the parent.
 fn split() -> Result<Option<Pid>> {
     // SAFETY: the process has one thread, so the child finds no lock held.
-    match unsafe { fork() }.context("cannot start the sandbox")? {
+    match unsafe { fork() }.context("cannot start a process")? {
         ForkResult::Parent { child } => Ok(Some(child)),
         ForkResult::Child => Ok(None),
     }

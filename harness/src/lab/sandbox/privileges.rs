@@ -3,19 +3,21 @@
 use std::fs;
 
 use anyhow::{Context, Error, Result, anyhow};
-use nix::errno::Errno;
 use nix::sched::CloneFlags;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::unistd::{getegid, geteuid};
-
-const NET_BIND_SERVICE: u32 = 10;
-const NET_ADMIN: u32 = 12;
-const NET_RAW: u32 = 13;
-const SYS_PTRACE: u32 = 19;
-const SYS_ADMIN: u32 = 21;
+use rustix::thread::{
+    CapabilitySet, CapabilitySets, capabilities, configure_capability_in_ambient_set,
+    set_capabilities,
+};
 
 /// What `ping`, `tcpdump`, `ss -p` and `skewlab on` need. None of it counts outside the sandbox.
-const KEPT: [u32; 5] = [NET_BIND_SERVICE, NET_ADMIN, NET_RAW, SYS_PTRACE, SYS_ADMIN];
+const KEPT: CapabilitySet = CapabilitySet::NET_BIND_SERVICE
+    .union(CapabilitySet::NET_ADMIN)
+    .union(CapabilitySet::NET_RAW)
+    .union(CapabilitySet::SYS_CHROOT)
+    .union(CapabilitySet::SYS_PTRACE)
+    .union(CapabilitySet::SYS_ADMIN);
 
 /// Enough for the largest lab. Some programs walk through every possible descriptor.
 const OPEN_FILES: u64 = 65_536;
@@ -40,11 +42,8 @@ pub fn unshare() -> Result<()> {
 }
 
 fn may_administer_networks() -> bool {
-    let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let effective = status.lines().find_map(|line| line.strip_prefix("CapEff:"));
-    let bits = effective.and_then(|hex| u64::from_str_radix(hex.trim(), 16).ok());
-    let needed = 1 << NET_ADMIN | 1 << NET_RAW;
-    bits.is_some_and(|bits| bits & needed == needed)
+    let needed = CapabilitySet::NET_ADMIN | CapabilitySet::NET_RAW | CapabilitySet::SYS_CHROOT;
+    capabilities(None).is_ok_and(|has| has.effective.contains(needed))
 }
 
 /// Sets the limits and capabilities that programs in the lab inherit.
@@ -61,23 +60,15 @@ pub fn settle() -> Result<()> {
     keep_capabilities().context("cannot pass capabilities on to the lab's programs")
 }
 
-fn keep_capabilities() -> nix::Result<()> {
-    const VERSION_3: u32 = 0x2008_0522;
-    let kept = KEPT.iter().fold(0u32, |bits, number| bits | 1 << number);
-    let mut header = [VERSION_3, 0];
-    // Effective, permitted and inheritable, for capabilities 0 to 31 and then 32 to 63.
-    let sets = [kept, kept, kept, 0, 0, 0];
-    // SAFETY: both arrays have the layout that version 3 of the call asks for.
-    Errno::result(unsafe { libc::syscall(libc::SYS_capset, header.as_mut_ptr(), sets.as_ptr()) })?;
-    for number in KEPT.map(libc::c_ulong::from) {
-        let (raise, zero) = (
-            libc::PR_CAP_AMBIENT_RAISE as libc::c_ulong,
-            0 as libc::c_ulong,
-        );
-        // SAFETY: the call takes only numbers.
-        Errno::result(unsafe { libc::prctl(libc::PR_CAP_AMBIENT, raise, number, zero, zero) })?;
-    }
-    Ok(())
+fn keep_capabilities() -> rustix::io::Result<()> {
+    let sets = CapabilitySets {
+        effective: KEPT,
+        permitted: KEPT,
+        inheritable: KEPT,
+    };
+    set_capabilities(None, sets)?;
+    KEPT.iter()
+        .try_for_each(|one| configure_capability_in_ambient_set(one, true))
 }
 
 /// Adds the likely cause and its remedy to a refusal by the kernel.
@@ -105,7 +96,7 @@ fn remedy(read: impl Fn(&str) -> Option<String>) -> String {
         let program = std::env::current_exe().unwrap_or_else(|_| "/path/to/skewlab".into());
         format!(
             "AppArmor restricts user namespaces. Run as root, or have an administrator put\n  \
-             abi <abi/4.0>,\n  profile skewlab {program:?} flags=(unconfined) {{ userns, }}\n\
+             abi <abi/4.0>,\n  profile skewlab {program:?} flags=(unconfined) {{ userns, signal, ptrace, }}\n\
              into /etc/apparmor.d/skewlab and run `apparmor_parser -r /etc/apparmor.d/skewlab`"
         )
     } else if filtered {

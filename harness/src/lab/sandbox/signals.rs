@@ -1,10 +1,13 @@
 //! Turns Ctrl-C and its kin into a request to stop.
 
+use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::atomic::{AtomicBool, AtomicI32, Ordering};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use nix::sys::signal::{self, SaFlags, SigAction, SigHandler, SigSet, Signal};
+use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::unistd::Pid;
+use rustix::process::WaitOptions;
 
 const STOPS: [Signal; 3] = [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP];
 
@@ -34,49 +37,60 @@ pub fn block() -> Result<()> {
     Ok(supervised().thread_block()?)
 }
 
-/// Passes signals on to `child` and reaps orphans, until `child` ends. Gives its exit status.
-pub fn supervise(child: Pid) -> i32 {
-    loop {
-        // SAFETY: all zeros are a valid `siginfo_t`, and both pointers outlive the call.
-        let (number, info) = unsafe {
-            let mut info = std::mem::zeroed();
-            (libc::sigwaitinfo(supervised().as_ref(), &mut info), info)
+/// Passes signals on to a child and reaps orphans, until the child ends.
+pub struct Supervisor {
+    child: Pid,
+    signals: SignalFd,
+}
+
+impl Supervisor {
+    pub fn of(child: Pid) -> Result<Self> {
+        let signals = SignalFd::with_flags(&supervised(), SfdFlags::SFD_CLOEXEC)?;
+        Ok(Self { child, signals })
+    }
+
+    /// Gives the child's exit status.
+    pub fn wait(&self) -> Result<i32> {
+        loop {
+            if let Some(status) = self.take_signal()? {
+                return Ok(status);
+            }
+        }
+    }
+
+    /// Waits for one signal. Gives the child's exit status, if it has ended.
+    pub fn take_signal(&self) -> Result<Option<i32>> {
+        let Some(info) = self.signals.read_signal()? else {
+            return Ok(None);
         };
-        match Signal::try_from(number) {
-            Ok(Signal::SIGCHLD) => {
-                if let Some(status) = reap(child) {
-                    return status;
-                }
-            }
-            Ok(signal) if STOPS.contains(&signal) && !is_ctrl_c(&info) => {
-                signal::kill(child, signal).ok();
-            }
-            _ => {}
+        let signal = Signal::try_from(info.ssi_signo as i32)?;
+        if STOPS.contains(&signal) && !is_ctrl_c(signal as i32, info.ssi_code) {
+            signal::kill(self.child, signal).context("cannot pass a signal on")?;
         }
+        while let Some((pid, status)) = rustix::process::wait(WaitOptions::NOHANG)? {
+            if pid.as_raw_pid() == self.child.as_raw() {
+                let by_signal = status.terminating_signal().map(|number| 128 + number);
+                return Ok(status.exit_status().or(by_signal));
+            }
+        }
+        Ok(None)
     }
 }
 
-fn reap(child: Pid) -> Option<i32> {
-    loop {
-        let mut status = 0;
-        // SAFETY: `status` outlives the call. nix's wrapper fails on real-time signals.
-        match unsafe { libc::waitpid(-1, &mut status, libc::WNOHANG) } {
-            ..=0 => return None,
-            pid if pid != child.as_raw() => {}
-            _ if libc::WIFEXITED(status) => return Some(libc::WEXITSTATUS(status)),
-            _ => return Some(128 + libc::WTERMSIG(status)),
-        }
+impl AsFd for Supervisor {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.signals.as_fd()
     }
 }
 
-fn is_ctrl_c(info: &libc::siginfo_t) -> bool {
-    info.si_signo == libc::SIGINT && info.si_code == libc::SI_KERNEL
+fn is_ctrl_c(number: i32, origin: i32) -> bool {
+    number == libc::SIGINT && origin == libc::SI_KERNEL
 }
 
 extern "C" fn note(number: libc::c_int, info: *mut libc::siginfo_t, _: *mut libc::c_void) {
     INTERRUPTED.store(true, Ordering::Relaxed);
     // SAFETY: with SA_SIGINFO the kernel passes a valid pointer.
-    if !is_ctrl_c(unsafe { &*info }) {
+    if !is_ctrl_c(number, unsafe { (*info).si_code }) {
         SENT.store(number, Ordering::Relaxed);
     }
 }

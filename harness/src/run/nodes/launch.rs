@@ -2,18 +2,19 @@
 
 use std::fs::{self, File};
 use std::path::PathBuf;
-use std::process::{Child, Stdio};
 
 use anyhow::{Context, Result};
 use skewlab_node::contract::{AgentConfig, CnConfig, Peer, VERSION};
 
+use super::pipes::Pipes;
 use crate::exit::ProcessFailed;
+use crate::lab::process::{NotRun, Process, Program};
 use crate::lab::sandbox;
 use crate::plan::control::Control;
 use crate::run::Stage;
 
-/// Returns the process and its log.
-pub fn launch(stage: &Stage, control: &Control, peer: Peer) -> Result<(Child, PathBuf)> {
+/// Returns the process, its pipes and its log.
+pub fn launch(stage: &Stage, control: &Control, peer: Peer) -> Result<(Process, Pipes, PathBuf)> {
     let host = control.host(peer);
     let name = stage.plan.network.name(host);
     let (subcommand, config) = match peer {
@@ -22,7 +23,7 @@ pub fn launch(stage: &Stage, control: &Control, peer: Peer) -> Result<(Child, Pa
                 contract: VERSION,
                 id,
                 cluster: control.cluster.clone(),
-                state_dir: stage.scratch(name)?,
+                state_dir: stage.folders.scratch(name, None)?,
                 seed: stage.seed,
                 clock: control.clocks[id.index()],
                 election: stage.plan.scenario.node.election,
@@ -47,7 +48,7 @@ pub fn launch(stage: &Stage, control: &Control, peer: Peer) -> Result<(Child, Pa
             ("agent", serde_json::to_vec(&config)?)
         }
     };
-    let config_file = stage.private_file(&format!("{name}.json"));
+    let config_file = stage.folders.private_file(&format!("{name}.json"));
     fs::write(&config_file, config)
         .with_context(|| format!("cannot write {}", config_file.display()))?;
     let log = stage.logs().join(format!("{name}.log"));
@@ -58,16 +59,16 @@ pub fn launch(stage: &Stage, control: &Control, peer: Peer) -> Result<(Child, Pa
         .with_context(|| format!("cannot write {}", log.display()))?;
     let mut command = stage
         .lab
-        .command(host, format!("{}/bin/skewlab-node", sandbox::PRIVATE));
-    command
-        .arg(subcommand)
-        .arg(config_file)
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .stderr(stderr);
-    let child = command
-        .spawn()
-        .map_err(|error| ProcessFailed(format!("cannot start the node of {name}: {error}")))?;
-    stage.watch_process(child.id());
-    Ok((child, log))
+        .draft(host, format!("{}/bin/skewlab-node", sandbox::PRIVATE));
+    command.arg(subcommand).arg(config_file);
+    let (pipes, [input, output]) = Pipes::open()?;
+    let process = stage
+        .lab
+        .spawn(host, &Program::of(&command), [input, output, stderr.into()])
+        .map_err(|error| match error.is::<NotRun>() {
+            true => ProcessFailed(format!("cannot start the node of {name}: {error}")).into(),
+            false => error,
+        })?;
+    stage.watch_process(process.ancestor());
+    Ok((process, pipes, log))
 }

@@ -7,15 +7,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::os::fd::AsFd;
 use std::path::PathBuf;
-use std::process::Child;
 use std::time::{Duration, Instant};
 
 use anyhow::{Error, Result};
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, ppoll};
 use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags, EpollTimeout};
-use nix::sys::signal::{Signal, killpg};
-use nix::unistd::Pid;
 use skewlab_node::contract::{Action, Command, Fact, Peer, Record, Role, TrueTime};
 use skewlab_node::protocol::ids::{CnId, Epoch, RouterId};
 
@@ -23,6 +20,7 @@ use self::pipes::{Flow, Pipes};
 use super::Stage;
 use super::processes::log_end;
 use crate::exit::ProcessFailed;
+use crate::lab::process::{Order, Process};
 use crate::plan::control::Control;
 
 /// How long nodes get to write their last records.
@@ -46,7 +44,7 @@ pub struct Nodes {
 
 struct Node {
     name: String,
-    child: Child,
+    process: Process,
     pipes: Pipes,
     log: PathBuf,
     state: State,
@@ -62,8 +60,7 @@ pub enum State {
 
 impl Stage<'_> {
     pub(super) fn start_node(&mut self, control: &Control, peer: Peer) -> Result<()> {
-        let (mut child, log) = launch::launch(self, control, peer)?;
-        let pipes = Pipes::of(&mut child)?;
+        let (process, pipes, log) = launch::launch(self, control, peer)?;
         self.nodes.outputs.add(
             pipes.output(),
             EpollEvent::new(EpollFlags::EPOLLIN, token(peer)),
@@ -77,7 +74,7 @@ impl Stage<'_> {
             peer,
             Node {
                 name,
-                child,
+                process,
                 pipes,
                 log,
                 state,
@@ -160,8 +157,9 @@ impl Nodes {
         for &peer in &readable {
             if self.read_from(peer)? == Flow::Closed {
                 let mut node = self.remove(peer);
-                node.signal(Signal::SIGKILL);
-                let status = node.child.wait()?;
+                node.process.carry_out(Order::Kill)?;
+                let last = node.process.wait()?.last;
+                let status = node.process.exit().unwrap_or(last).status();
                 return Err(node.failure(&format!("it ended with {status}")));
             }
         }
@@ -178,28 +176,25 @@ impl Nodes {
             .alive
             .get_mut(&peer)
             .expect("the caller has seen it alive");
-        node.signal(Signal::SIGKILL);
-        node.child.wait()?;
+        node.process.carry_out(Order::Kill)?;
+        node.process.wait()?;
         while self.read_from(peer)? == Flow::Open {}
         self.remove(peer);
         Ok(())
     }
 
-    pub(super) fn set_paused(&mut self, peer: Peer, paused: bool) {
-        if let Some(node) = self.alive.get_mut(&peer) {
-            node.signal(if paused {
-                Signal::SIGSTOP
-            } else {
-                Signal::SIGCONT
-            });
-            node.state = if paused {
-                State::Paused
-            } else {
-                State::Running {
-                    since: TrueTime::now(),
-                }
-            };
-        }
+    pub(super) fn set_paused(&mut self, peer: Peer, paused: bool) -> Result<()> {
+        let Some(node) = self.alive.get_mut(&peer) else {
+            return Ok(());
+        };
+        let since = TrueTime::now();
+        let (order, state) = match paused {
+            true => (Order::Pause, State::Paused),
+            false => (Order::Resume, State::Running { since }),
+        };
+        node.process.carry_out(order)?;
+        node.state = state;
+        Ok(())
     }
 
     /// Ends every node, and reads all that it had to say.
@@ -289,20 +284,7 @@ impl Drop for Nodes {
     }
 }
 
-impl Drop for Node {
-    /// Unreaped, the nodes of a long sweep would use up the machine's process ids.
-    fn drop(&mut self) {
-        self.child.kill().ok();
-        self.child.wait().ok();
-    }
-}
-
 impl Node {
-    /// It goes to the group, because `node.binary` may be a wrapper.
-    fn signal(&self, signal: Signal) {
-        killpg(Pid::from_raw(self.child.id() as i32), signal).ok();
-    }
-
     fn failure(&self, why: &str) -> Error {
         ProcessFailed(format!(
             "the node of {} failed: {why}{}",

@@ -1,9 +1,8 @@
 //! A node's standard input and output. Neither ever blocks the harness.
 
 use std::collections::VecDeque;
-use std::io::{self, ErrorKind, Read, Write};
-use std::os::fd::{AsFd, BorrowedFd};
-use std::process::{Child, ChildStdin, ChildStdout};
+use std::io::{self, ErrorKind, PipeReader, PipeWriter, Read, Write};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use anyhow::{Context, Result, ensure};
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
@@ -12,10 +11,10 @@ use skewlab_node::contract::{Command, Record};
 const MAX_RECORD_BYTES: usize = 64 << 20;
 
 pub struct Pipes {
-    input: Option<ChildStdin>,
+    input: Option<PipeWriter>,
     /// Commands that a paused or busy node has not taken yet.
     unsent: VecDeque<u8>,
-    output: ChildStdout,
+    output: PipeReader,
     /// The start of a record whose end has not come yet.
     partial: Vec<u8>,
 }
@@ -29,21 +28,19 @@ pub enum Flow {
 }
 
 impl Pipes {
-    pub fn of(child: &mut Child) -> Result<Self> {
-        let (input, output) = child
-            .stdin
-            .take()
-            .zip(child.stdout.take())
-            .context("a node has no pipes")?;
+    /// Also gives the node's ends: its input and its output.
+    pub fn open() -> Result<(Self, [OwnedFd; 2])> {
+        let ((their_input, input), (output, their_output)) = (io::pipe()?, io::pipe()?);
         for pipe in [input.as_fd(), output.as_fd()] {
             fcntl(pipe, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
         }
-        Ok(Self {
+        let pipes = Self {
             input: Some(input),
             unsent: VecDeque::new(),
             output,
             partial: Vec::new(),
-        })
+        };
+        Ok((pipes, [their_input.into(), their_output.into()]))
     }
 
     pub fn output(&self) -> BorrowedFd<'_> {

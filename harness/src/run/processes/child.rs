@@ -1,49 +1,61 @@
-//! One run of a user's program, with a thread that reads its output and one that awaits its end.
+//! One run of a user's program: how it starts, and what its end means.
 
-use std::fs::{self, File};
-use std::io::{self, ErrorKind};
-use std::os::fd::OwnedFd;
+use std::fs::File;
+use std::io::ErrorKind;
+use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
+use std::sync::Arc;
 use std::sync::mpsc::SyncSender;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
-use nix::fcntl::{FcntlArg, FdFlag, fcntl};
-use nix::pty::{Winsize, openpty};
-use nix::sys::signal::{Signal, killpg};
-use nix::sys::termios::{SetArg, cfmakeraw, tcgetattr, tcsetattr};
-use nix::unistd::Pid;
+use anyhow::{Context, Error, Result};
 use skewlab_node::contract::TrueTime;
 
 use super::metrics::Line;
 use super::output;
 use crate::exit::ProcessFailed;
-use crate::lab::process::usage::{self, Exit};
-use crate::plan::processes::TrialValues;
+use crate::lab::process::{self, Exit, NotRun, Order, Process, Program, Usage, User};
+use crate::plan::processes::{Invocation, Spec, TrialValues};
 use crate::results::rows::Ending;
 use crate::run::Stage;
 
-/// What a process's threads tell the harness.
+/// A daemon has nobody to hand a status to, and these signals are the usual ways to stop one.
+const CLEAN_FOR_DAEMONS: [i32; 4] = [libc::SIGTERM, libc::SIGINT, libc::SIGHUP, libc::SIGPIPE];
+
+/// What the thread that reads a process's output tells the harness.
 pub enum Notice {
     ReadyLine,
     Line(TrueTime, Line),
     OutputEnded(Result<()>),
-    Exited(TrueTime, Result<Exit>),
 }
 
 pub struct Child {
-    pub started: TrueTime,
-    pub exited: Option<TrueTime>,
-    /// Why the harness ended it, if it did.
-    pub ending: Option<Ending>,
-    pid: Pid,
+    spec: Arc<Spec>,
+    process: Process,
+    /// Since when the harness has been ending it, and why.
+    ending: Option<(TrueTime, Ending)>,
+    has_exited: bool,
+    is_gone: bool,
     reader: JoinHandle<()>,
-    /// The harness's own peak when it forked, which the kernel counts toward the child's.
-    inherited_memory: u64,
-    sampled_memory: Option<u64>,
-    next_sample: TrueTime,
+}
+
+/// What has become of a run since it was last asked.
+#[derive(Default)]
+pub struct News {
+    /// When its first process ended by itself, with a status that is accepted.
+    pub finished: Option<TrueTime>,
+    /// Why it has failed.
+    pub failure: Option<String>,
+    /// Nothing of it is left. The exit is the one that stands for the run.
+    pub gone: Option<(Exit, Ending, Usage)>,
+}
+
+/// What a process keeps across its restarts.
+pub struct Home<'a> {
+    pub scratch: &'a Path,
+    pub metrics: &'a Path,
+    pub user: Option<&'a User>,
 }
 
 pub fn log_path(stage: &Stage, index: usize) -> PathBuf {
@@ -56,17 +68,16 @@ impl Child {
     pub fn spawn(
         stage: &Stage,
         index: usize,
-        metrics: &Path,
+        home: &Home,
         notices: &SyncSender<(usize, Notice)>,
     ) -> Result<Self> {
         let instance = &stage.plan.processes[index];
         let spec = instance.spec.clone();
-        let scratch = stage.scratch(&instance.label)?;
         let values = TrialValues {
             id: stage.trial.0,
             seed: stage.seed,
-            scratch: scratch.display().to_string(),
-            logs: stage.logs().display().to_string(),
+            scratch: home.scratch.display().to_string(),
+            logs: stage.folders.logs_inside().display().to_string(),
         };
         let invocation = instance.invocation(&values);
         let log = log_path(stage, index);
@@ -76,97 +87,128 @@ impl Child {
             .open(&log)
             .with_context(|| format!("cannot write {}", log.display()))?;
 
-        let mut command = stage.lab.command(instance.host, &invocation.program);
+        let mut command = stage.lab.draft(instance.host, &invocation.program);
         let is_read = spec.ready_log.is_some() || !spec.samples.is_empty();
         let (ours, theirs) = if spec.table.terminal.unwrap_or(is_read) {
             command.envs([("TERM", "dumb"), ("NO_COLOR", "1"), ("PAGER", "cat")]);
-            terminal().context("cannot open a terminal for a process")?
+            process::terminal().context("cannot open a terminal for a process")?
         } else {
-            io::pipe().map(|(ours, theirs)| (ours.into(), theirs.into()))?
+            process::pipe()?
         };
+        if let Some(user) = home.user.filter(|user| !user.is_current()) {
+            command
+                .env("HOME", &user.home)
+                .envs([("USER", &user.name), ("LOGNAME", &user.name)]);
+        }
         command
             .args(&invocation.arguments)
             .current_dir(&invocation.dir)
-            .env("PWD", &invocation.dir);
-        command
-            .env("SKEWLAB_METRICS", metrics)
-            .env("SKEWLAB_SCRATCH", &scratch);
-        command
+            .env("PWD", &invocation.dir)
+            .env("SKEWLAB_METRICS", home.metrics)
+            .env("SKEWLAB_SCRATCH", home.scratch)
             .env("SKEWLAB_TRIAL", values.id.to_string())
-            .env("SKEWLAB_SEED", values.seed.to_string());
-        command
-            .envs(invocation.env)
-            .stdin(Stdio::null())
-            .stdout(theirs.try_clone()?)
-            .stderr(theirs);
-        let started = TrueTime::now();
-        let child = command.spawn().map_err(|error| {
-            let program = invocation.program.display();
-            ProcessFailed(match error.kind() {
-                _ if !invocation.dir.is_dir() => format!(
-                    "process {} has no working folder {}",
-                    instance.label,
-                    invocation.dir.display()
-                ),
-                ErrorKind::NotFound => format!(
-                    "process {} cannot start: {program} was not found. Is it installed?",
-                    instance.label
-                ),
-                _ => format!("process {} cannot start {program}: {error}", instance.label),
-            })
-        })?;
-        stage.watch_process(child.id());
-        let pid = Pid::from_raw(child.id() as i32);
+            .env("SKEWLAB_SEED", values.seed.to_string())
+            .envs(invocation.env.iter().cloned());
+        let mut program = Program::of(&command);
+        (program.user, program.is_measured) = (home.user.cloned(), true);
+        let streams = [File::open("/dev/null")?.into(), theirs.try_clone()?, theirs];
+        let process = stage
+            .lab
+            .spawn(instance.host, &program, streams)
+            .map_err(|error| explain(error, &instance.label, &invocation))?;
+        stage.watch_process(process.ancestor());
 
         // A send fails only once the trial is over, when nobody needs to know.
-        let sender = notices.clone();
+        let (sender, theirs) = (notices.clone(), spec.clone());
         let tell = move |notice| drop(sender.send((index, notice)));
-        let tell_exit = tell.clone();
-        thread::Builder::new().name("exit".into()).spawn(move || {
-            let exit = usage::wait(child);
-            tell_exit(Notice::Exited(TrueTime::now(), exit));
-        })?;
         let reader = thread::Builder::new()
             .name("output".into())
             .spawn(move || {
-                let outcome = output::follow(ours.into(), log, &spec, &tell);
+                let outcome = output::follow(ours.into(), log, &theirs, &tell);
                 tell(Notice::OutputEnded(
                     outcome.context("cannot write a process's log"),
                 ));
             })?;
-        let inherited_memory = peak_memory_of("self").unwrap_or(u64::MAX);
         Ok(Self {
-            started,
-            exited: None,
+            spec,
+            process,
             ending: None,
-            pid,
+            has_exited: false,
+            is_gone: false,
             reader,
-            inherited_memory,
-            sampled_memory: None,
-            next_sample: started,
         })
     }
 
-    /// It goes to the whole group.
-    pub fn signal(&self, signal: Signal) {
-        killpg(self.pid, signal).ok();
+    pub fn started(&self) -> TrueTime {
+        self.process.started()
     }
 
-    /// Samples often at first, so that a short run is seen too.
-    pub fn note_memory(&mut self, now: TrueTime) {
-        if self.exited.is_none() && now >= self.next_sample {
-            self.sampled_memory = self
-                .sampled_memory
-                .max(peak_memory_of(&self.pid.to_string()));
-            self.next_sample = now + ((now - self.started) / 4).min(Duration::from_millis(250));
+    /// In the background it runs as long as any of its processes, and otherwise as long as its first.
+    pub fn is_running(&self) -> bool {
+        !self.is_gone && (self.spec.background || !self.has_exited)
+    }
+
+    pub fn is_gone(&self) -> bool {
+        self.is_gone
+    }
+
+    pub fn is_ending(&self) -> bool {
+        self.ending.is_some()
+    }
+
+    /// No status that it has `since` is a failure.
+    pub fn end(&mut self, why: Ending, order: Order, since: TrueTime) -> Result<()> {
+        self.ending.get_or_insert((since, why));
+        self.order(order)
+    }
+
+    pub fn order(&mut self, order: Order) -> Result<()> {
+        self.process.order(order)
+    }
+
+    pub fn confirm(&mut self) -> Result<()> {
+        self.process.confirm()
+    }
+
+    pub fn news(&mut self) -> Result<News> {
+        let mut news = News::default();
+        self.process.refresh()?;
+        let Some(first) = self.process.exit().filter(|_| !self.is_gone) else {
+            return Ok(news);
+        };
+        let by_itself = self.ending_of(first) == Ending::Exited;
+        let has_finished = by_itself && self.accepts(first);
+        if !std::mem::replace(&mut self.has_exited, true) && by_itself {
+            news.finished = has_finished.then_some(first.at);
+            news.failure = (!has_finished).then(|| format!("it ended with {}", first.status()));
         }
+        if let Some(remains) = self.process.remains() {
+            self.is_gone = true;
+            let is_daemon = self.spec.background && has_finished;
+            let exit = if is_daemon { remains.last } else { first };
+            let ending = self.ending_of(exit);
+            let was_stopped = exit
+                .status()
+                .signal()
+                .is_some_and(|it| CLEAN_FOR_DAEMONS.contains(&it));
+            if is_daemon && ending == Ending::Exited && !self.accepts(exit) && !was_stopped {
+                news.failure = Some(format!("its daemon ended with {}", exit.status()));
+            }
+            news.gone = Some((exit, ending, remains.usage));
+        }
+        Ok(news)
     }
 
-    /// The kernel's figure where it is the program's own, and otherwise the last sample.
-    pub fn peak_memory(&self, exit: &Exit) -> Option<u64> {
-        Some(exit.peak_memory)
-            .filter(|&peak| peak > self.inherited_memory)
-            .or(self.sampled_memory)
+    fn ending_of(&self, exit: Exit) -> Ending {
+        let by_harness = self.ending.filter(|&(since, _)| since <= exit.at);
+        by_harness.map_or(Ending::Exited, |(_, why)| why)
+    }
+
+    fn accepts(&self, exit: Exit) -> bool {
+        let accepted = self.spec.table.exit_codes.as_deref().unwrap_or(&[0]);
+        exit.status()
+            .code()
+            .is_some_and(|code| accepted.contains(&(code as u8)))
     }
 
     /// Gives the log of a dead process a moment to be complete.
@@ -178,30 +220,18 @@ impl Child {
     }
 }
 
-fn peak_memory_of(process: &str) -> Option<u64> {
-    let status = fs::read_to_string(format!("/proc/{process}/status")).ok()?;
-    let kib = status
-        .lines()
-        .find_map(|line| line.strip_prefix("VmHWM:"))?;
-    Some(kib.trim().trim_end_matches(" kB").parse::<u64>().ok()? * 1024)
-}
-
-/// Most programs hold their output back in a pipe, but write each line at once to a terminal.
-fn terminal() -> Result<(OwnedFd, OwnedFd)> {
-    let ends = openpty(
-        &Winsize {
-            ws_row: 50,
-            ws_col: 200,
-            ws_xpixel: 0,
-            ws_ypixel: 0,
-        },
-        None,
-    )?;
-    let mut modes = tcgetattr(&ends.slave)?;
-    cfmakeraw(&mut modes);
-    tcsetattr(&ends.slave, SetArg::TCSANOW, &modes)?;
-    for end in [&ends.master, &ends.slave] {
-        fcntl(end, FcntlArg::F_SETFD(FdFlag::FD_CLOEXEC))?;
-    }
-    Ok((ends.master, ends.slave))
+/// A program that cannot be run has failed. Any other error is the machine's.
+fn explain(error: Error, label: &str, invocation: &Invocation) -> Error {
+    let (program, dir) = (invocation.program.display(), &invocation.dir);
+    let Some(NotRun(cause)) = error.downcast_ref() else {
+        return error.context(format!("cannot start process {label}"));
+    };
+    ProcessFailed(match cause.kind() {
+        _ if !dir.is_dir() => format!("process {label} has no working folder {}", dir.display()),
+        ErrorKind::NotFound => {
+            format!("process {label} cannot start: {program} was not found. Is it installed?")
+        }
+        _ => format!("process {label} cannot start {program}: {cause}"),
+    })
+    .into()
 }

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::Read;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -41,6 +42,8 @@ impl MetricsFile {
     pub fn create(path: PathBuf) -> Result<Self> {
         let file =
             File::create_new(&path).with_context(|| format!("cannot create {}", path.display()))?;
+        // For whichever user the program becomes. Only the sandbox sees the file.
+        file.set_permissions(PermissionsExt::from_mode(0o666))?;
         Ok(Self {
             path,
             file: file.take(u64::MAX),

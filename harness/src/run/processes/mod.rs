@@ -10,8 +10,7 @@ mod slot;
 use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::time::Duration;
 
-use anyhow::Result;
-use nix::sys::signal::Signal;
+use anyhow::{Context, Result};
 use skewlab_node::contract::TrueTime;
 
 use self::child::Notice;
@@ -20,8 +19,9 @@ pub use self::output::log_end;
 use self::slot::Slot;
 use super::performance::Purpose;
 use super::{Progress, Stage};
+use crate::exit::ProcessFailed;
+use crate::lab::process::{Order, User};
 use crate::plan::Plan;
-use crate::plan::processes::Instance;
 use crate::plan::timeline::Fault;
 use crate::results::rows::Ending;
 
@@ -33,7 +33,10 @@ const BACKLOG: usize = 4096;
 
 const DEFAULT_GRACE: Duration = Duration::from_secs(2);
 
-/// How long killed processes get to vanish. A daemon that left its group may hold a log open for ever.
+/// How long killed processes get to vanish. Freeing much memory takes the kernel seconds.
+const DYING: Duration = Duration::from_secs(30);
+
+/// How long the logs get to end after that. A program may have handed its output to another.
 const LAST_WORDS: Duration = Duration::from_millis(500);
 
 pub struct Processes {
@@ -50,17 +53,28 @@ pub struct Processes {
 }
 
 impl Processes {
-    pub fn new(plan: &Plan, purpose: Purpose) -> Self {
+    /// Call it inside the sandbox.
+    pub fn new(plan: &Plan, purpose: Purpose) -> Result<Self> {
         let (sender, notices) = mpsc::sync_channel(BACKLOG);
-        let slot = |(index, instance): (usize, &Instance)| {
-            Slot::new(
-                index,
-                instance.spec.clone(),
-                instance.spec.background || purpose == Purpose::Measure,
-            )
-        };
-        Self {
-            slots: plan.processes.iter().enumerate().map(slot).collect(),
+        let mut slots = Vec::new();
+        for group in plan.processes.chunk_by(|a, b| a.spec.order == b.spec.order) {
+            let spec = &group[0].spec;
+            let takes_part = spec.background || purpose == Purpose::Measure;
+            let user = spec.table.user.as_ref().filter(|_| takes_part);
+            let user = user
+                .map(|user| find_user(&spec.name, &user.0))
+                .transpose()?;
+            for _ in group {
+                slots.push(Slot::new(
+                    slots.len(),
+                    spec.clone(),
+                    user.clone(),
+                    takes_part,
+                ));
+            }
+        }
+        Ok(Self {
+            slots,
             sender,
             notices,
             entries: Vec::new(),
@@ -68,7 +82,7 @@ impl Processes {
             is_behind: false,
             next_tick: TrueTime::default(),
             progress: Progress::Done,
-        }
+        })
     }
 
     pub fn begin_trial(&mut self) {
@@ -156,40 +170,47 @@ impl Processes {
             .try_for_each(|entry| entry.write(stage))
     }
 
-    pub fn fault(&mut self, stage: &mut Stage, index: usize, fault: Fault) -> Result<()> {
+    /// Hits them together, and returns once the fault is in force for all.
+    pub fn fault(&mut self, group: &[usize], fault: Fault) -> Result<()> {
+        let now = TrueTime::now();
         self.next_tick = TrueTime::default();
-        let slot = &mut self.slots[index];
-        match fault {
-            Fault::Kill => slot.kill(),
-            Fault::Restart => slot.restart(),
-            Fault::Pause => slot.signal(Signal::SIGSTOP),
-            Fault::Resume => slot.signal(Signal::SIGCONT),
-        }
-        self.advance(stage).map(drop)
+        group
+            .iter()
+            .try_for_each(|&index| self.slots[index].hit(fault, now))?;
+        group
+            .iter()
+            .try_for_each(|&index| self.slots[index].confirm())
     }
 
     /// Stops what still runs, within its grace, and writes the last rows.
     pub fn stop(&mut self, stage: &mut Stage) -> Result<()> {
         self.in_trial = true;
-        // One that has failed already is a failure, and was not stopped.
-        let mut outcome = self.take_notices(stage);
         let asked = TrueTime::now();
-        self.slots
-            .iter_mut()
-            .for_each(|slot| slot.end(Ending::Stopped, Signal::SIGTERM));
+        let mut outcome = self.end(stage, Order::Terminate, |_| true);
         let mut last_activity = asked;
         loop {
             outcome = outcome.and(self.take_notices(stage));
+            for slot in &mut self.slots {
+                outcome = outcome.and(slot.follow(stage, &mut self.entries));
+            }
             self.write_entries(stage)?;
             let now = TrueTime::now();
-            for slot in &mut self.slots {
-                if slot.is_running()
-                    && now - asked < slot.spec.table.grace.map_or(DEFAULT_GRACE, |grace| grace.0)
-                {
-                    last_activity = now;
-                } else {
-                    slot.signal(Signal::SIGKILL);
-                }
+            let overtime = |slot: &Slot| {
+                let grace = slot.spec.table.grace.map_or(DEFAULT_GRACE, |grace| grace.0);
+                (now - asked).checked_sub(grace)
+            };
+            outcome = outcome.and(self.end(stage, Order::Kill, |slot| overtime(slot).is_some()));
+            let mut left = self.slots.iter().filter(|slot| !slot.is_gone()).peekable();
+            if left.peek().is_some() {
+                last_activity = now;
+            }
+            if let Some(slot) = left.find(|slot| overtime(slot) > Some(DYING)) {
+                let why = format!(
+                    "process {} outlived SIGKILL by {DYING:?}",
+                    slot.label(stage)
+                );
+                outcome = outcome.and(Err(ProcessFailed(why).into()));
+                break;
             }
             let is_quiet = self.slots.iter().all(Slot::is_silent);
             // Samples that are still being read earn more time, but not without end.
@@ -215,4 +236,37 @@ impl Processes {
         }
         self.write_entries(stage).and(outcome)
     }
+
+    /// Gives the chosen ones an order to end. One that fails keeps it from no other.
+    fn end(
+        &mut self,
+        stage: &Stage,
+        order: Order,
+        is_chosen: impl Fn(&Slot) -> bool,
+    ) -> Result<()> {
+        let now = TrueTime::now();
+        let chosen = self
+            .slots
+            .iter_mut()
+            .filter(|slot| !slot.is_gone() && is_chosen(slot));
+        let ordered: Vec<_> = chosen
+            .map(|slot| (slot.end(Ending::Stopped, order, now), slot))
+            .collect();
+        let mut outcome = Ok(());
+        for (sent, slot) in ordered {
+            outcome = outcome.and(sent.and_then(|()| slot.confirm()).map_err(|error| {
+                ProcessFailed(format!(
+                    "process {} could not be stopped: {error:#}",
+                    slot.label(stage)
+                ))
+                .into()
+            }));
+        }
+        outcome
+    }
+}
+
+/// The account behind a process's `user`. Call it inside the sandbox.
+pub fn find_user(process: &str, user: &str) -> Result<User> {
+    User::find(user).with_context(|| format!("process {process} cannot run as the user {user:?}"))
 }

@@ -6,16 +6,16 @@ use std::sync::mpsc::SyncSender;
 use std::time::Duration;
 
 use anyhow::{Error, Result};
-use nix::sys::signal::Signal;
 use skewlab_node::contract::TrueTime;
 
-use super::child::{self, Child, Notice};
+use super::child::{self, Child, Home, Notice};
 use super::entry::Entry;
 use super::metrics::{Line, MetricsFile};
 use super::{log_end, ports};
 use crate::exit::ProcessFailed;
-use crate::lab::process::usage::Exit;
+use crate::lab::process::{Order, User};
 use crate::plan::processes::Spec;
+use crate::plan::timeline::Fault;
 use crate::report::wording::printable;
 use crate::results::rows::{Ending, ProcessRow};
 use crate::run::Stage;
@@ -24,16 +24,16 @@ use crate::units::{Span, millis};
 const DEFAULT_TIMEOUT: Span = Span(Duration::from_secs(600));
 const DEFAULT_READY_TIMEOUT: Span = Span(Duration::from_secs(30));
 
-/// A server may exit as soon as it has forked its daemon, which then gets this long to be ready.
-const DAEMON_GRACE: Duration = Duration::from_secs(1);
-
 pub struct Slot {
     pub spec: Arc<Spec>,
     index: usize,
+    user: Option<User>,
     phase: Phase,
     /// The latest start's.
     child: Option<Child>,
     starts: u32,
+    /// It was paused between the two halves of a restart.
+    starts_paused: bool,
     /// The logs that are still being read.
     open_outputs: u32,
     metrics: Option<MetricsFile>,
@@ -52,7 +52,7 @@ enum Phase {
 }
 
 impl Slot {
-    pub fn new(index: usize, spec: Arc<Spec>, takes_part: bool) -> Self {
+    pub fn new(index: usize, spec: Arc<Spec>, user: Option<User>, takes_part: bool) -> Self {
         let phase = if takes_part {
             Phase::Waiting
         } else {
@@ -61,9 +61,11 @@ impl Slot {
         Self {
             spec,
             index,
+            user,
             phase,
             child: None,
             starts: 0,
+            starts_paused: false,
             open_outputs: 0,
             metrics: None,
             has_bad_sample: false,
@@ -72,17 +74,20 @@ impl Slot {
 
     /// A process that is being restarted waits until its last run is gone, ports and all.
     pub fn is_waiting(&self) -> bool {
-        self.phase == Phase::Waiting && !self.is_running()
+        self.phase == Phase::Waiting && self.is_gone()
     }
 
     pub fn is_ready(&self) -> bool {
         matches!(self.phase, Phase::Ready | Phase::Over)
     }
 
-    pub fn is_running(&self) -> bool {
-        self.child
-            .as_ref()
-            .is_some_and(|child| child.exited.is_none())
+    fn is_running(&self) -> bool {
+        self.child.as_ref().is_some_and(Child::is_running)
+    }
+
+    /// Whether nothing that it started is left.
+    pub fn is_gone(&self) -> bool {
+        self.child.as_ref().is_none_or(Child::is_gone)
     }
 
     pub fn has_ended(&self) -> bool {
@@ -90,18 +95,25 @@ impl Slot {
     }
 
     pub fn is_silent(&self) -> bool {
-        self.open_outputs == 0 && !self.is_running()
+        self.open_outputs == 0 && self.is_gone()
     }
 
     pub fn start(&mut self, stage: &Stage, notices: &SyncSender<(usize, Notice)>) -> Result<()> {
         self.phase = Phase::Over;
+        let label = self.label(stage);
         let metrics = match &self.metrics {
             Some(metrics) => metrics,
             None => self.metrics.insert(MetricsFile::create(
-                stage.private_file(&format!("{}.jsonl", self.label(stage))),
+                stage.folders.private_file(&format!("{label}.jsonl")),
             )?),
         };
-        self.child = Some(Child::spawn(stage, self.index, metrics.path(), notices)?);
+        let user = self.user.as_ref();
+        let home = Home {
+            scratch: &stage.folders.scratch(label, user)?,
+            metrics: metrics.path(),
+            user,
+        };
+        self.child = Some(Child::spawn(stage, self.index, &home, notices)?);
         self.phase = if self.spec.table.ready.is_some() {
             Phase::Starting { has_logged: false }
         } else {
@@ -109,36 +121,41 @@ impl Slot {
         };
         self.starts += 1;
         self.open_outputs += 1;
+        if std::mem::take(&mut self.starts_paused) {
+            self.hit(Fault::Pause, TrueTime::now())
+                .and_then(|()| self.confirm())?;
+        }
         Ok(())
     }
 
-    pub fn signal(&self, signal: Signal) {
-        self.child.iter().for_each(|child| child.signal(signal));
+    /// Sets a fault going. One that has not started is not there to be hit.
+    pub fn hit(&mut self, fault: Fault, now: TrueTime) -> Result<()> {
+        let Some(child) = &mut self.child else {
+            return Ok(());
+        };
+        self.starts_paused = fault == Fault::Pause && self.phase == Phase::Waiting;
+        match fault {
+            Fault::Pause => child.order(Order::Pause),
+            Fault::Resume => child.order(Order::Resume),
+            Fault::Kill => self.end(Ending::Killed, Order::Kill, now),
+            Fault::Restart => {
+                self.phase = Phase::Waiting;
+                child.end(Ending::Killed, Order::Kill, now)
+            }
+        }
     }
 
-    /// Ends it, so that its status is no failure.
-    pub fn end(&mut self, why: Ending, signal: Signal) {
+    /// Sets its end going. No status that it has `since` is a failure.
+    pub fn end(&mut self, why: Ending, order: Order, since: TrueTime) -> Result<()> {
         self.phase = Phase::Over;
-        if let Some(child) = &mut self.child {
-            child.note_memory(TrueTime(u64::MAX));
-            child.ending.get_or_insert(why);
-            child.signal(signal);
-            child.signal(Signal::SIGCONT);
-        }
+        self.child
+            .as_mut()
+            .map_or(Ok(()), |child| child.end(why, order, since))
     }
 
-    pub fn kill(&mut self) {
-        // One that has not started is not there to be killed.
-        if self.child.is_some() {
-            self.end(Ending::Killed, Signal::SIGKILL);
-        }
-    }
-
-    pub fn restart(&mut self) {
-        if self.child.is_some() {
-            self.kill();
-            self.phase = Phase::Waiting;
-        }
+    /// Waits until what was set going is in force.
+    pub fn confirm(&mut self) -> Result<()> {
+        self.child.as_mut().map_or(Ok(()), Child::confirm)
     }
 
     pub fn take(&mut self, stage: &Stage, notice: Notice, entries: &mut Vec<Entry>) -> Result<()> {
@@ -152,7 +169,6 @@ impl Slot {
                 self.open_outputs -= 1;
                 outcome?;
             }
-            Notice::Exited(at, exit) => self.exited(stage, at, exit?, entries)?,
         }
         Ok(())
     }
@@ -179,59 +195,52 @@ impl Slot {
         }
     }
 
-    fn exited(
-        &mut self,
-        stage: &Stage,
-        at: TrueTime,
-        exit: Exit,
-        entries: &mut Vec<Entry>,
-    ) -> Result<()> {
+    /// Records what has become of its run.
+    pub fn follow(&mut self, stage: &Stage, entries: &mut Vec<Entry>) -> Result<()> {
         let Some(child) = &mut self.child else {
             return Ok(());
         };
-        child.exited = Some(at);
-        let (started, ending) = (child.started, child.ending.unwrap_or(Ending::Exited));
-        let duration_ms = millis(at - started);
-        let row = ProcessRow {
-            trial: stage.trial,
-            host: stage
-                .plan
-                .network
-                .name(stage.plan.processes[self.index].host)
-                .to_owned(),
-            process: self.spec.name.clone(),
-            start: self.starts,
-            started_ms: 0.0,
-            duration_ms,
-            ending,
-            exit_status: exit.status.code(),
-            signal: exit.status.signal(),
-            cpu_ms: millis(exit.cpu),
-            peak_memory_bytes: child.peak_memory(&exit),
+        let (index, started) = (self.index, child.started());
+        let news = match child.news() {
+            Ok(news) => news,
+            Err(error) => {
+                self.child = None;
+                return Err(self.fail(stage, Ending::Exited, &format!("{error:#}")));
+            }
         };
-        entries.push(Entry::Run { started, row });
-        if ending != Ending::Exited {
-            return Ok(());
+        if let (Some(at), Some(metric)) = (news.finished, self.spec.table.timed.clone()) {
+            let value = millis(at - started);
+            entries.push(Entry::Sample {
+                index,
+                at,
+                metric,
+                value,
+            });
         }
-        let accepted = self.spec.table.exit_codes.as_deref().unwrap_or(&[0]);
-        if !exit
-            .status
-            .code()
-            .is_some_and(|code| accepted.contains(&(code as u8)))
-        {
-            return Err(self.fail(
-                stage,
-                Ending::Exited,
-                &format!("it ended with {}", exit.status),
-            ));
+        if let Some((exit, ending, usage)) = news.gone {
+            let row = ProcessRow {
+                trial: stage.trial,
+                host: stage
+                    .plan
+                    .network
+                    .name(stage.plan.processes[index].host)
+                    .to_owned(),
+                process: self.spec.name.clone(),
+                start: self.starts,
+                started_ms: 0.0,
+                duration_ms: millis(exit.at - started),
+                ending,
+                exit_status: exit.status().code(),
+                signal: exit.status().signal(),
+                cpu_ms: millis(usage.cpu),
+                peak_memory_bytes: usage.peak_memory,
+            };
+            entries.push(Entry::Run { started, row });
         }
-        entries.extend(self.spec.table.timed.clone().map(|metric| Entry::Sample {
-            index: self.index,
-            at,
-            metric,
-            value: duration_ms,
-        }));
-        if self.phase == Phase::Ready {
+        if let Some(failure) = news.failure {
+            return Err(self.fail(stage, Ending::Exited, &failure));
+        }
+        if self.phase == Phase::Ready && !self.is_running() {
             self.phase = Phase::Over;
         }
         Ok(())
@@ -243,61 +252,57 @@ impl Slot {
         now: TrueTime,
         entries: &mut Vec<Entry>,
     ) -> Result<()> {
+        self.follow(stage, entries)?;
         self.read_metrics(stage, entries)?;
-        let (spec, is_running) = (self.spec.clone(), self.is_running());
-        let Some(child) = self.child.as_mut().filter(|child| child.ending.is_none()) else {
+        let Some(child) = self.child.as_ref().filter(|child| !child.is_ending()) else {
             return Ok(());
         };
-        child.note_memory(now);
-        let (age, exited) = (now - child.started, child.exited);
-        if let (Phase::Starting { has_logged }, Some(ready)) = (self.phase, &spec.table.ready) {
-            let host = stage.plan.processes[self.index].host;
-            let missing = match (&ready.log, ready.port) {
-                (Some(line), _) if !has_logged => {
-                    Some(format!("no line of its output matched {line:?}"))
-                }
-                (_, Some(port)) if !stage.lab.enter(host, || ports::is_bound(port))? => {
-                    Some(format!("nothing listened on port {port}"))
-                }
-                _ => None,
-            };
-            let timeout = ready.timeout.unwrap_or(DEFAULT_READY_TIMEOUT);
-            match missing {
-                None => {
-                    self.phase = if is_running {
-                        Phase::Ready
-                    } else {
-                        Phase::Over
-                    }
-                }
-                Some(missing) if exited.is_some_and(|at| now - at > DAEMON_GRACE) => {
-                    return Err(self.fail(
-                        stage,
-                        Ending::Exited,
-                        &format!("it ended before it was ready: {missing}"),
-                    ));
-                }
-                Some(missing) if age > timeout.0 => {
-                    return Err(self.fail(
-                        stage,
-                        Ending::Timeout,
-                        &format!("it was not ready within {timeout}: {missing}"),
-                    ));
-                }
-                Some(_) => {}
-            }
-        }
-        let timeout = spec
+        let age = now - child.started();
+        self.check_readiness(stage, age)?;
+        let timeout = self
+            .spec
             .table
             .timeout
-            .or((!spec.background).then_some(DEFAULT_TIMEOUT));
-        match timeout.filter(|timeout| is_running && age > timeout.0) {
+            .or((!self.spec.background).then_some(DEFAULT_TIMEOUT));
+        match timeout.filter(|timeout| self.is_running() && age > timeout.0) {
             Some(timeout) => Err(self.fail(
                 stage,
                 Ending::Timeout,
                 &format!("it ran past its timeout of {timeout}"),
             )),
             None => Ok(()),
+        }
+    }
+
+    fn check_readiness(&mut self, stage: &Stage, age: Duration) -> Result<()> {
+        let (Phase::Starting { has_logged }, Some(ready)) = (self.phase, &self.spec.table.ready)
+        else {
+            return Ok(());
+        };
+        let host = stage.plan.processes[self.index].host;
+        let missing = match (&ready.log, ready.port) {
+            (Some(line), _) if !has_logged => format!("no line of its output matched {line:?}"),
+            (_, Some(port)) if !stage.lab.enter(host, || ports::is_bound(port))? => {
+                format!("nothing listened on port {port}")
+            }
+            _ => {
+                self.phase = if self.is_running() {
+                    Phase::Ready
+                } else {
+                    Phase::Over
+                };
+                return Ok(());
+            }
+        };
+        let timeout = ready.timeout.unwrap_or(DEFAULT_READY_TIMEOUT);
+        if self.is_silent() {
+            let reason = format!("it ended before it was ready: {missing}");
+            Err(self.fail(stage, Ending::Exited, &reason))
+        } else if age > timeout.0 {
+            let reason = format!("it was not ready within {timeout}: {missing}");
+            Err(self.fail(stage, Ending::Timeout, &reason))
+        } else {
+            Ok(())
         }
     }
 
@@ -323,16 +328,22 @@ impl Slot {
         self.metrics.as_mut().map_or(Ok(()), MetricsFile::cap)
     }
 
-    fn label<'a>(&self, stage: &Stage<'a>) -> &'a str {
+    pub fn label<'a>(&self, stage: &Stage<'a>) -> &'a str {
         &stage.plan.processes[self.index].label
     }
 
     fn fail(&mut self, stage: &Stage, why: Ending, reason: &str) -> Error {
-        self.end(why, Signal::SIGKILL);
+        let killed = self
+            .end(why, Order::Kill, TrueTime::now())
+            .and_then(|()| self.confirm());
+        let also = killed
+            .err()
+            .map(|error| format!(", and could not be killed: {error:#}"));
+        let also = also.unwrap_or_default();
         self.child.iter().for_each(Child::await_log);
         let log = log_end(&child::log_path(stage, self.index));
         ProcessFailed(format!(
-            "process {} failed: {reason}{log}",
+            "process {} failed: {reason}{also}{log}",
             self.label(stage)
         ))
         .into()

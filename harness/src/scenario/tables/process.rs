@@ -22,6 +22,8 @@ pub struct Process {
     pub env: BTreeMap<String, Word>,
     /// The working folder. Unless given, the scenario's.
     pub dir: Option<String>,
+    /// The user to start it as, by name or number. Only root can name another than itself.
+    pub user: Option<Word>,
     /// With true it starts before the trial, and is stopped at its end.
     #[serde(default)]
     pub background: bool,

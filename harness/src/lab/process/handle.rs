@@ -1,0 +1,157 @@
+//! A run of a program in a host, with all that it starts.
+
+use std::ffi::OsStr;
+use std::os::fd::{AsFd, OwnedFd};
+use std::process::Command;
+use std::{fmt, io};
+
+use anyhow::{Context, Result, bail};
+use skewlab_node::contract::TrueTime;
+
+use super::{Exit, Order, Program, Remains, environment};
+use crate::lab::Lab;
+use crate::lab::sandbox::init::{self, Request};
+use crate::lab::sandbox::keeper::Report;
+use crate::lab::sandbox::message;
+use crate::plan::network::HostId;
+
+const KEEPER_LOST: &str = "the process that watched over it is gone";
+
+/// Dropping it kills whatever is left.
+pub struct Process {
+    /// Closed once nothing is left to keep, which lets the keeper go.
+    keeper: Option<OwnedFd>,
+    ancestor: u32,
+    started: TrueTime,
+    exit: Option<Exit>,
+    remains: Option<Remains>,
+    unconfirmed: u32,
+}
+
+/// The program is missing or cannot be run.
+#[derive(Debug)]
+pub struct NotRun(pub io::Error);
+
+impl Lab {
+    /// A command with the environment of `host`, to be filled in and made a [`Program`].
+    pub fn draft(&self, host: HostId, program: impl AsRef<OsStr>) -> Command {
+        environment::command(self.hosts.network.name(host), program.as_ref())
+    }
+
+    /// `streams` are its standard input, output and errors.
+    pub fn spawn(&self, host: HostId, program: &Program, streams: [OwnedFd; 3]) -> Result<Process> {
+        let request = Request::Keep {
+            host: self.hosts.network.name(host).into(),
+        };
+        let (network, program) = (self.hosts.namespace(host).file(), program.write()?);
+        let [input, output, errors] = streams.each_ref().map(AsFd::as_fd);
+        let (keeper, _) = init::ask(
+            &request,
+            &[network.as_fd(), program.as_fd(), input, output, errors],
+        )?;
+        match message::receive(&keeper).context(KEEPER_LOST)?.0 {
+            Report::Started {
+                keeper: ancestor,
+                at,
+            } => Ok(Process {
+                keeper: Some(keeper),
+                ancestor,
+                started: at,
+                exit: None,
+                remains: None,
+                unconfirmed: 0,
+            }),
+            Report::NotRun(errno) => bail!(NotRun(io::Error::from_raw_os_error(errno))),
+            Report::Failed(why) => bail!(why),
+            other => bail!("a start was answered with {other:?}"),
+        }
+    }
+}
+
+impl Process {
+    /// A process of the lab's own, whose descendants are exactly those of this run.
+    pub fn ancestor(&self) -> u32 {
+        self.ancestor
+    }
+
+    pub fn started(&self) -> TrueTime {
+        self.started
+    }
+
+    /// How its first process ended, as far as is known.
+    pub fn exit(&self) -> Option<Exit> {
+        self.exit
+    }
+
+    /// Known once no process is left.
+    pub fn remains(&self) -> Option<Remains> {
+        self.remains
+    }
+
+    /// Learns what has happened, without waiting.
+    pub fn refresh(&mut self) -> Result<()> {
+        while let Some(keeper) = &self.keeper
+            && let Some((report, _)) = message::try_receive(keeper).context(KEEPER_LOST)?
+        {
+            self.take(report)?;
+        }
+        Ok(())
+    }
+
+    /// Sets an order going, so that many processes can be hit at once.
+    pub fn order(&mut self, order: Order) -> Result<()> {
+        if let Some(keeper) = &self.keeper {
+            message::send(keeper, &order, &[]).context(KEEPER_LOST)?;
+            self.unconfirmed += 1;
+        }
+        Ok(())
+    }
+
+    /// Waits until every order is in force. Processes that are already gone are no error.
+    pub fn confirm(&mut self) -> Result<()> {
+        self.wait_until(|process| process.unconfirmed == 0)
+    }
+
+    pub fn carry_out(&mut self, order: Order) -> Result<()> {
+        self.order(order).and_then(|()| self.confirm())
+    }
+
+    /// Waits until no process is left.
+    pub fn wait(&mut self) -> Result<Remains> {
+        self.wait_until(|process| process.remains.is_some())?;
+        self.remains.context(KEEPER_LOST)
+    }
+
+    fn wait_until(&mut self, is_over: impl Fn(&Self) -> bool) -> Result<()> {
+        while let Some(keeper) = self.keeper.as_ref().filter(|_| !is_over(self)) {
+            let (report, _) = message::receive(keeper).context(KEEPER_LOST)?;
+            self.take(report)?;
+        }
+        Ok(())
+    }
+
+    fn take(&mut self, report: Report) -> Result<()> {
+        match report {
+            Report::Exited(exit) => self.exit = Some(exit),
+            Report::Gone(remains) => self.remains = Some(remains),
+            Report::Done => self.unconfirmed -= 1,
+            Report::Failed(why) => {
+                self.unconfirmed -= 1;
+                bail!(why)
+            }
+            Report::Started { .. } | Report::NotRun(_) => bail!("a process started twice"),
+        }
+        if self.remains.is_some() && self.unconfirmed == 0 {
+            self.keeper = None;
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Display for NotRun {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl std::error::Error for NotRun {}

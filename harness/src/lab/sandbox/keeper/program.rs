@@ -1,0 +1,158 @@
+//! What a keeper is to run, and how it starts it.
+
+use std::ffi::{CString, OsString};
+use std::fs::File;
+use std::io::{self, BufReader, Seek, Write};
+use std::os::fd::OwnedFd;
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::Command;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use nix::sys::signal::{SigHandler, SigSet, Signal, signal};
+use nix::unistd::{self, Gid, Pid, Uid};
+use rustix::fs::{MemfdFlags, memfd_create};
+use serde::{Deserialize, Serialize};
+
+/// A [`Command`] in a form that can be sent.
+#[derive(Serialize, Deserialize)]
+pub struct Program {
+    name: OsString,
+    arguments: Vec<OsString>,
+    /// A variable without a value is removed.
+    env: Vec<(OsString, Option<OsString>)>,
+    dir: Option<OsString>,
+    pub user: Option<User>,
+    /// Whether its CPU time and memory are wanted.
+    pub is_measured: bool,
+}
+
+/// An account of the machine's.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct User {
+    pub name: String,
+    pub home: PathBuf,
+    pub id: u32,
+    pub group: u32,
+    groups: Vec<u32>,
+}
+
+impl Program {
+    pub fn of(command: &Command) -> Self {
+        let variables = command.get_envs();
+        Self {
+            name: command.get_program().into(),
+            arguments: command.get_args().map(Into::into).collect(),
+            env: variables
+                .map(|(name, value)| (name.into(), value.map(Into::into)))
+                .collect(),
+            dir: command.get_current_dir().map(Into::into),
+            user: None,
+            is_measured: false,
+        }
+    }
+
+    /// Arguments can be far longer than a message, so they travel in a file.
+    pub fn write(&self) -> Result<File> {
+        let mut file = File::from(memfd_create("program", MemfdFlags::CLOEXEC)?);
+        file.write_all(&serde_json::to_vec(self)?)?;
+        file.rewind()?;
+        Ok(file)
+    }
+
+    /// From the file that [`Program::write`] gave, which its three standard streams follow.
+    pub(super) fn read(files: &mut impl Iterator<Item = OwnedFd>) -> Result<(Self, [OwnedFd; 3])> {
+        let files = <[_; 4]>::try_from(Vec::from_iter(files));
+        let [file, streams @ ..] = files.map_err(|_| anyhow!("a program's files are missing"))?;
+        Ok((
+            serde_json::from_reader(BufReader::new(File::from(file)))?,
+            streams,
+        ))
+    }
+
+    /// The caller must have one thread, and must reap it.
+    pub(super) fn spawn(self, [input, output, errors]: [OwnedFd; 3]) -> io::Result<Pid> {
+        let mut command = Command::new(self.name);
+        command.args(self.arguments).process_group(0);
+        command.stdin(input).stdout(output).stderr(errors);
+        for (name, value) in self.env {
+            match value {
+                Some(value) => command.env(name, value),
+                None => command.env_remove(name),
+            };
+        }
+        if let Some(dir) = self.dir {
+            command.current_dir(dir);
+        }
+        let settle = move || {
+            for ignored in [Signal::SIGINT, Signal::SIGTERM] {
+                // SAFETY: the default action runs no code of ours.
+                unsafe { signal(ignored, SigHandler::SigDfl) }?;
+            }
+            SigSet::empty().thread_set_mask()?;
+            // By now it is in its working folder, which the user may be unable to reach.
+            Ok(self.user.as_ref().map_or(Ok(()), User::assume)?)
+        };
+        // SAFETY: the caller has one thread, so the child finds no lock held.
+        let child = unsafe { command.pre_exec(settle) }.spawn()?;
+        Ok(Pid::from_raw(child.id() as i32))
+    }
+}
+
+impl User {
+    /// Finds a user by name or number. Inside the sandbox, it fails if no process can become it.
+    pub fn find(name: &str) -> Result<Self> {
+        let number = name.parse().ok().map(Uid::from_raw);
+        let account = match number {
+            Some(id) => unistd::User::from_uid(id)?,
+            None => unistd::User::from_name(name)?,
+        };
+        let user = match (account, number) {
+            (Some(account), _) => {
+                let groups = unistd::getgrouplist(&CString::new(&*account.name)?, account.gid)?;
+                Self {
+                    name: account.name,
+                    home: account.dir,
+                    id: account.uid.as_raw(),
+                    group: account.gid.as_raw(),
+                    groups: groups.into_iter().map(Gid::as_raw).collect(),
+                }
+            }
+            (None, Some(id)) => Self {
+                name: name.into(),
+                home: "/".into(),
+                id: id.as_raw(),
+                group: id.as_raw(),
+                groups: Vec::new(),
+            },
+            (None, None) => bail!("this machine has no such user"),
+        };
+        ensure!(
+            user.is_current() || unistd::geteuid().is_root(),
+            "only root can start a process as another user. Run skewlab as root, or leave `user` out"
+        );
+        // Credentials belong to threads, as far as the kernel is concerned, so one can try.
+        let id = rustix::process::Uid::from_raw(user.id);
+        let trial = std::thread::spawn(move || rustix::thread::set_thread_uid(id)).join();
+        trial.map_err(|_| anyhow!("a thread panicked"))?.context(
+            "the lab has no such user: skewlab runs in a user namespace or a container that \
+             withholds it",
+        )?;
+        Ok(user)
+    }
+
+    pub fn is_current(&self) -> bool {
+        unistd::geteuid().as_raw() == self.id
+    }
+
+    fn assume(&self) -> nix::Result<()> {
+        if self.is_current() {
+            return Ok(());
+        }
+        unistd::setgroups(&Vec::from_iter(
+            self.groups.iter().copied().map(Gid::from_raw),
+        ))?;
+        unistd::setgid(Gid::from_raw(self.group))?;
+        unistd::setuid(Uid::from_raw(self.id))
+    }
+}

@@ -1,0 +1,82 @@
+//! Messages between the sandbox's processes: one JSON value to a packet, with open files beside it.
+
+use std::io::{IoSlice, IoSliceMut};
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+
+use anyhow::{Result, ensure};
+use rustix::io::{Errno, retry_on_intr};
+use rustix::net::{
+    AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, ReturnFlags,
+    SendAncillaryBuffer, SendAncillaryMessage, SendFlags, SocketFlags, SocketType,
+};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+const MOST_BYTES: usize = 8 << 10;
+const FILES_SPACE: usize = rustix::cmsg_space!(ScmRights(8));
+
+pub type Received<T> = (T, Vec<OwnedFd>);
+
+/// The two ends of a conversation.
+pub fn pair() -> Result<(OwnedFd, OwnedFd)> {
+    let (kind, flags) = (SocketType::SEQPACKET, SocketFlags::CLOEXEC);
+    Ok(rustix::net::socketpair(
+        AddressFamily::UNIX,
+        kind,
+        flags,
+        None,
+    )?)
+}
+
+pub fn send(socket: impl AsFd, message: &impl Serialize, files: &[BorrowedFd]) -> Result<()> {
+    let bytes = serde_json::to_vec(message)?;
+    let mut space = [MaybeUninit::uninit(); FILES_SPACE];
+    let mut control = SendAncillaryBuffer::new(&mut space);
+    let fits = files.is_empty() || control.push(SendAncillaryMessage::ScmRights(files));
+    ensure!(fits && bytes.len() <= MOST_BYTES, "a message is too long");
+    let parts = [IoSlice::new(&bytes)];
+    retry_on_intr(|| rustix::net::sendmsg(&socket, &parts, &mut control, SendFlags::NOSIGNAL))?;
+    Ok(())
+}
+
+/// Waits for the next message. It fails if the other end is closed.
+pub fn receive<T: DeserializeOwned>(socket: impl AsFd) -> Result<Received<T>> {
+    Ok(read(socket.as_fd(), RecvFlags::empty())?.ok_or(Errno::AGAIN)?)
+}
+
+/// The next message, if it has come.
+pub fn try_receive<T: DeserializeOwned>(socket: impl AsFd) -> Result<Option<Received<T>>> {
+    read(socket.as_fd(), RecvFlags::DONTWAIT)
+}
+
+fn read<T: DeserializeOwned>(socket: BorrowedFd, flags: RecvFlags) -> Result<Option<Received<T>>> {
+    let mut bytes = [0; MOST_BYTES];
+    let mut space = [MaybeUninit::uninit(); FILES_SPACE];
+    let mut control = RecvAncillaryBuffer::new(&mut space);
+    let flags = flags | RecvFlags::CMSG_CLOEXEC;
+    let packet = match retry_on_intr(|| {
+        rustix::net::recvmsg(
+            socket,
+            &mut [IoSliceMut::new(&mut bytes)],
+            &mut control,
+            flags,
+        )
+    }) {
+        Err(Errno::AGAIN) => return Ok(None),
+        packet => packet?,
+    };
+    let files = control.drain().filter_map(|attached| match attached {
+        RecvAncillaryMessage::ScmRights(files) => Some(files),
+        _ => None,
+    });
+    let files = files.flatten().collect();
+    if packet.flags.contains(ReturnFlags::CTRUNC) {
+        return Err(std::io::Error::from(Errno::MFILE).into());
+    }
+    ensure!(packet.bytes > 0, "the other end is gone");
+    Ok(Some((
+        serde_json::from_slice(&bytes[..packet.bytes])?,
+        files,
+    )))
+}

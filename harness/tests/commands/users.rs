@@ -1,0 +1,127 @@
+//! What only root can test: programs that become other users, and machines that are mounted otherwise.
+
+use std::os::unix::fs::PermissionsExt;
+
+use crate::shell::{Outcome, PAIR, SKEWLAB, Shell};
+
+crate::cases![
+    a_program_that_drops_its_privileges_can_still_write needs ["test $(id -u) = 0", "command -v setpriv"],
+    user_starts_a_process_as_that_user needs ["test $(id -u) = 0", "id nobody"],
+    a_user_that_cannot_be_had_exits_3 needs ["test $(id -u) = 0"],
+    the_machines_run_is_copied_without_its_sockets_and_locks needs ["test $(id -u) = 0", "unshare -m true"],
+    a_lab_is_built_whatever_the_machine_does_with_access_times needs ["test $(id -u) = 0", "unshare -m true"],
+];
+
+const AS_NOBODY: &str = "setpriv --reuid=65534 --regid=65534 --clear-groups";
+
+/// Writes to every place that a program is given. `$1` is the folder of the logs.
+const WRITE_EVERYWHERE: &str = r#"touch "$SKEWLAB_SCRATCH/data" "$1/kept-$SKEWLAB_HOST"
+echo '{"metric": "written", "value": 1}' >>"$SKEWLAB_METRICS"
+echo "uid $(id -u)" >/dev/stdout
+test ! -x /run/skewlab/bin/skewlab || skewlab on "$SKEWLAB_HOST" -- true"#;
+
+fn a_program_that_drops_its_privileges_can_still_write(shell: &Shell) {
+    let words = AS_NOBODY.replace(' ', "', '");
+    let process = |name: &str, keys: &str| {
+        format!(
+            "[[process]]\nname = '{name}'\nhost = '{name}'\n{keys}
+            command = ['{words}', 'sh', '-ec', '''{WRITE_EVERYWHERE}''', 'sh', '{{trial.logs}}']\n"
+        )
+    };
+    let tables = process("a", "terminal = true") + &process("b", "terminal = false");
+    shell.write("test.toml", &format!("{PAIR}\n{tables}"));
+    // First in a folder that is closed to that user, with a mask that closes every new file.
+    for mask in ["077", "022"] {
+        let run = "skewlab run test.toml --out out --set retries=0";
+        shell
+            .sh(&format!("rm -rf out; umask {mask}; {run}"))
+            .measured();
+        assert_eq!(shell.values("written"), [1.0, 1.0]);
+        for host in ["a", "b"] {
+            assert_eq!(
+                shell.read(&format!("out/logs/trial-1/{host}@{host}.log")),
+                "uid 65534\n"
+            );
+            assert!(
+                shell
+                    .path(&format!("out/logs/trial-1/kept-{host}"))
+                    .exists()
+            );
+        }
+        let mode = shell
+            .path("out/logs/trial-1")
+            .metadata()
+            .unwrap()
+            .permissions()
+            .mode();
+        assert_eq!(mode & 0o022, 0, "the logs stay open to all");
+        shell.open_to_all();
+    }
+}
+
+fn user_starts_a_process_as_that_user(shell: &Shell) {
+    let script =
+        format!("{WRITE_EVERYWHERE}\nchmod 700 $SKEWLAB_SCRATCH; echo $USER $(id -G); sleep 60");
+    let tables = format!(
+        "event = [{{ at = '0s', kill = 'p' }}]
+        [[process]]\nname = 'p'\nhost = 'a'\nuser = 'nobody'\nbackground = true\nready.log = 'nobody'
+        command = ['sh', '-ec', '''{script}''', 'sh', '{{trial.logs}}']"
+    );
+    shell.try_tables(&tables).measured();
+    assert_eq!(
+        shell.read("out/logs/trial-1/p@a.log"),
+        "uid 65534\nnobody 65534\n"
+    );
+    assert_eq!(shell.process("p").text("ending"), "killed");
+}
+
+fn a_user_that_cannot_be_had_exits_3(shell: &Shell) {
+    let tables = |user: &str| {
+        format!("process = [{{ name = 'p', host = 'a', user = {user}, command = ['true'] }}]")
+    };
+    shell
+        .try_tables(&tables("'no-such-account'"))
+        .exits(3)
+        .says("no such user");
+    assert!(!shell.path("out").exists());
+    let ordinary = Shell::of_nobody();
+    ordinary
+        .try_tables(&tables("'root'"))
+        .exits(3)
+        .says("only root can");
+    ordinary.try_tables(&tables("65534")).measured();
+    // Root in a user namespace has no other user to become.
+    shell.write("test.toml", &format!("{PAIR}\n{}", tables("65534")));
+    shell
+        .sh("unshare -r skewlab run test.toml")
+        .exits(3)
+        .says("user namespace");
+}
+
+/// Runs a script with mounts of its own, so that the machine's stay as they are.
+fn with_own_mounts(shell: &Shell, script: &str) -> Outcome {
+    shell.write("pair.toml", PAIR);
+    Outcome::of(shell.command("unshare").args(["-m", "sh", "-ec", script]))
+}
+
+fn the_machines_run_is_copied_without_its_sockets_and_locks(shell: &Shell) {
+    let script = "mount -t tmpfs none /run; mkdir -p /run/db/deep/down; chown 7:8 /run/db; chmod 2775 /run/db
+        echo old >/run/db/deep/down/setting; touch /run/db/server.pid /run/db/socket.lock; mkfifo /run/db/control
+        skewlab exec pair.toml a -- sh -ec 'stat -c %u:%g:%a /run/db; ls /run/db; cd /run/db/deep/down
+            echo new >>setting; touch more; cat setting; skewlab on b -- cat setting'
+        ls /run/db/deep/down; cat /run/db/deep/down/setting";
+    let seen = with_own_mounts(shell, script).exits(0).out;
+    assert_eq!(seen, "7:8:2775\ndeep\nold\nnew\nold\nsetting\nold\n");
+}
+
+fn a_lab_is_built_whatever_the_machine_does_with_access_times(shell: &Shell) {
+    shell.open_to_all();
+    let script = format!(
+        "cp '{SKEWLAB}' .
+        for times in noatime strictatime nodiratime,relatime; do
+            mount -o remount,bind,$times /proc; mount -o remount,bind,$times /sys
+            {AS_NOBODY} ./skewlab exec pair.toml a -- /bin/cat /sys/class/net/eth0/carrier
+        done"
+    );
+    assert_eq!(with_own_mounts(shell, &script).exits(0).out, "1\n1\n1\n");
+}
