@@ -24,8 +24,8 @@ pub struct Folders {
 }
 
 impl Folders {
-    /// Without `logs`, they go with the trial.
-    pub fn new(logs: Option<&Path>) -> Result<Self> {
+    /// Without `logs`, they go with the trial. Programs may write there only if `are_logs_used`.
+    pub fn new(logs: Option<&Path>, are_logs_used: bool) -> Result<Self> {
         let private = tempfile::Builder::new()
             .prefix("trial-")
             .tempdir_in(sandbox::PRIVATE)
@@ -42,7 +42,7 @@ impl Folders {
             side_door: None,
             permissions: None,
         };
-        if geteuid().is_root() {
+        if are_logs_used && geteuid().is_root() {
             let before = folders.logs.metadata()?.permissions();
             // Some file systems have no modes, and then there is nothing to open or to give back.
             folders.permissions = set_mode(&folders.logs, 0o1777).ok().map(|()| before);

@@ -40,7 +40,9 @@ impl<'a> Stage<'a> {
         seed: u64,
         files: Option<&'a mut TrialFiles>,
     ) -> Result<Self> {
-        let folders = Folders::new(files.as_ref().map(|files| files.logs()))?;
+        let mut groups = plan.processes.chunk_by(|a, b| a.spec.order == b.spec.order);
+        let are_logs_used = groups.any(|group| group[0].knows_logs());
+        let folders = Folders::new(files.as_ref().map(|files| files.logs()), are_logs_used)?;
         let capture = |&link| {
             let [a, b] = plan
                 .network

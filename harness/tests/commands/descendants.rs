@@ -12,6 +12,8 @@ crate::cases![
     an_event_that_cannot_be_carried_out_fails_the_trial,
     a_fault_on_what_is_absent_or_gone_is_no_error,
     a_wrapper_round_the_node_cannot_shield_it,
+    parents_that_watch_their_children_survive_pauses needs ["command -v bash", "command -v script"],
+    a_name_that_the_kernel_cuts_in_two_is_no_trouble,
 ];
 
 /// A shell command that gives a sample of the metric `$1`.
@@ -100,6 +102,11 @@ fn a_background_daemon_runs_on_and_fails_if_it_crashes(shell: &Shell) {
         .exits(1)
         .says("its daemon ended with exit status: 7");
     daemon("echo up; sleep 0.3; kill $$").measured();
+    // Neither a child that it never waited for nor one that outlives it speaks for it.
+    daemon("echo up; false & exec sleep 0.3").measured();
+    daemon("echo up; sleep 60 & sleep 0.3; kill -SEGV $$")
+        .exits(1)
+        .says("SIGSEGV");
     daemon("sleep 0.3")
         .exits(1)
         .says("ended before it was ready");
@@ -194,7 +201,7 @@ fn an_event_that_cannot_be_carried_out_fails_the_trial(shell: &Shell) {
         host = "a"
         background = true
         ready = { log = "held" }
-        command = ["sh", "-c", "kill -STOP $PPID; echo held; sleep 3; kill -KILL $PPID; sleep 60"]"#;
+        command = ["sh", "-c", "sleep 0.5; kill -STOP $PPID; echo held; sleep 3; kill -KILL $PPID; sleep 60"]"#;
     shell
         .try_tables(tables)
         .exits(1)
@@ -237,4 +244,32 @@ fn a_wrapper_round_the_node_cannot_shield_it(shell: &Shell) {
         (3, 1),
         "{outcome:?}"
     );
+}
+
+fn parents_that_watch_their_children_survive_pauses(shell: &Shell) {
+    let event = |step: u32| {
+        format!(
+            "{{ at = '{}ms', {} = 'a' }}",
+            300 + 30 * step,
+            ["pause", "resume"][step as usize % 2]
+        )
+    };
+    let events = Vec::from_iter((0..40).map(event)).join(", ");
+    let tables = format!(
+        r#"event = [{events}]
+        process = [
+          {{ name = "jobs", host = "a", command = ["bash", "-c", "set -m; sleep 2; echo $?"] }},
+          {{ name = "script", host = "a", timeout = "20s", env.SHELL = "/bin/sh", command = ["script", "-qec", "sleep 2", "/dev/null"] }},
+        ]"#
+    );
+    shell.try_tables(&tables).measured();
+    assert_eq!(shell.read("out/logs/trial-1/jobs@a.log"), "0\n");
+}
+
+fn a_name_that_the_kernel_cuts_in_two_is_no_trouble(shell: &Shell) {
+    shell.sh("cp /bin/sleep хранилище").exits(0);
+    let tables = r#"event = [{ at = "100ms", pause = "p" }, { at = "200ms", resume = "p" }]
+        process = [{ name = "p", host = "a", command = ["./хранилище", "0.5"] }]"#;
+    shell.try_tables(tables).measured();
+    assert!(shell.process("p").number("peak_memory_bytes") > 0.0);
 }

@@ -24,6 +24,7 @@ pub struct Process {
     ancestor: u32,
     started: TrueTime,
     exit: Option<Exit>,
+    crash: Option<Exit>,
     remains: Option<Remains>,
     unconfirmed: u32,
 }
@@ -58,6 +59,7 @@ impl Lab {
                 ancestor,
                 started: at,
                 exit: None,
+                crash: None,
                 remains: None,
                 unconfirmed: 0,
             }),
@@ -81,6 +83,11 @@ impl Process {
     /// How its first process ended, as far as is known.
     pub fn exit(&self) -> Option<Exit> {
         self.exit
+    }
+
+    /// The first crash of a process that had lost its parent, as a daemon has.
+    pub fn crash(&self) -> Option<Exit> {
+        self.crash
     }
 
     /// Known once no process is left.
@@ -133,10 +140,11 @@ impl Process {
     fn take(&mut self, report: Report) -> Result<()> {
         match report {
             Report::Exited(exit) => self.exit = Some(exit),
+            Report::OrphanCrashed(exit) => self.crash = Some(exit),
             Report::Gone(remains) => self.remains = Some(remains),
             Report::Done => self.unconfirmed -= 1,
             Report::Failed(why) => {
-                self.unconfirmed -= 1;
+                self.unconfirmed = self.unconfirmed.saturating_sub(1);
                 bail!(why)
             }
             Report::Started { .. } | Report::NotRun(_) => bail!("a process started twice"),

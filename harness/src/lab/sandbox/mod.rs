@@ -9,6 +9,7 @@ pub(super) mod keeper;
 pub(super) mod message;
 mod mounts;
 mod privileges;
+pub(super) mod proc;
 mod run_folder;
 mod signals;
 

@@ -12,6 +12,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use nix::unistd::geteuid;
+use procfs::process::MountInfos;
+
+use super::proc;
 
 /// Every host pays for the copy, so it has bounds. What lies deepest is left out first.
 const MOST_ENTRIES: usize = 1_000;
@@ -45,7 +48,9 @@ impl RunFolder {
     /// Takes what the user may read.
     pub fn read() -> Result<Self> {
         // Other file systems hold disks and containers, and a mere look at one can hang.
-        let mounts = procfs::process::Process::myself()?.mountinfo()?.into_iter();
+        let mounts = proc::read::<MountInfos>("self/mountinfo")?
+            .into_iter()
+            .flatten();
         let is_memory: BTreeMap<_, _> = mounts
             .map(|m| (m.mount_point, m.fs_type == "tmpfs"))
             .collect();

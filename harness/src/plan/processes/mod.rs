@@ -258,6 +258,15 @@ impl Spec {
 }
 
 impl Instance {
+    /// Whether it is told where the trial's logs are.
+    pub fn knows_logs(&self) -> bool {
+        let with = |logs: &str| TrialValues {
+            logs: logs.into(),
+            ..TrialValues::default()
+        };
+        self.invocation(&with("here")) != self.invocation(&with("there"))
+    }
+
     pub fn invocation(&self, trial: &TrialValues) -> Invocation {
         let fill = |template: &Template| template.fill(&self.member, trial);
         let spec = &self.spec;

@@ -182,19 +182,23 @@ impl Child {
             news.finished = has_finished.then_some(first.at);
             news.failure = (!has_finished).then(|| format!("it ended with {}", first.status()));
         }
-        if let Some(remains) = self.process.remains() {
-            self.is_gone = true;
-            let is_daemon = self.spec.background && has_finished;
-            let exit = if is_daemon { remains.last } else { first };
-            let ending = self.ending_of(exit);
-            let was_stopped = exit
-                .status()
-                .signal()
-                .is_some_and(|it| CLEAN_FOR_DAEMONS.contains(&it));
-            if is_daemon && ending == Ending::Exited && !self.accepts(exit) && !was_stopped {
+        let remains = self.process.remains();
+        let is_daemon = self.spec.background && has_finished;
+        let of_daemon = self
+            .process
+            .crash()
+            .or(remains.map(|it| it.last))
+            .filter(|_| is_daemon);
+        if let Some(exit) = of_daemon.filter(|&exit| self.ending_of(exit) == Ending::Exited) {
+            let signal = exit.status().signal();
+            if !self.accepts(exit) && !signal.is_some_and(|it| CLEAN_FOR_DAEMONS.contains(&it)) {
                 news.failure = Some(format!("its daemon ended with {}", exit.status()));
             }
-            news.gone = Some((exit, ending, remains.usage));
+        }
+        if let Some(remains) = remains {
+            self.is_gone = true;
+            let exit = of_daemon.unwrap_or(first);
+            news.gone = Some((exit, self.ending_of(exit), remains.usage));
         }
         Ok(news)
     }

@@ -20,6 +20,7 @@ use self::slot::Slot;
 use super::performance::Purpose;
 use super::{Progress, Stage};
 use crate::exit::ProcessFailed;
+use crate::lab::limits::name_limit;
 use crate::lab::process::{Order, User};
 use crate::plan::Plan;
 use crate::plan::timeline::Fault;
@@ -145,7 +146,8 @@ impl Processes {
                     None => group
                         .iter_mut()
                         .filter(|slot| slot.is_waiting())
-                        .try_for_each(|slot| slot.start(stage, &self.sender))?,
+                        .try_for_each(|slot| slot.start(stage, &self.sender))
+                        .map_err(name_limit)?,
                 }
             }
             let (are_ready, have_ended) = (

@@ -13,15 +13,18 @@ use nix::sys::time::TimeValLike;
 use nix::time::ClockId;
 use nix::unistd::Pid;
 use perf_event::events::Software;
-use procfs::process::{Process, Status};
+use procfs::process::{Process, Stat, Status};
 use serde::{Deserialize, Serialize};
 
-use super::tree::{self, unless_gone};
+use super::tree;
+use crate::lab::sandbox::proc;
 
 /// Samples come often at first, so that a short run is seen too.
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(10);
 const INTERVAL_IF_SEVERAL: Duration = Duration::from_millis(100);
 const INTERVAL_IF_ALONE: Duration = Duration::from_millis(250);
+
+const MOST_AT_A_GLANCE: usize = 16;
 
 /// Sampling takes at most one part in this many of a core.
 const SAMPLING_SHARE: u32 = 50;
@@ -75,8 +78,12 @@ impl Meter {
     pub fn begin(&mut self) {
         self.started = Instant::now();
         self.due = self.started + SHORTEST_INTERVAL;
-        let own = Process::myself().and_then(|own| own.status());
-        self.inherited_kib = own.ok().and_then(|own| own.vmhwm).unwrap_or(u64::MAX);
+        let own = proc::read::<Status>("self/status");
+        self.inherited_kib = own
+            .ok()
+            .flatten()
+            .and_then(|own| own.vmhwm)
+            .unwrap_or(u64::MAX);
     }
 
     pub fn due(&self) -> Instant {
@@ -118,7 +125,9 @@ impl Meter {
 
     /// Takes what is quick to read. A signal is waiting, and must be sent even if this fails.
     pub fn glance(&mut self) {
-        self.look().ok();
+        if self.living.len() <= MOST_AT_A_GLANCE {
+            self.look().ok();
+        }
     }
 
     fn look(&mut self) -> Result<()> {
@@ -194,9 +203,10 @@ impl Meter {
 impl Member {
     /// `elders` holds its parent, unless that is the keeper.
     fn read(pid: Pid, elders: &HashMap<Pid, Self>) -> Result<Option<Self>> {
-        let read = Process::new(pid.as_raw()).and_then(|it| Ok((it.status()?, it.stat()?)));
+        let status = proc::read::<Status>(&format!("{pid}/status"))?;
+        let stat = proc::read::<Stat>(&format!("{pid}/stat"))?;
         let cpu = ClockId::pid_cpu_clock_id(pid).and_then(ClockId::now);
-        let (Some((status, stat)), Ok(cpu)) = (unless_gone(read)?, cpu) else {
+        let (Some(status), Some(stat), Ok(cpu)) = (status, stat, cpu) else {
             return Ok(None);
         };
         let ignores_exits = |parent: &Self| parent.status.sigign & 1 << (libc::SIGCHLD - 1) != 0;

@@ -26,8 +26,21 @@ pub use self::program::{Program, User};
 use super::interior::Interior;
 use super::message;
 
-/// How soon the keeper looks again at processes that the kernel held up while they were signalled.
+/// After an order that a process may slip past, the keeper looks again this soon, and then after
+/// twice as long each time.
 const LOOK_AGAIN: Duration = Duration::from_millis(10);
+
+/// For how long after a resume it still does.
+const STRAGGLING: Duration = Duration::from_millis(500);
+
+/// The signals by which a program crashes.
+const CRASHES: [i32; 5] = [
+    libc::SIGSEGV,
+    libc::SIGBUS,
+    libc::SIGILL,
+    libc::SIGFPE,
+    libc::SIGABRT,
+];
 
 /// What can be done to all the processes of a run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -49,10 +62,12 @@ pub enum Report {
     NotRun(i32),
     /// The last order is in force.
     Done,
-    /// The start or the last order failed.
+    /// The last order failed, or else the keeper itself.
     Failed(String),
     /// The first process has ended.
     Exited(Exit),
+    /// The first of the processes that had lost their parents has crashed.
+    OrphanCrashed(Exit),
     /// No process is left.
     Gone(Remains),
 }
@@ -80,22 +95,31 @@ struct Keeper<'a> {
     owner: &'a OwnedFd,
     first: Pid,
     meter: Option<Meter>,
-    /// An order that a process may yet have slipped past.
-    unsettled: Option<Order>,
+    unsettled: Option<Unsettled>,
+    has_seen_crash: bool,
     is_gone: bool,
 }
 
+/// An order that a process may yet slip past, and when to look again.
+#[derive(Clone, Copy)]
+struct Unsettled {
+    order: Order,
+    since: Instant,
+    due: Instant,
+}
+
 /// Runs the program in `files`, and takes orders until `owner` is closed. Then it kills what is left.
-pub fn run(
-    owner: &OwnedFd,
-    host: &Interior,
-    mut files: impl Iterator<Item = OwnedFd>,
-) -> Result<()> {
-    let prepared = prepare(host).and_then(|exits| Ok((exits, Program::read(&mut files)?)));
-    let (exits, (program, streams)) = match prepared {
-        Ok(prepared) => prepared,
-        Err(error) => return message::send(owner, &Report::Failed(format!("{error:#}")), &[]),
+pub fn run(owner: &OwnedFd, host: &Interior, files: impl Iterator<Item = OwnedFd>) -> Result<()> {
+    let Err(error) = keep(owner, host, files) else {
+        return Ok(());
     };
+    let reported = message::send(owner, &Report::Failed(format!("{error:#}")), &[]);
+    tree::kill(|| {}).and(reported)
+}
+
+fn keep(owner: &OwnedFd, host: &Interior, mut files: impl Iterator<Item = OwnedFd>) -> Result<()> {
+    let exits = prepare(host)?;
+    let (program, streams) = Program::read(&mut files)?;
     let mut meter = program.is_measured.then(Meter::new);
     let at = TrueTime::now();
     let first = match program.spawn(streams) {
@@ -111,14 +135,14 @@ pub fn run(
         first,
         meter,
         unsettled: None,
+        has_seen_crash: false,
         is_gone: false,
     };
-    let started = Report::Started {
+    keeper.report(&Report::Started {
         keeper: std::process::id(),
         at,
-    };
-    let served = keeper.report(&started).and_then(|()| keeper.serve(&exits));
-    tree::kill(|| {}).and(served)
+    })?;
+    keeper.serve(&exits)
 }
 
 /// Gives the source of SIGCHLD.
@@ -136,11 +160,15 @@ fn prepare(host: &Interior) -> Result<SignalFd> {
 impl Keeper<'_> {
     fn serve(&mut self, exits: &SignalFd) -> Result<()> {
         loop {
-            let sample = self
-                .meter
-                .as_ref()
-                .map(|meter| meter.due().saturating_duration_since(Instant::now()));
-            let patience = self.unsettled.map(|_| LOOK_AGAIN).or(sample);
+            let wakes = [
+                self.meter.as_ref().map(Meter::due),
+                self.unsettled.map(|it| it.due),
+            ];
+            let patience = wakes
+                .into_iter()
+                .flatten()
+                .min()
+                .map(|due| due.saturating_duration_since(Instant::now()));
             let mut sources =
                 [self.owner.as_fd(), exits.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
             ppoll(&mut sources, patience.map(Into::into), None)?;
@@ -152,10 +180,9 @@ impl Keeper<'_> {
                     Err(error) => Report::Failed(format!("{error:#}")),
                 };
                 self.report(&report)?;
-            } else if let Some(order) = self.unsettled {
-                self.carry_out(order)?;
-            }
-            if let Some(meter) = self
+            } else if let Some(unsettled) = self.unsettled.take_if(|it| it.due <= Instant::now()) {
+                self.look_again(unsettled)?;
+            } else if let Some(meter) = self
                 .meter
                 .as_mut()
                 .filter(|meter| meter.due() <= Instant::now())
@@ -168,41 +195,65 @@ impl Keeper<'_> {
     fn carry_out(&mut self, order: Order) -> Result<()> {
         self.unsettled = None;
         let last_look = || self.meter.iter_mut().for_each(Meter::glance);
-        match order {
-            Order::Pause => self.unsettled = (!tree::pause()?).then_some(order),
-            Order::Resume => tree::resume()?,
-            Order::Terminate => tree::terminate(last_look)?,
-            Order::Kill => tree::kill(last_look)?,
-        }
+        let is_settled = match order {
+            Order::Pause => tree::pause()?,
+            Order::Resume => tree::resume().map(|()| false)?,
+            Order::Terminate => tree::terminate(last_look).map(|()| false)?,
+            Order::Kill => tree::kill(last_look).map(|()| false)?,
+        };
+        let since = Instant::now();
+        let due = since + LOOK_AGAIN;
+        self.unsettled = (!is_settled).then_some(Unsettled { order, since, due });
+        Ok(())
+    }
+
+    fn look_again(&mut self, unsettled: Unsettled) -> Result<()> {
+        let age = unsettled.since.elapsed();
+        let is_settled = match unsettled.order {
+            _ if self.is_gone => true,
+            Order::Pause => tree::pause()?,
+            Order::Resume | Order::Terminate => {
+                tree::resume_stragglers().map(|()| age > STRAGGLING)?
+            }
+            Order::Kill => tree::kill(|| {}).map(|()| false)?,
+        };
+        let due = Instant::now() + age;
+        self.unsettled = (!is_settled).then_some(Unsettled { due, ..unsettled });
         Ok(())
     }
 
     fn reap(&mut self) -> Result<()> {
-        let (mut first, mut last) = (None, None);
+        // Children that a process never waited for come after it, and did not outlive it.
+        let mut eldest = None;
         while !self.is_gone {
-            match rustix::process::wait(WaitOptions::NOHANG) {
-                Ok(None) => break,
-                Ok(Some((pid, status))) => {
-                    let pid = Pid::from_raw(pid.as_raw_pid());
-                    self.meter.iter_mut().for_each(|meter| meter.reaped(pid));
-                    last = Some(Exit {
-                        at: TrueTime::now(),
-                        status: status.as_raw(),
-                    });
-                    if pid == self.first {
-                        // Its number may be given out again.
-                        (first, self.first) = (last, Pid::this());
-                    }
-                }
-                Err(Errno::CHILD) => self.is_gone = true,
+            let (pid, status) = match rustix::process::wait(WaitOptions::NOHANG) {
+                Ok(Some((pid, status))) => (Pid::from_raw(pid.as_raw_pid()), status),
+                Ok(None) => return Ok(()),
+                Err(Errno::CHILD) => break,
                 Err(error) => return Err(error.into()),
+            };
+            self.meter.iter_mut().for_each(|meter| meter.reaped(pid));
+            let exit = Exit {
+                at: TrueTime::now(),
+                status: status.as_raw(),
+            };
+            let has_crashed = status
+                .terminating_signal()
+                .is_some_and(|it| CRASHES.contains(&it));
+            if pid == self.first {
+                // Its number may be given out again.
+                self.first = Pid::this();
+                self.report(&Report::Exited(exit))?;
+            } else if has_crashed
+                && eldest.is_none()
+                && !std::mem::replace(&mut self.has_seen_crash, true)
+            {
+                self.report(&Report::OrphanCrashed(exit))?;
             }
+            eldest.get_or_insert(exit);
         }
-        if let Some(exit) = first {
-            self.report(&Report::Exited(exit))?;
-        }
-        // Children that the first process never waited for come after it, and did not outlive it.
-        if let Some(last) = first.or(last).filter(|_| self.is_gone) {
+        if let Some(last) = eldest {
+            self.is_gone = true;
             let usage = self
                 .meter
                 .take()

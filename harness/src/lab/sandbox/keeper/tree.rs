@@ -15,7 +15,10 @@ const PATIENCE: Duration = Duration::from_secs(10);
 
 /// How long to wait for a process that is held in the kernel, by a disk or by its `vfork`. It will
 /// run no more of its own code, but may be in the middle of a fork.
-const PATIENCE_IF_HELD: Duration = Duration::from_millis(20);
+const PATIENCE_IF_HELD: Duration = Duration::from_millis(2);
+
+/// After this many passes that each found new orphans, something is running away.
+const PASSES_BEFORE_CHASE: u32 = 3;
 
 /// What the liveliest thread of the tree is doing.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -26,7 +29,7 @@ enum Motion {
 }
 
 /// `None` for a process that has just gone.
-pub fn unless_gone<T>(read: Result<T, ProcError>) -> Result<Option<T>> {
+fn unless_gone<T>(read: Result<T, ProcError>) -> Result<Option<T>> {
     match read {
         Ok(value) => Ok(Some(value)),
         Err(ProcError::NotFound(_) | ProcError::Incomplete(_)) => Ok(None),
@@ -36,22 +39,25 @@ pub fn unless_gone<T>(read: Result<T, ProcError>) -> Result<Option<T>> {
 
 /// Every descendant, parents first. Zombies are among them.
 pub fn list() -> Result<Vec<Pid>> {
-    walk(|_| Ok(()))
+    walk(|_| Ok(true))
 }
 
-/// Calls `visit` with each descendant before it looks for that one's children.
-fn walk(mut visit: impl FnMut(Pid) -> Result<()>) -> Result<Vec<Pid>> {
+fn own_children() -> Result<Vec<u32>> {
     let own = Process::myself()?.task_main_thread()?.children();
-    let mut pending =
-        own.context("cannot list children (the kernel needs CONFIG_PROC_CHILDREN)")?;
-    let mut found = Vec::new();
+    own.context("cannot list children (the kernel needs CONFIG_PROC_CHILDREN)")
+}
+
+/// Calls `visit` with each descendant, and then looks for that one's children if it says so.
+fn walk(mut visit: impl FnMut(Pid) -> Result<bool>) -> Result<Vec<Pid>> {
+    let (mut pending, mut found) = (own_children()?, Vec::new());
     // The youngest first: it is the one that may be running away.
     while let Some(pid) = pending.pop() {
         let pid = Pid::from_raw(pid as i32);
-        visit(pid)?;
         found.push(pid);
-        for thread in threads(pid)? {
-            pending.extend(unless_gone(thread.children())?.unwrap_or_default());
+        if visit(pid)? {
+            for thread in threads(pid)? {
+                pending.extend(unless_gone(thread.children())?.unwrap_or_default());
+            }
         }
     }
     Ok(found)
@@ -95,17 +101,28 @@ fn send_with_group(pid: Pid, signal: Signal, groups: &mut HashSet<Pid>) -> Resul
 }
 
 /// Stops them all. Says whether that is certain, or should be done again in a moment.
+///
+/// A parent stands still before its children are touched. A shell that saw a child stop would give
+/// it up, and `su` would stop itself.
 pub fn pause() -> Result<bool> {
     let (start, mut before) = (Instant::now(), None);
+    let (mut orphans, mut changes) = (own_children()?.len(), 0);
     loop {
         let (mut most, mut groups) = (Motion::Still, HashSet::new());
         let found = walk(|pid| {
-            send_with_group(pid, Signal::SIGSTOP, &mut groups)?;
-            most = most.max(motion(pid)?);
-            Ok(())
+            match changes < PASSES_BEFORE_CHASE {
+                true => send(pid, Signal::SIGSTOP)?,
+                false => send_with_group(pid, Signal::SIGSTOP, &mut groups)?,
+            }
+            let motion = motion(pid)?;
+            most = most.max(motion);
+            Ok(motion != Motion::Moving)
         })?;
+        let now = own_children()?.len();
+        let is_steady = std::mem::replace(&mut orphans, now) == now;
+        changes += u32::from(!is_steady);
         // A list that is read while it changes may have gaps, so two must agree.
-        let is_whole = before.as_ref() == Some(&found);
+        let is_whole = is_steady && before.as_ref() == Some(&found);
         match most {
             Motion::Still if is_whole => return Ok(true),
             Motion::Held if is_whole && start.elapsed() > PATIENCE_IF_HELD => return Ok(false),
@@ -129,6 +146,16 @@ pub fn resume() -> Result<()> {
         .try_for_each(|pid| send(pid, Signal::SIGCONT))
 }
 
+/// Resumes only those that are stopped. A parent is told that its child was, and may stop in turn.
+pub fn resume_stragglers() -> Result<()> {
+    for pid in list()?.into_iter().rev() {
+        if motion(pid)? == Motion::Still {
+            send(pid, Signal::SIGCONT)?;
+        }
+    }
+    Ok(())
+}
+
 /// Sends each one SIGTERM, once. `last_look` is called while they stand still.
 pub fn terminate(last_look: impl FnOnce()) -> Result<()> {
     pause()?;
@@ -139,21 +166,31 @@ pub fn terminate(last_look: impl FnOnce()) -> Result<()> {
     resume()
 }
 
-/// When it returns, none of them will run again. `last_look` is called while they stand still.
+/// When it returns, none of them will run again. `last_look` is called before they die.
 pub fn kill(last_look: impl FnOnce()) -> Result<()> {
-    // Otherwise one could see another die, and act on it. And a dying process hands its children
-    // on, which a walk can miss.
-    let paused = pause();
+    let sweep = |signal| {
+        let mut groups = HashSet::new();
+        walk(|pid| send_with_group(pid, signal, &mut groups).map(|()| true))
+    };
+    // Otherwise one could see another die, and act on it.
+    let stopped = sweep(Signal::SIGSTOP)?;
     last_look();
-    let mut killed = HashSet::new();
-    loop {
-        let mut found = list()?;
-        found.retain(|&pid| killed.insert(pid));
-        if found.is_empty() {
-            return paused.map(drop);
-        }
-        found
-            .into_iter()
-            .try_for_each(|pid| send(pid, Signal::SIGKILL))?;
+    // Children first, because the kernel wakes a stopped group that loses its parent.
+    stopped
+        .iter()
+        .rev()
+        .try_for_each(|&pid| send(pid, Signal::SIGKILL))?;
+    let mut known: HashSet<_> = stopped.into_iter().collect();
+    // A dying process hands its children on, which one walk can miss.
+    let mut quiet_sweeps = 0;
+    while quiet_sweeps < 2 {
+        let count = known.len();
+        known.extend(sweep(Signal::SIGKILL)?);
+        quiet_sweeps = if known.len() == count {
+            quiet_sweeps + 1
+        } else {
+            0
+        };
     }
+    Ok(())
 }

@@ -1,0 +1,22 @@
+//! Reading `/proc`.
+
+use std::fs;
+use std::io::ErrorKind;
+
+use anyhow::{Context, Result};
+use procfs::FromRead;
+
+/// A file below `/proc`, or `None` if it is that of a process that has gone.
+///
+/// Names there are any bytes, and the kernel cuts a program's in the middle of a character.
+pub fn read<T: FromRead>(path: &str) -> Result<Option<T>> {
+    let context = || format!("cannot read /proc/{path}");
+    let bytes = match fs::read(format!("/proc/{path}")) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+        Err(error) if error.raw_os_error() == Some(libc::ESRCH) => return Ok(None),
+        read => read.with_context(context)?,
+    };
+    T::from_read(String::from_utf8_lossy(&bytes).as_bytes())
+        .map(Some)
+        .with_context(context)
+}
