@@ -9,13 +9,22 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::unistd::{getegid, geteuid};
 
 const NET_BIND_SERVICE: u32 = 10;
+const NET_BROADCAST: u32 = 11;
 const NET_ADMIN: u32 = 12;
 const NET_RAW: u32 = 13;
 const SYS_PTRACE: u32 = 19;
 const SYS_ADMIN: u32 = 21;
 
-/// What `ping`, `tcpdump`, `ss -p` and `skewlab on` need. None of it counts outside the sandbox.
-const KEPT: [u32; 5] = [NET_BIND_SERVICE, NET_ADMIN, NET_RAW, SYS_PTRACE, SYS_ADMIN];
+/// What `ping`, `tcpdump`, `ss -p` and `skewlab on` need, and the lab itself to hear of changes in
+/// its hosts. None of it counts outside the sandbox.
+const KEPT: [u32; 6] = [
+    NET_BIND_SERVICE,
+    NET_BROADCAST,
+    NET_ADMIN,
+    NET_RAW,
+    SYS_PTRACE,
+    SYS_ADMIN,
+];
 
 /// Enough for the largest lab. Some programs walk through every possible descriptor.
 const OPEN_FILES: u64 = 65_536;
