@@ -1,6 +1,7 @@
 //! The description of a network, apart from its realisation.
 
 use serde::{Deserialize, Serialize};
+use skewlab_node::contract::FIRST_LINK_INDEX;
 
 use super::shape::Shape;
 
@@ -171,9 +172,13 @@ impl Direction {
 
     /// The kernel's index of the interface that this direction leaves by, inside the sending host.
     pub fn interface_index(self) -> u32 {
-        // The first indexes go to the loopback, to a switch's bridge, and to the devices that tunnel
-        // modules put into every namespace.
-        (100 + self.index()) as u32
+        FIRST_LINK_INDEX + self.index() as u32
+    }
+
+    /// The inverse of [`Self::interface_index`]. The network need not have such a link.
+    pub fn leaving_by(interface: u32) -> Option<Self> {
+        let index = interface.checked_sub(FIRST_LINK_INDEX)?;
+        Some(Self::from_index(index as usize))
     }
 
     /// A position among all the directions of a network.

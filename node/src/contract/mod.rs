@@ -25,3 +25,7 @@ pub const VERSION: u32 = 1;
 
 /// The TCP port on which every CN and every agent listens, at its own address.
 pub const PORT: u16 = 7400;
+
+/// The interfaces of the lab's links have this index or a higher one. Lower ones go to the loopback,
+/// to the devices that tunnel modules put into every namespace, and to those that programs make.
+pub const FIRST_LINK_INDEX: u32 = 100;

@@ -14,18 +14,19 @@ use rtnetlink::packet_route::route::{
 };
 
 use super::netlink::Netlink;
+use crate::contract::FIRST_LINK_INDEX;
 use crate::protocol::report::{Interface, Route};
 
 /// The header of a dump of routes or of neighbours: the family, and no filter.
 const IPV4: [u8; 12] = [libc::AF_INET as u8, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0];
 const EVERY_LINK: [u8; 16] = [0; 16];
 
-/// Every interface but the loopback.
+/// The interfaces of the lab's links.
 pub fn interfaces(netlink: &mut Netlink) -> Result<Vec<Interface>> {
     let mut interfaces = BTreeMap::new();
     netlink.dump(libc::RTM_GETLINK, &EVERY_LINK, |payload| {
         let LinkHeader { index, flags, .. } = LinkHeader::parse(payload)?;
-        if !flags.contains(LinkFlags::Loopback) {
+        if index >= FIRST_LINK_INDEX {
             let carrier = flags.contains(LinkFlags::LowerUp);
             interfaces.insert(
                 index,
