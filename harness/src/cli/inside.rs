@@ -57,7 +57,8 @@ pub fn exec(args: &Exec) -> Result<Status> {
             BadInput(format!("{}; {remedy}", problem.message))
         })?;
     sandbox::enter()?;
-    let shaper = Machine::probe(args.shaper, &plan.scenario.tcp)?.shaper;
+    let choice = args.shaper.given(plan.netem_obstacle().as_deref())?;
+    let shaper = Machine::probe(choice, &plan.scenario.tcp)?.shaper;
     eprintln!("Links are shaped by {shaper}.");
     run::exec::run(&plan, shaper, host, &args.command)
 }

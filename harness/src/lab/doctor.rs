@@ -44,6 +44,7 @@ pub fn doctor(choice: ShaperChoice) -> Status {
     finding("switches", "no", try_lab(*shaper, Role::Switch));
     finding("timing", "noisy", try_timing(*shaper));
     finding("TCP", "unknown", describe_tcp(&machine));
+    finding("buffers", "unknown", describe_buffers());
     finding("size", "limited", describe_size(namespaces_allowed.ok()));
     if !works {
         return Status::Inconclusive;
@@ -124,10 +125,20 @@ fn try_timing(shaper: Shaper) -> Result<String> {
 }
 
 fn describe_tcp(machine: &Machine) -> Result<String> {
-    let allowed = settings::get("ipv4/tcp_allowed_congestion_control")?;
+    let available = settings::get("ipv4/tcp_available_congestion_control")?;
     Ok(format!(
-        "{} by default; allowed: {allowed}",
+        "{} by default; available: {available}",
         machine.congestion_control
+    ))
+}
+
+fn describe_buffers() -> Result<String> {
+    let machine = crate::results::Machine::here();
+    let limits = machine.rmem_max.zip(machine.wmem_max);
+    let (receive, send) = limits.context("a socket does not tell the size of its buffers")?;
+    Ok(format!(
+        "a program gets up to {receive} bytes for SO_RCVBUF (sysctl net.core.rmem_max)\n\
+         and {send} for SO_SNDBUF (net.core.wmem_max)"
     ))
 }
 

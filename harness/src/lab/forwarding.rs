@@ -6,6 +6,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::Ipv4Addr;
 
+use anyhow::Result;
 use rtnetlink::packet_route::address::{AddressAttribute, AddressMessage};
 use rtnetlink::packet_route::neighbour::{
     NeighbourAddress, NeighbourAttribute, NeighbourFlags, NeighbourMessage, NeighbourState,
@@ -17,7 +18,7 @@ use rtnetlink::packet_route::route::{
 use rtnetlink::packet_route::{AddressFamily, RouteNetlinkMessage as Message};
 
 use super::interface::mac;
-use super::netlink::{CREATE, CREATE_OR_REPLACE, EXISTING, Request};
+use super::netlink::{CREATE, CREATE_OR_REPLACE, EXISTING, Netlink, Request, attribute};
 use crate::plan::addresses::Prefix;
 use crate::plan::network::{HostId, LinkId, Network, Role};
 
@@ -93,6 +94,22 @@ pub fn add_address(interface: u32, address: Ipv4Addr) -> Request {
     }
 }
 
+/// The IPv4 addresses of every interface in the namespace.
+pub fn addresses(netlink: &mut Netlink) -> Result<BTreeSet<Ipv4Addr>> {
+    let (mut request, mut all) = (AddressMessage::default(), BTreeSet::new());
+    request.header.family = AddressFamily::Inet;
+    netlink.dump(Message::GetAddress(request), |reply| {
+        all.extend(address_in(reply))
+    })?;
+    Ok(all)
+}
+
+/// Reads what follows a `struct ifaddrmsg`.
+pub fn address_in(payload: &[u8]) -> Option<Ipv4Addr> {
+    let bytes: [u8; 4] = attribute(payload, 8, libc::IFA_LOCAL)?.try_into().ok()?;
+    Some(bytes.into())
+}
+
 /// Permanent entries do not count toward the machine's limit on neighbours.
 pub fn add_neighbour(interface: u32, host: HostId, address: Ipv4Addr) -> Request {
     let mut message = NeighbourMessage::default();
@@ -128,7 +145,7 @@ pub fn set_port(interface: u32, host: HostId) -> Request {
 /// Turns one table into another so that, at every step, each address goes its old or its new way.
 ///
 /// That holds if new routes come narrowest first, and stale ones then go widest first.
-pub fn update_routes(old: &Table, new: &Table) -> Vec<Request> {
+pub fn update_routes(old: &Table, new: &Table, congestion_control: Option<&str>) -> Vec<Request> {
     let mut added: Vec<_> = new
         .iter()
         .filter(|(p, to)| old.get(p) != Some(to))
@@ -139,12 +156,12 @@ pub fn update_routes(old: &Table, new: &Table) -> Vec<Request> {
     let add = |(&prefix, &target)| Request {
         purpose: "add a route",
         flags: CREATE_OR_REPLACE,
-        message: Message::NewRoute(route(prefix, target)),
+        message: Message::NewRoute(route(prefix, target, congestion_control)),
     };
     let remove = |(&prefix, &target)| Request {
         purpose: "remove a route",
         flags: EXISTING,
-        message: Message::DelRoute(route(prefix, target)),
+        message: Message::DelRoute(route(prefix, target, None)),
     };
     added
         .into_iter()
@@ -153,7 +170,7 @@ pub fn update_routes(old: &Table, new: &Table) -> Vec<Request> {
         .collect()
 }
 
-fn route(prefix: Prefix, target: Option<Target>) -> RouteMessage {
+fn route(prefix: Prefix, target: Option<Target>, congestion_control: Option<&str>) -> RouteMessage {
     let mut message = RouteMessage::default();
     message.header.address_family = AddressFamily::Inet;
     message.header.destination_prefix_length = prefix.length;
@@ -179,10 +196,16 @@ fn route(prefix: Prefix, target: Option<Target>) -> RouteMessage {
         }
         None => message.header.scope = RouteScope::Link,
     }
-    if let Some(mtu) = target.mtu {
-        message
-            .attributes
-            .push(RouteAttribute::Metrics(vec![RouteMetric::Mtu(mtu)]));
+    let algorithm = congestion_control.map(|name| RouteMetric::CcAlgo(name.to_owned()));
+    let metrics = Vec::from_iter(
+        target
+            .mtu
+            .map(RouteMetric::Mtu)
+            .into_iter()
+            .chain(algorithm),
+    );
+    if !metrics.is_empty() {
+        message.attributes.push(RouteAttribute::Metrics(metrics));
     }
     message
 }

@@ -13,7 +13,7 @@ use rtnetlink::packet_route::link::{
 
 use super::namespace::Namespace;
 use super::netlink::{CREATE, EXISTING, Netlink, Request, attribute, u32_at, u64_at};
-use crate::plan::network::HostId;
+use crate::plan::network::{Direction, HostId};
 
 pub const LOOPBACK: u32 = 1;
 pub const BRIDGE: u32 = 99;
@@ -27,7 +27,10 @@ pub struct Interface(LinkMessage);
 /// What the kernel says of an interface.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Status {
-    pub running: bool,
+    /// Whether its own side wants it up.
+    pub is_up: bool,
+    /// It has a carrier, on which the kernel has yet to act.
+    is_starting: bool,
     pub received: u64,
     pub receive_drops: u64,
     pub transmit_drops: u64,
@@ -35,7 +38,12 @@ pub struct Status {
 
 /// All of a host's interfaces share this address.
 pub fn mac(host: HostId) -> Vec<u8> {
-    [&[0x02, 0x00][..], &(host.0 as u32 + 1).to_be_bytes()].concat()
+    [&[0x02, 0x00][..], &mac_number(host).to_be_bytes()].concat()
+}
+
+/// The last four bytes of [`mac`], which tell hosts apart.
+pub fn mac_number(host: HostId) -> u32 {
+    host.0 as u32 + 1
 }
 
 impl Interface {
@@ -61,6 +69,11 @@ impl Interface {
 
     pub fn mtu(self, mtu: u32) -> Self {
         self.with(LinkAttribute::Mtu(mtu))
+    }
+
+    /// It merges no packets that it receives, also where GRO is on.
+    pub fn unmerged(self) -> Self {
+        self.with(LinkAttribute::GroMaxSize(0))
     }
 
     pub fn alias(self, alias: &str) -> Self {
@@ -136,10 +149,22 @@ impl Interface {
 }
 
 impl Status {
-    pub fn of(netlink: &mut Netlink, index: u32) -> Result<Self> {
-        let mut status = Self::default();
-        let request = Message::GetLink(Interface::at(index).0);
-        netlink.get(request, |reply| status = Self::parse(reply))?;
+    /// `None` if there is no such interface, as when a program has deleted its end of a link.
+    pub fn of(netlink: &mut Netlink, index: u32) -> Result<Option<Self>> {
+        Self::ask(netlink, Interface::at(index))
+    }
+
+    /// Of the sender's end of a direction. `wire` is a socket in the wire's namespace.
+    pub fn in_host(wire: &mut Netlink, host: HostId, exit: Direction) -> Result<Option<Self>> {
+        let place = LinkAttribute::IfNetnsId(host.0 as i32);
+        Self::ask(wire, Interface::at(exit.interface_index()).with(place))
+    }
+
+    fn ask(netlink: &mut Netlink, Interface(which): Interface) -> Result<Option<Self>> {
+        let mut status = None;
+        netlink.get(Message::GetLink(which), |reply| {
+            status = Some(Self::parse(reply))
+        })?;
         Ok(status)
     }
 
@@ -152,11 +177,14 @@ impl Status {
     }
 
     /// Reads a `struct ifinfomsg` and the `struct rtnl_link_stats64` that follows it.
-    fn parse(reply: &[u8]) -> Self {
+    pub fn parse(reply: &[u8]) -> Self {
         let counters = attribute(reply, 16, libc::IFLA_STATS64).unwrap_or_default();
+        let flags = LinkFlags::from_bits_retain(u32_at(reply, 8));
+        // The flag IFF_RUNNING will not do: it is also set while the state is still unknown.
+        let runs = attribute(reply, 16, libc::IFLA_OPERSTATE) == Some(&[libc::IF_OPER_UP as u8]);
         Self {
-            // The flag IFF_RUNNING will not do: it is also set while the state is still unknown.
-            running: attribute(reply, 16, libc::IFLA_OPERSTATE) == Some(&[libc::IF_OPER_UP as u8]),
+            is_up: flags.contains(LinkFlags::Up),
+            is_starting: flags.contains(LinkFlags::LowerUp) && !runs,
             received: u64_at(counters, 0),
             receive_drops: u64_at(counters, 6 * 8),
             transmit_drops: u64_at(counters, 7 * 8),
@@ -164,11 +192,22 @@ impl Status {
     }
 }
 
+/// A program may have renamed or deleted it.
+pub fn name(netlink: &mut Netlink, index: u32) -> Result<Option<String>> {
+    let mut name = None;
+    netlink.get(Message::GetLink(Interface::at(index).0), |reply| {
+        let bytes = attribute(reply, 16, libc::IFLA_IFNAME);
+        name = bytes.map(|bytes| String::from_utf8_lossy(bytes).replace('\0', ""));
+    })?;
+    Ok(name)
+}
+
 /// Waits until the kernel has acted on the interfaces' carriers. Until then they drop packets.
+/// One whose other end is down has no carrier, and is not waited for.
 pub fn await_running(netlink: &mut Netlink, indexes: impl IntoIterator<Item = u32>) -> Result<()> {
     let deadline = Instant::now() + CARRIER_TIMEOUT;
     for index in indexes {
-        while !Status::of(netlink, index)?.running {
+        while Status::of(netlink, index)?.is_some_and(|status| status.is_starting) {
             ensure!(Instant::now() < deadline, "a link did not come up");
             std::thread::sleep(Duration::from_micros(200));
         }

@@ -4,8 +4,10 @@ use anyhow::{Error, Result};
 use nix::errno::Errno;
 use nix::sys::resource::{Resource, getrlimit};
 
+use super::Shaper;
 use super::forwarding::Segments;
 use crate::exit::BadInput;
+use crate::plan::duplication::netem_obstacle;
 use crate::plan::network::{Direction, MAX_HOSTS, MAX_LINKS, Network, Role};
 use crate::plan::shape::Shape;
 
@@ -65,6 +67,18 @@ pub fn check_shape(network: &Network, direction: Direction, shape: &Shape) -> Re
         ));
     }
     Ok(())
+}
+
+/// Refuses shapes to which the shaper would give another meaning than the link model's.
+pub fn check_shaper(
+    shaper: Shaper,
+    network: &Network,
+    shape: impl Fn(Direction) -> Shape,
+) -> Result<()> {
+    match netem_obstacle(network, network.directions().map(|d| (d, shape(d)))) {
+        Some(obstacle) if shaper == Shaper::Netem => Err(Error::msg(obstacle)),
+        _ => Ok(()),
+    }
 }
 
 /// Refuses at once what would run out of descriptors halfway.

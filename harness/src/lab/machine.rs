@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 
 use super::namespace::Namespace;
@@ -41,6 +41,23 @@ pub struct Machine {
     pub tcp_buffer_bytes: u64,
 }
 
+impl ShaperChoice {
+    /// What is left of the choice for links that netem cannot shape, if `obstacle` says why.
+    /// Call it inside the sandbox.
+    pub fn given(self, obstacle: Option<&str>) -> Result<Self> {
+        match (self, obstacle) {
+            (Self::Netem, Some(obstacle)) => bail!("{obstacle}; use `--shaper builtin`"),
+            (Self::Auto, Some(obstacle)) => {
+                if netem::probe().is_ok() {
+                    eprintln!("note: {obstacle}, so builtin takes its place");
+                }
+                Ok(Self::Builtin)
+            }
+            _ => Ok(self),
+        }
+    }
+}
+
 impl Machine {
     /// Settles the choice, and tries the TCP settings. Call it inside the sandbox.
     pub fn probe(choice: ShaperChoice, tcp: &Tcp) -> Result<Self> {
@@ -54,7 +71,7 @@ impl Machine {
                 (Shaper::Netem, netem::probe().context(advice)?)
             }
         };
-        let host = Namespace::create(|| settings::apply_to_host(Role::Host, tcp))
+        let host = Namespace::create(|| settings::apply_to_host(Role::Host, tcp).map(drop))
             .map_err(super::limits::name_limit)?;
         Ok(Self {
             kernel: nix::sys::utsname::uname()?
@@ -64,7 +81,10 @@ impl Machine {
             cores: std::thread::available_parallelism()?.get(),
             shaper,
             seeded,
-            congestion_control: host.enter(|| settings::get("ipv4/tcp_congestion_control"))??,
+            congestion_control: match &tcp.congestion_control {
+                Some(name) => name.clone(),
+                None => host.enter(|| settings::get("ipv4/tcp_congestion_control"))??,
+            },
             slow_start_after_idle: tcp.slow_start_after_idle,
             tcp_buffer_bytes: settings::TCP_BUFFER_BYTES,
         })

@@ -38,20 +38,34 @@ pub fn allows_batches(shape: &Shape) -> bool {
 
 /// `socket` is any socket in the interface's namespace.
 pub fn set(socket: &impl AsFd, interface: &str, batches: bool) -> Result<()> {
+    change(socket, interface, |name| {
+        is_offload(name).then(|| batches && FOR_BATCHES.contains(&name))
+    })
+}
+
+/// Has a veth end send single packets, and receive through a ring if its peer does the same.
+pub fn set_ringed(socket: &impl AsFd, interface: &str) -> Result<()> {
+    change(socket, interface, |name| match name {
+        "rx-gro" => Some(true),
+        _ => is_offload(name).then_some(false),
+    })
+}
+
+fn change(
+    socket: &impl AsFd,
+    interface: &str,
+    wanted: impl Fn(&str) -> Option<bool>,
+) -> Result<()> {
     let names = feature_names(socket, interface)?;
     let blocks = names.len().div_ceil(32);
     // After the header, each block is a mask of the features to set and then their values.
     let mut request = vec![0; 2 + 2 * blocks];
     request[..2].copy_from_slice(&[SET_FEATURES, blocks as u32]);
-    for (number, name) in names
-        .iter()
-        .enumerate()
-        .filter(|(_, name)| is_offload(name))
-    {
-        let (block, bit) = (2 + number / 32 * 2, 1 << (number % 32));
-        request[block] |= bit;
-        if batches && FOR_BATCHES.contains(&name.as_str()) {
-            request[block + 1] |= bit;
+    for (number, name) in names.iter().enumerate() {
+        if let Some(is_on) = wanted(name) {
+            let (block, shift) = (2 + number / 32 * 2, number % 32);
+            request[block] |= 1 << shift;
+            request[block + 1] |= u32::from(is_on) << shift;
         }
     }
     ethtool(socket, interface, &mut request)

@@ -4,13 +4,15 @@
 use std::io::IoSliceMut;
 use std::net::{Ipv4Addr, SocketAddr, UdpSocket};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use anyhow::Result;
 use nix::sys::socket::{ControlMessageOwned, MsgFlags, recvmsg, setsockopt, sockopt};
 use nix::sys::time::TimeSpec;
+use skewlab_node::contract::TrueTime;
 
 use super::netlink::{u32_at, u64_at};
+use super::wall_clock::WallClock;
 
 const PAYLOAD_BYTES: usize = 12;
 
@@ -20,6 +22,7 @@ pub const FRAME_BYTES: usize = 42 + PAYLOAD_BYTES;
 pub struct Probe {
     socket: UdpSocket,
     address: SocketAddr,
+    clock: WallClock,
 }
 
 impl Probe {
@@ -29,20 +32,21 @@ impl Probe {
         socket.set_nonblocking(true)?;
         setsockopt(&socket, sockopt::ReceiveTimestampns, &true)?;
         let address = socket.local_addr()?;
-        Ok(Self { socket, address })
+        Ok(Self {
+            socket,
+            address,
+            clock: WallClock::new(),
+        })
     }
 
     pub fn send(&self, to: &Self, number: u32) -> std::io::Result<()> {
-        let now = SystemTime::UNIX_EPOCH
-            .elapsed()
-            .unwrap_or_default()
-            .as_nanos() as u64;
+        let now = TrueTime::now().0;
         let payload = [&now.to_ne_bytes()[..], &number.to_ne_bytes()].concat();
         self.socket.send_to(&payload, to.address).map(drop)
     }
 
     /// The number of a probe that has arrived, and how long it took.
-    pub fn receive(&self) -> Option<(u32, Duration)> {
+    pub fn receive(&mut self) -> Option<(u32, Duration)> {
         let mut payload = [0; PAYLOAD_BYTES];
         let mut parts = [IoSliceMut::new(&mut payload)];
         let mut control = nix::cmsg_space!(TimeSpec);
@@ -53,8 +57,9 @@ impl Probe {
             ControlMessageOwned::ScmTimestampns(stamp) => Some(Duration::from(stamp)),
             _ => None,
         })?;
-        let sent = Duration::from_nanos(u64_at(&payload, 0));
-        Some((u32_at(&payload, 8), arrived.saturating_sub(sent)))
+        self.clock.check();
+        let sent = TrueTime(u64_at(&payload, 0));
+        Some((u32_at(&payload, 8), self.clock.true_time(arrived) - sent))
     }
 }
 

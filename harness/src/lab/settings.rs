@@ -3,10 +3,13 @@
 
 use std::fs::{self, File};
 use std::io::ErrorKind;
+use std::sync::LazyLock;
 
 use anyhow::{Context, Result};
+use nix::errno::Errno;
 use nix::fcntl::{OFlag, openat};
 use nix::sys::stat::Mode;
+use nix::unistd::getegid;
 
 use crate::plan::network::Role;
 use crate::plan::tcp::Tcp;
@@ -14,11 +17,15 @@ use crate::plan::tcp::Tcp;
 /// The most that a TCP socket's buffers grow to. It fills 1 Gbit/s over a round trip of 500 ms.
 pub const TCP_BUFFER_BYTES: u64 = 128 << 20;
 
-/// Applies to the calling thread's namespace.
-pub fn apply_to_host(role: Role, tcp: &Tcp) -> Result<()> {
+/// The highest group that every kernel takes in `ping_group_range`.
+const LAST_GROUP: u64 = i32::MAX as u64;
+
+/// Applies to the calling thread's namespace. Gives the congestion control if the machine does not
+/// allow it as a default, so that routes must name it.
+pub fn apply_to_host(role: Role, tcp: &Tcp) -> Result<Option<&str>> {
     silence_ipv6()?;
     if role == Role::Switch {
-        return Ok(());
+        return Ok(None);
     }
     // Finding this folder takes time in proportion to the number of namespaces, so it is done once.
     let folder = File::open("/proc/sys/net/ipv4")?;
@@ -44,20 +51,48 @@ pub fn apply_to_host(role: Role, tcp: &Tcp) -> Result<()> {
     set("ip_default_ttl", "255")?;
     // Otherwise traceroute shows gaps.
     set("icmp_ratemask", "0")?;
+    set("ping_group_range", groups())?;
     set("tcp_rmem", &format!("4096 131072 {TCP_BUFFER_BYTES}"))?;
     set("tcp_wmem", &format!("4096 16384 {TCP_BUFFER_BYTES}"))?;
     let restarts = if tcp.slow_start_after_idle { "1" } else { "0" };
     set("tcp_slow_start_after_idle", restarts)?;
-    match &tcp.congestion_control {
-        Some(name) => set("tcp_congestion_control", name).with_context(|| {
-            let allowed = get("ipv4/tcp_allowed_congestion_control").unwrap_or_default();
-            format!(
-                "this machine does not allow the congestion control {name:?}, only: {allowed}. An \
-                 administrator can add it to net.ipv4.tcp_allowed_congestion_control"
-            )
-        }),
-        None => Ok(()),
+    let Some(name) = &tcp.congestion_control else {
+        return Ok(None);
+    };
+    match set("tcp_congestion_control", name) {
+        Ok(()) => Ok(None),
+        Err(error) if error.downcast_ref() == Some(&Errno::EPERM) => Ok(Some(name)),
+        Err(error) => {
+            let available = get("ipv4/tcp_available_congestion_control")?;
+            Err(error.context(format!(
+                "this kernel has no congestion control {name:?}, only: {available}. If it has \
+                 a module for it, an administrator can run `modprobe tcp_{name}`"
+            )))
+        }
     }
+}
+
+/// The range of groups that exist in the sandbox. The kernel takes no other.
+fn groups() -> &'static str {
+    static RANGE: LazyLock<String> = LazyLock::new(|| {
+        let own = u64::from(getegid().as_raw());
+        let map = fs::read_to_string("/proc/self/gid_map").unwrap_or_default();
+        let range = |line: &str| {
+            let mut numbers = line
+                .split_whitespace()
+                .map(|number| number.parse::<u64>().ok());
+            let (first, count) = (numbers.next()??, numbers.nth(1)??);
+            Some(first..=(first + count - 1).min(LAST_GROUP))
+        };
+        // A kernel without user namespaces has no map.
+        let ours = map
+            .lines()
+            .filter_map(range)
+            .find(|range| range.contains(&own));
+        let (first, last) = ours.unwrap_or(0..=LAST_GROUP).into_inner();
+        format!("{first} {last}")
+    });
+    &RANGE
 }
 
 /// Keeps new interfaces from announcing themselves. The loopback keeps `::1`.

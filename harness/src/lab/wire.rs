@@ -3,22 +3,20 @@
 //! A link is two veth pairs that meet here. So hosts can neither see nor change the shaping, and a
 //! sender learns of a drop only as it would on a real network.
 
-use std::collections::{BTreeSet, HashMap};
-use std::net::Ipv4Addr;
-use std::time::Duration;
-
 use anyhow::Result;
 
 use super::builtin::Builtin;
 use super::hosts::Hosts;
 use super::interface::{Interface, LOOPBACK, Status};
-use super::lateness::Lateness;
 use super::namespace::Namespace;
 use super::netem::Netem;
 use super::netlink::Netlink;
-use super::{Shaper, settings};
-use crate::plan::network::{Direction, LinkId, Network};
-use crate::plan::shape::Shape;
+use super::order::Order;
+use super::refusals::{Overflows, Refusals};
+use super::shaping::{Counters, Shaping};
+use super::sieve::Sieve;
+use super::{Shaper, announcements, offload, settings};
+use crate::plan::network::{Direction, HostId, LinkId, Network};
 
 /// Above every index in a host: the kernel is slow to report a carrier if both ends share one.
 const FIRST_INDEX: u32 = 100_000;
@@ -26,63 +24,25 @@ const FIRST_INDEX: u32 = 100_000;
 /// The hosts' interfaces enforce each link's MTU.
 pub const WIRE_MTU: u32 = 65_535;
 
-/// What one direction of a link has done with its packets.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Counters {
-    /// Delivered, duplicates among them.
-    pub packets: u64,
-    /// Of whole frames: the IP length plus 14.
-    pub bytes: u64,
-    /// Dropped as the scenario asked: by `loss`, a cut, a partition or a link that was down.
-    pub dropped_loss: u64,
-    /// Dropped because the rate's buffer was full.
-    pub dropped_queue: u64,
-    /// Dropped by the machine of its own accord.
-    pub dropped_host: u64,
-    /// The mean time that packets spent on the link, where the shaper can tell.
-    pub achieved_delay: Option<Duration>,
-}
-
-/// For each direction, the sender's address and the destinations that it may not reach.
-pub type Blocks = HashMap<Direction, (Ipv4Addr, BTreeSet<Ipv4Addr>)>;
-
-/// What the two shapers have in common.
-pub trait Shaping {
-    /// Takes the links on, once their interfaces exist.
-    fn attach(&mut self) -> Result<()>;
-    fn set_shape(&mut self, direction: Direction, shape: Shape) -> Result<()>;
-    /// Replaces the blocks.
-    fn set_blocks(&mut self, blocks: Blocks) -> Result<()>;
-    /// Takes the carrier away, and with it the packets in flight, or gives it back.
-    fn set_carrier(&mut self, link: LinkId, up: bool) -> Result<()>;
-    /// By direction, apart from the packets that the wire's interfaces refused to take.
-    fn counters(&mut self, interfaces: &HashMap<u32, Status>) -> Result<Vec<Counters>>;
-    /// Forgets the counts and the lateness so far, and starts the random sequences again.
-    fn restart(&mut self) -> Result<()>;
-    fn lateness(&mut self) -> Result<Lateness>;
-    /// Why the links are not shaped as they should be, if they are not.
-    fn defect(&mut self) -> Result<Option<String>>;
-    /// Delivers nothing more on these links.
-    fn halt(&mut self, links: &[LinkId]) -> Result<()>;
-    /// Brings about the defect that this shaper can have.
-    fn sabotage(&mut self) -> Result<()>;
-}
-
 pub struct Wire {
     pub shaping: Box<dyn Shaping>,
     pub namespace: Namespace,
+    pub order: Order,
     netlink: Netlink,
-    refusals: Vec<Refusals>,
+    lanes: Vec<Lane>,
 }
 
-/// Sorts the packets that a direction's entry has refused by their cause.
-#[derive(Clone, Copy, Default)]
-struct Refusals {
-    /// The kernel's count when they were last sorted.
-    sorted: u64,
-    is_down: bool,
-    while_down: u64,
-    while_up: u64,
+/// One direction of a link.
+struct Lane {
+    sender: HostId,
+    /// That of the partitions. While the receiver is down, nothing passes.
+    sieve: Sieve,
+    /// By the wire's end. It is down while the link is.
+    at_entry: Refusals,
+    /// By the receiver. It is down while a program wants it so.
+    at_exit: Refusals,
+    /// When `at_exit` was last sorted.
+    overflows: Overflows,
 }
 
 /// The index of the wire's interface at which a direction comes in, and its reverse goes out.
@@ -114,33 +74,48 @@ impl Wire {
         let namespace = Namespace::create(settings::silence_ipv6)?;
         let mut netlink = namespace.enter(Netlink::open)??;
         netlink.execute([Interface::at(LOOPBACK).up(true).change()])?;
+        let order = namespace.enter(|| Order::arrange(shaper))??;
         let shaping = namespace.enter(|| -> Result<Box<dyn Shaping>> {
             Ok(match shaper {
-                Shaper::Netem => Box::new(Netem::new(network, seed)?),
+                Shaper::Netem => Box::new(Netem::new(network, seed, order)?),
                 Shaper::Builtin => Box::new(Builtin::start(network, seed, tapped)?),
             })
         })??;
+        let overflows = Overflows::read()?;
+        let lane = |direction| Lane {
+            sender: network.ends(direction).0,
+            sieve: Sieve::default(),
+            at_entry: Refusals::default(),
+            at_exit: Refusals::default(),
+            overflows,
+        };
         Ok(Self {
             shaping,
             namespace,
+            order,
             netlink,
-            refusals: vec![Refusals::default(); 2 * network.links.len()],
+            lanes: network.directions().map(lane).collect(),
         })
     }
 
     /// Makes every link, with the hosts' ends still down.
     pub fn connect(&mut self, hosts: &Hosts, shaper: Shaper) -> Result<()> {
+        let number = |host| announcements::number(host, hosts.namespace(host));
+        self.netlink.execute(hosts.network.host_ids().map(number))?;
+        let name = |direction: Direction| format!("w{}", direction.index());
         self.netlink
             .execute(hosts.network.directions().map(|direction| {
-                Interface::end(
-                    entry(direction),
-                    format!("w{}", direction.index()),
-                    WIRE_MTU,
-                )
-                // A qdisc is far quicker to add while its interface is down.
-                .up(shaper == Shaper::Builtin)
-                .create_veth(hosts.interface(direction))
+                Interface::end(entry(direction), name(direction), WIRE_MTU)
+                    .unmerged()
+                    // A qdisc is far quicker to add while its interface is down.
+                    .up(shaper == Shaper::Builtin)
+                    .create_veth(hosts.interface(direction))
             }))?;
+        if self.order == Order::Ringed {
+            for direction in hosts.network.directions() {
+                offload::set_ringed(&self.netlink, &name(direction))?;
+            }
+        }
         self.shaping.attach()
     }
 
@@ -155,9 +130,9 @@ impl Wire {
             self.await_running(Direction::both(link).into_iter())?;
         }
         for direction in Direction::both(link) {
-            let refusals = &mut self.refusals[direction.index()];
-            refusals.sort(Status::of(&mut self.netlink, entry(direction))?);
-            refusals.is_down = !up;
+            let status = Status::of(&mut self.netlink, entry(direction))?;
+            self.sort_entry(direction, status)?;
+            self.lanes[direction.index()].at_entry.is_down = !up;
         }
         if up {
             Ok(())
@@ -166,37 +141,105 @@ impl Wire {
         }
     }
 
+    /// Takes a sieve for each direction, by [`Direction::index`].
+    pub fn set_sieves(&mut self, sieves: Vec<Sieve>) -> Result<()> {
+        let mut changed = Vec::new();
+        for (index, (lane, sieve)) in self.lanes.iter_mut().zip(sieves).enumerate() {
+            if lane.sieve != sieve && !lane.at_exit.is_down {
+                changed.push((Direction::from_index(index), sieve.clone()));
+            }
+            lane.sieve = sieve;
+        }
+        self.shaping.set_sieves(changed)
+    }
+
+    /// What the kernel says of the sender's end of a direction, unless a program has deleted it.
+    pub fn sender(&mut self, direction: Direction) -> Result<Option<Status>> {
+        let host = self.lanes[direction.index()].sender;
+        Status::in_host(&mut self.netlink, host, direction)
+    }
+
+    pub fn has_receiver(&self, direction: Direction) -> bool {
+        !self.lanes[direction.index()].at_exit.is_down
+    }
+
+    /// Follows a program that has taken the receiving end of a direction down, or up again.
+    pub fn set_receiver(&mut self, direction: Direction, up: bool) -> Result<()> {
+        if up {
+            self.await_running([direction.reverse()].into_iter())?;
+        } else {
+            self.shaping.set_sieves(vec![(direction, Sieve::shut())])?;
+        }
+        self.sort_exit(direction)?;
+        let lane = &mut self.lanes[direction.index()];
+        lane.at_exit.is_down = !up;
+        if up {
+            self.shaping
+                .set_sieves(vec![(direction, lane.sieve.clone())])?;
+        }
+        Ok(())
+    }
+
     /// Stops the links for good, so that their counts stand still.
     pub fn halt(&mut self, links: &[LinkId]) -> Result<()> {
         self.counters()?;
         for direction in links.iter().copied().flat_map(Direction::both) {
-            self.refusals[direction.index()].is_down = true;
+            self.lanes[direction.index()].at_entry.is_down = true;
         }
         self.shaping.halt(links)
     }
 
     pub fn counters(&mut self) -> Result<Vec<Counters>> {
         let interfaces = Status::of_all(&mut self.netlink)?;
-        let mut all = self.shaping.counters(&interfaces)?;
-        for (index, (counters, refusals)) in all.iter_mut().zip(&mut self.refusals).enumerate() {
-            if let Some(&status) = interfaces.get(&entry(Direction::from_index(index))) {
-                refusals.sort(status);
+        for direction in (0..self.lanes.len()).map(Direction::from_index) {
+            self.sort_entry(direction, interfaces.get(&entry(direction)).copied())?;
+            if !self.has_receiver(direction) {
+                self.sort_exit(direction)?;
             }
-            counters.dropped_loss += refusals.while_down;
-            counters.dropped_host += refusals.while_up;
+        }
+        let mut all = self.shaping.counters(&interfaces)?;
+        for (counters, lane) in all.iter_mut().zip(&self.lanes) {
+            let excused = lane.at_exit.while_down.min(counters.dropped_host);
+            counters.dropped_loss += lane.at_entry.while_down + excused;
+            counters.dropped_host = counters.dropped_host - excused + lane.at_entry.while_up;
         }
         Ok(all)
     }
-}
 
-impl Refusals {
-    fn sort(&mut self, status: Status) {
-        let new = status.receive_drops.saturating_sub(self.sorted);
-        self.sorted = status.receive_drops;
-        if self.is_down {
-            self.while_down += new;
-        } else {
-            self.while_up += new;
-        }
+    fn sort_entry(&mut self, direction: Direction, entry: Option<Status>) -> Result<()> {
+        let count = match self.order {
+            // Only the sender counts what found a ring full.
+            Order::Ringed => self.sender(direction)?.map(|end| end.transmit_drops),
+            _ => entry.map(|end| end.receive_drops),
+        };
+        self.lanes[direction.index()]
+            .at_entry
+            .sort(count.unwrap_or(0));
+        Ok(())
+    }
+
+    /// The lab hears that a receiver is down only after it has refused its first packets. Those
+    /// count as the machine's doing only as far as something can have overflowed.
+    fn sort_exit(&mut self, direction: Direction) -> Result<()> {
+        let count = self.shaping.write_off(direction)?;
+        let now = Overflows::read()?;
+        let Lane {
+            at_exit, overflows, ..
+        } = self.lanes[direction.index()];
+        let most = match self.order {
+            _ if at_exit.is_down => 0,
+            Order::Ringed => {
+                // A receiver counts what it refuses for being down, and nothing for a full ring.
+                let counted = self
+                    .sender(direction.reverse())?
+                    .map_or(0, |end| end.receive_drops);
+                count.saturating_sub(counted + at_exit.while_up)
+            }
+            _ => now.since(overflows),
+        };
+        let lane = &mut self.lanes[direction.index()];
+        lane.at_exit.sort_blaming(count, most);
+        lane.overflows = now;
+        Ok(())
     }
 }

@@ -25,6 +25,8 @@ pub struct Experiment {
     pub notes: Vec<String>,
     /// The programs that trials start, by the names that the scenario gives them.
     pub programs: BTreeMap<String, PathBuf>,
+    /// Why netem cannot shape some cell, if it cannot.
+    pub netem_obstacle: Option<String>,
 }
 
 impl Experiment {
@@ -40,6 +42,7 @@ impl Experiment {
             cells: Vec::new(),
             notes: Vec::new(),
             programs: BTreeMap::new(),
+            netem_obstacle: None,
         };
         experiment
             .validate()
@@ -48,6 +51,7 @@ impl Experiment {
             let plan = experiment.plan(cell)?;
             experiment.cells.push(experiment.describe(cell, &plan));
             experiment.programs.extend(plan.programs());
+            experiment.netem_obstacle = experiment.netem_obstacle.or_else(|| plan.netem_obstacle());
             for note in plan.notes {
                 if !experiment.notes.contains(&note) {
                     experiment.notes.push(note);

@@ -3,6 +3,7 @@
 pub mod addresses;
 mod cell;
 pub mod control;
+pub mod duplication;
 mod experiment;
 pub mod history;
 pub mod jobs;

@@ -3,10 +3,12 @@
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, Read};
+use std::os::unix::net::UnixDatagram;
 use std::path::Path;
 use std::time::SystemTime;
 
 use anyhow::{Context, Result, bail};
+use nix::sys::socket::{GetSockOpt, SetSockOpt, getsockopt, setsockopt, sockopt};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
@@ -83,6 +85,10 @@ pub struct Machine {
     pub kernel: String,
     pub cpu: Option<String>,
     pub cores: usize,
+    /// The most that a program gets for `SO_RCVBUF`, in bytes. Older folders do not record it.
+    pub rmem_max: Option<usize>,
+    /// The same for `SO_SNDBUF`.
+    pub wmem_max: Option<usize>,
 }
 
 impl Manifest {
@@ -214,8 +220,28 @@ impl Machine {
                 .unwrap_or_default(),
             cpu: model.and_then(|line| Some(line.split_once(':')?.1.trim().to_owned())),
             cores: std::thread::available_parallelism().map_or(1, usize::from),
+            rmem_max: buffer_limit(sockopt::RcvBuf),
+            wmem_max: buffer_limit(sockopt::SndBuf),
         }
     }
+
+    /// Whether the two agree in all that both record.
+    pub fn is_like(&self, other: &Self) -> bool {
+        let completed = |own: &Self, other: &Self| Self {
+            rmem_max: own.rmem_max.or(other.rmem_max),
+            wmem_max: own.wmem_max.or(other.wmem_max),
+            ..own.clone()
+        };
+        completed(self, other) == completed(other, self)
+    }
+}
+
+/// Asks for too much, since older kernels do not show the setting inside a network namespace.
+fn buffer_limit(option: impl SetSockOpt<Val = usize> + GetSockOpt<Val = usize>) -> Option<usize> {
+    let socket = UnixDatagram::unbound().ok()?;
+    setsockopt(&socket, option, &(i32::MAX as usize)).ok()?;
+    // The kernel doubles what it grants, to allow for its own bookkeeping.
+    Some(getsockopt(&socket, option).ok()? / 2)
 }
 
 /// The SHA-256 of a file, in hexadecimal.

@@ -28,6 +28,7 @@ pub struct Attempt {
 impl Runner {
     /// Settles the shaper. Call it inside the sandbox.
     pub fn new(experiment: Experiment, shaper: ShaperChoice) -> Result<Self> {
+        let shaper = shaper.given(experiment.netem_obstacle.as_deref())?;
         let machine = Machine::probe(shaper, &experiment.scenario.tcp)?;
         Ok(Self {
             experiment,
@@ -42,6 +43,7 @@ impl Runner {
             cells,
             notes,
             programs,
+            ..
         } = &self.experiment;
         let own = hash_file(Path::new("/proc/self/exe"))?;
         let mut binaries = BTreeMap::from([("skewlab".to_owned(), own)]);

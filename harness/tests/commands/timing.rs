@@ -1,9 +1,11 @@
 //! The scenarios whose times matter. They run under each shaper.
 
-use crate::shell::{Shell, assert_takes, has_exact_clock};
+use crate::shell::{SKEWLAB, Shell, assert_takes, chosen_shaper, has_exact_clock};
 
 crate::cases![
     figure1_shows_a_later_and_older_view_only_under_scm,
+    figure1_violates_nothing_for_an_ordinary_user needs ["command -v setpriv"],
+    a_scenario_that_netem_cannot_shape_gets_builtin_or_is_refused,
     messages_equal_the_formulas_and_latency_keeps_to_the_floor,
     latency_counts_from_the_planned_instant_through_a_pause,
     whole_views_resume_after_each_death_of_the_pcn,
@@ -31,6 +33,41 @@ fn figure1_shows_a_later_and_older_view_only_under_scm(shell: &Shell) {
             ),
         }
     }
+}
+
+fn figure1_violates_nothing_for_an_ordinary_user(shell: &Shell) {
+    // A copy, because that user may not be able to reach the build folder.
+    let shaper = chosen_shaper().unwrap_or("auto".into());
+    let script = format!(
+        "cp '{SKEWLAB}' .; chmod 777 .
+        [ $(id -u) != 0 ] || as='setpriv --reuid=65534 --regid=65534 --clear-groups'
+        $as ./skewlab run figure1 --out out --shaper {shaper} --set trials=1 --set retries=0"
+    );
+    shell.sh(&script).measured();
+    let trials = shell.rows("trials.csv");
+    assert_eq!(
+        Vec::from_iter(trials.iter().map(|trial| trial.text("violations"))),
+        [""; 2]
+    );
+}
+
+fn a_scenario_that_netem_cannot_shape_gets_builtin_or_is_refused(shell: &Shell) {
+    shell.write(
+        "copies.toml",
+        r#"topology = { hosts = ["a", "b"], links = [{ between = ["a", "b"], duplicate = "1%" }] }
+        event = [{ at = "0s", set = { between = ["a", "b"], loss = "1%" } }]"#,
+    );
+    let under =
+        |shaper| shell.skewlab(&["exec", "copies.toml", "a", "--shaper", shaper, "--", "true"]);
+    under("netem").exits(3).says("both duplicate and lose");
+    let fallen_back = under("auto").exits(0).says("shaped by builtin");
+    if chosen_shaper().as_deref() == Some("netem") {
+        fallen_back.says("both duplicate and lose");
+    }
+    shell
+        .skewlab(&["run", "copies.toml", "--shaper", "netem"])
+        .exits(3)
+        .says("both duplicate and lose");
 }
 
 fn messages_equal_the_formulas_and_latency_keeps_to_the_floor(shell: &Shell) {

@@ -8,13 +8,19 @@ mod differential;
 mod faults;
 mod flow;
 mod inside;
+mod machine;
+mod meddling;
 mod mishaps;
+mod order;
+mod partitions;
 mod rate;
 mod rig;
 mod tcp;
 mod topology;
 mod verdict;
 
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitCode};
 
 use libtest_mimic::{Arguments, Failed, Trial};
@@ -31,7 +37,7 @@ const SHAPER: &str = "SKEWLAB_TEST_SHAPER";
 pub struct Case {
     name: &'static str,
     run: fn(&Rig),
-    /// The programs that it needs.
+    /// The programs that it needs, or `guest` if it changes the machine.
     needs: &'static [&'static str],
 }
 
@@ -46,13 +52,17 @@ macro_rules! cases {
     };
 }
 
-const GROUPS: [&[Case]; 8] = [
+const GROUPS: [&[Case]; 12] = [
     delay::CASES,
     mishaps::CASES,
     rate::CASES,
     tcp::CASES,
     topology::CASES,
     faults::CASES,
+    partitions::CASES,
+    meddling::CASES,
+    order::CASES,
+    machine::CASES,
     inside::CASES,
     verdict::CASES,
 ];
@@ -72,7 +82,7 @@ fn main() -> ExitCode {
         }
         let works = chosen.is_some() || run_part("probe", shaper).is_ok();
         for case in GROUPS.into_iter().flatten() {
-            let runs = works && case.needs.iter().all(|program| rig::is_installed(program));
+            let runs = works && case.needs.iter().all(|need| rig::has(need));
             trials.push(trial(
                 &format!("{shaper}::{}", case.name),
                 case.name,
@@ -104,6 +114,23 @@ fn part(part: &str, shaper: Shaper) -> Command {
     let mut command = Command::new(std::env::current_exe().unwrap());
     command.env(PART, part).env(SHAPER, shaper.to_string());
     command
+}
+
+/// Plays a case again as an ordinary user, if this is root.
+fn as_ordinary_user(name: &str, shaper: Shaper) {
+    const NOBODY: u32 = 65_534;
+    // A copy, because that user may not be able to reach the build folder.
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::set_permissions(&folder, PermissionsExt::from_mode(0o755)).unwrap();
+    let program = folder.path().join("conformance");
+    std::fs::copy(std::env::current_exe().unwrap(), &program).unwrap();
+    let mut command = Command::new(program);
+    command.env(PART, name).env(SHAPER, shaper.to_string());
+    if nix::unistd::geteuid().is_root() {
+        command.uid(NOBODY).gid(NOBODY).current_dir("/");
+        command.env("PATH", "/usr/sbin:/usr/bin:/sbin:/bin");
+    }
+    assert!(command.status().unwrap().success());
 }
 
 fn run_part(name: &str, shaper: Shaper) -> Result<(), Failed> {

@@ -93,7 +93,7 @@ impl Site {
         let output = self
             .lab
             .command(host, "sh")
-            .args(["-c", script])
+            .args(["-c", &format!("PATH=$PATH:/usr/sbin:/sbin; {script}")])
             .output()
             .unwrap();
         assert!(output.status.success(), "{script}: {output:?}");
@@ -121,6 +121,16 @@ pub fn pair(shape: Shape) -> Network {
     let mut network = network(&[Role::Host; 2], &[(0, 1, 0.0)]);
     network.links[0].shapes = [shape, Shape::with_delay(shape.delay)];
     network
+}
+
+/// Waits for something that the lab does by itself.
+#[track_caller]
+pub fn eventually(mut has_happened: impl FnMut() -> bool) {
+    let start = std::time::Instant::now();
+    while !has_happened() {
+        assert!(start.elapsed() < ms(20_000.0), "it never happened");
+        std::thread::sleep(ms(5.0));
+    }
 }
 
 pub fn ms(millis: f64) -> Duration {
@@ -171,7 +181,11 @@ pub fn deviation(values: &[f64]) -> f64 {
     .sqrt()
 }
 
-pub fn is_installed(program: &str) -> bool {
+/// Whether a program is installed, or for `guest` whether this is one.
+pub fn has(program: &str) -> bool {
+    if program == "guest" {
+        return std::env::var_os("SKEWLAB_IN_GUEST").is_some();
+    }
     let path = std::env::var("PATH").unwrap_or_default() + ":/usr/sbin:/sbin";
     std::env::split_paths(&path).any(|folder| folder.join(program).exists())
 }

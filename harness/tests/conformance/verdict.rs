@@ -92,7 +92,8 @@ fn case_24_broken_shaping_makes_the_trial_invalid(rig: &Rig) {
     let watch = Watch::start(&mut site.lab, &PAIRS).unwrap();
     Flow::time_one(&site, A, B);
     site.lab.sabotage().unwrap();
-    site.change(THERE, |shape| shape.delay = ms(6.0));
+    assert!(site.lab.set_shape(THERE, delayed(6.0)).is_err());
+    assert!(site.lab.cut(THERE.link).is_err());
     let reason = watch.finish(&mut site.lab).unwrap().reason.unwrap();
     let expected = match rig.shaper {
         Shaper::Netem => "the shaping of the link from a to b was removed",

@@ -11,7 +11,9 @@ use super::frame::{Extent, Fingerprint, Frame};
 use super::link::{Fate, Link, Times};
 use super::port::{Arrival, Port};
 use crate::lab::lateness::Lateness;
-use crate::lab::wire::{self, Blocks, Counters};
+use crate::lab::shaping::Counters;
+use crate::lab::sieve::Sieve;
+use crate::lab::wire;
 use crate::plan::network::{Direction, HostId, LinkId, Network};
 use crate::plan::shape::Shape;
 
@@ -22,7 +24,6 @@ const MOST_BYTES_IN_FLIGHT: usize = 1 << 30;
 const MOST_FRAMES_AT_ONCE: usize = 256;
 
 pub struct Engine {
-    pub blocks: Blocks,
     /// Links that deliver nothing more, so that their counts stand still.
     pub halted: BTreeSet<LinkId>,
     pub lateness: Lateness,
@@ -42,6 +43,9 @@ struct Lane {
     link: Link,
     sender: HostId,
     has_carrier: bool,
+    sieve: Sieve,
+    /// The packets that the receiver did not take.
+    refused: u64,
     counters: Counters,
     /// The frames taken from the rings.
     taken: u64,
@@ -77,12 +81,13 @@ impl Engine {
             ),
             sender: network.ends(direction).0,
             has_carrier: true,
+            sieve: Sieve::default(),
+            refused: 0,
             counters: Counters::default(),
             taken: 0,
             time_on_link: 0,
         };
         Self {
-            blocks: Blocks::new(),
             halted: BTreeSet::new(),
             lateness: Lateness::default(),
             failure: None,
@@ -138,12 +143,7 @@ impl Engine {
             .last_delivery
             .take_if(is_forwarded)
             .map_or(at, |last| last.due);
-        let is_blocked = self.blocks.get(&direction).is_some_and(|(source, barred)| {
-            frame
-                .addresses()
-                .is_some_and(|(from, to)| from == *source && barred.contains(&to))
-        });
-        if is_blocked || !lane.has_carrier {
+        if !lane.has_carrier || !lane.sieve.passes(frame.ethernet()) {
             lane.counters.dropped_loss += frame.extent().packets;
             return;
         }
@@ -203,6 +203,7 @@ impl Engine {
             lane.time_on_link += (now - parcel.arrival).as_nanos() * u128::from(extent.packets);
         } else {
             lane.counters.dropped_host += extent.packets;
+            lane.refused += extent.packets;
         }
         self.last_delivery = Some(Delivery {
             to: self.lanes[parcel.direction.reverse().index()].sender,
@@ -241,18 +242,29 @@ impl Engine {
         }
     }
 
+    pub fn set_sieve(&mut self, direction: Direction, sieve: Sieve) {
+        self.lanes[direction.index()].sieve = sieve;
+    }
+
     pub fn set_carrier(&mut self, link: LinkId, up: bool) {
-        if !up {
-            for parcel in self.withdraw(|parcel| parcel.direction.link == link) {
-                self.bytes_in_flight -= parcel.frame.0.len();
-                self.lanes[parcel.direction.index()].counters.dropped_loss += parcel.extent.packets;
-            }
-        }
         for direction in Direction::both(link) {
-            let lane = &mut self.lanes[direction.index()];
-            lane.has_carrier = up;
-            lane.link.empty_buffer(TrueTime(0));
+            if !up {
+                self.write_off(direction);
+            }
+            self.lanes[direction.index()].has_carrier = up;
         }
+    }
+
+    /// Loses what is in flight. Gives the number of packets that the receiver has refused so far.
+    pub fn write_off(&mut self, direction: Direction) -> u64 {
+        let lost = self.withdraw(|parcel| parcel.direction == direction);
+        let lane = &mut self.lanes[direction.index()];
+        for parcel in lost {
+            self.bytes_in_flight -= parcel.frame.0.len();
+            lane.counters.dropped_loss += parcel.extent.packets;
+        }
+        lane.link.empty_buffer(TrueTime(0));
+        lane.refused
     }
 
     fn withdraw(&mut self, chosen: impl Fn(&Parcel) -> bool) -> Vec<Parcel> {
@@ -270,7 +282,7 @@ impl Engine {
             let seed = wire::seed_for(self.seed, Direction::from_index(index), 0);
             lane.link = Link::new(*lane.link.shape(), seed);
             lane.counters = Counters::default();
-            lane.time_on_link = 0;
+            (lane.time_on_link, lane.refused) = (0, 0);
         }
     }
 

@@ -1,7 +1,5 @@
 //! What the shaper needs to know of a frame.
 
-use std::net::Ipv4Addr;
-
 use crate::lab::ring::OFFLOAD_HEADER;
 use crate::plan::shape::FRAME_HEADER;
 
@@ -62,11 +60,8 @@ impl Frame {
         u16::from_be_bytes([self.0[IP - 2], self.0[IP - 1]])
     }
 
-    /// The source and the destination, if it is IPv4.
-    pub fn addresses(&self) -> Option<(Ipv4Addr, Ipv4Addr)> {
-        let header: &[u8; 20] = self.ipv4()?.first_chunk()?;
-        let at = |i: usize| Ipv4Addr::new(header[i], header[i + 1], header[i + 2], header[i + 3]);
-        Some((at(12), at(16)))
+    pub fn ethernet(&self) -> &[u8] {
+        &self.0[OFFLOAD_HEADER..]
     }
 
     /// The length, id and fragment offset, the addresses, and the first bytes of the payload.

@@ -12,13 +12,16 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, mpsc};
 use std::thread::JoinHandle;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, bail};
+use nix::errno::Errno;
 use nix::sys::eventfd::{EfdFlags, EventFd};
 
 use super::interface::{Interface, Status};
 use super::lateness::Lateness;
 use super::netlink::Netlink;
-use super::wire::{self, Blocks, Counters, Shaping};
+use super::shaping::{Counters, Shaping};
+use super::sieve::Sieve;
+use super::wire;
 use crate::plan::network::{Direction, LinkId, Network};
 use crate::plan::shape::Shape;
 use engine::Engine;
@@ -83,6 +86,20 @@ impl Builtin {
         }
     }
 
+    /// Changes what the links do, which a shaper that has died cannot.
+    fn direct(&mut self, work: impl FnOnce(&mut Engine) + Clone + Send + 'static) -> Result<()> {
+        self.call(work)?;
+        match self.death() {
+            Some(death) => bail!(death),
+            None => Ok(()),
+        }
+    }
+
+    fn death(&self) -> Option<String> {
+        let failure = self.remains.as_ref()?.1.as_ref()?;
+        Some(format!("the shaper died: {failure}"))
+    }
+
     fn send(&self, order: Order) {
         if self.orders.send(order).is_ok() {
             self.bell.write(1).ok();
@@ -128,21 +145,29 @@ impl Shaping for Builtin {
     }
 
     fn set_shape(&mut self, direction: Direction, shape: Shape) -> Result<()> {
-        self.call(move |engine| engine.set_shape(direction, shape))
+        self.direct(move |engine| engine.set_shape(direction, shape))
     }
 
-    fn set_blocks(&mut self, blocks: Blocks) -> Result<()> {
-        self.call(move |engine| engine.blocks = blocks)
+    fn set_sieves(&mut self, sieves: Vec<(Direction, Sieve)>) -> Result<()> {
+        self.direct(move |engine| {
+            for (direction, sieve) in sieves {
+                engine.set_sieve(direction, sieve);
+            }
+        })
+    }
+
+    fn write_off(&mut self, direction: Direction) -> Result<u64> {
+        self.call(move |engine| engine.write_off(direction))
     }
 
     fn set_carrier(&mut self, link: LinkId, up: bool) -> Result<()> {
         // The engine never sends to an interface that is down.
         if !up {
-            self.call(move |engine| engine.set_carrier(link, false))?;
+            self.direct(move |engine| engine.set_carrier(link, false))?;
         }
         let ends = Direction::both(link).map(|d| Interface::at(wire::entry(d)).up(up).change());
-        self.netlink.execute(ends)?;
-        self.call(move |engine| engine.set_carrier(link, up))
+        self.netlink.execute_excusing(ends, &[Errno::ENODEV])?;
+        self.direct(move |engine| engine.set_carrier(link, up))
     }
 
     fn counters(&mut self, interfaces: &HashMap<u32, Status>) -> Result<Vec<Counters>> {
@@ -171,11 +196,7 @@ impl Shaping for Builtin {
 
     fn defect(&mut self) -> Result<Option<String>> {
         self.call(|_| ())?;
-        let failure = self
-            .remains
-            .as_ref()
-            .and_then(|(_, failure)| failure.as_ref());
-        Ok(failure.map(|failure| format!("the shaper died: {failure}")))
+        Ok(self.death())
     }
 
     fn halt(&mut self, links: &[LinkId]) -> Result<()> {

@@ -1,7 +1,6 @@
 //! The shaper's sockets on the wire.
 
 use std::os::fd::{AsFd, AsRawFd};
-use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
 use libc::{BPF_JGT, BPF_JMP, BPF_K, BPF_LD, BPF_LEN, BPF_RET, BPF_W};
@@ -13,6 +12,7 @@ use skewlab_node::contract::TrueTime;
 use super::frame::Frame;
 use crate::lab::interface::LOOPBACK;
 use crate::lab::ring::{self, Layout, Ring, instruction};
+use crate::lab::wall_clock::WallClock;
 
 /// A ring's slots have one size, so frames are sorted by length: the largest frame of each ring,
 /// and its mebibytes. These hold about 10,000 packets, and 250 batches or jumbo frames.
@@ -27,8 +27,7 @@ const MOST_SPARES: usize = 256;
 
 pub struct Port {
     rings: Vec<Ring>,
-    /// No frame in the rings came before this.
-    empty_at: TrueTime,
+    clock: WallClock,
     /// The buffers of large frames, which are costly to get from the system anew.
     spare: Vec<Vec<u8>>,
 }
@@ -62,10 +61,9 @@ impl Port {
         if !tapped {
             rings[0].send_directly()?;
         }
-        let empty_at = TrueTime::now();
         Ok(Self {
             rings,
-            empty_at,
+            clock: WallClock::new(),
             spare: Vec::new(),
         })
     }
@@ -80,21 +78,17 @@ impl Port {
 
     /// The frame that came first.
     pub fn receive(&mut self) -> Option<Arrival> {
-        let before = TrueTime::now();
         if !self.has_frames() {
-            self.empty_at = before;
             return None;
         }
         // This second look finds any older frame that entered another ring during the first.
-        let stamps = self.rings.iter().enumerate();
-        let (_, oldest) = stamps
-            .filter_map(|(at, ring)| Some((ring.peek()?.stamp, at)))
+        let stamps: [_; RINGS.len()] =
+            std::array::from_fn(|ring| Some(self.rings[ring].peek()?.stamp));
+        self.clock.check();
+        let (at, oldest) = (0..RINGS.len())
+            .filter_map(|ring| Some((self.clock.true_time(stamps[ring]?), ring)))
             .min()?;
         let frame = self.rings[oldest].peek()?;
-        // The kernel stamps by the wall clock, which can jump.
-        let wall = SystemTime::UNIX_EPOCH.elapsed().unwrap_or(Duration::ZERO);
-        let age = wall.saturating_sub(frame.stamp).as_nanos() as u64;
-        let at = TrueTime(TrueTime::now().0.saturating_sub(age)).max(self.empty_at);
         let mut bytes = self
             .spare
             .pop_if(|_| frame.bytes.len() > LARGE)

@@ -24,8 +24,8 @@ const ROUNDS: u32 = 3;
 /// How long after its time a probe is given up.
 const PATIENCE: Duration = Duration::from_millis(250);
 
-/// The stamps come from the wall clock, which may be slewed by up to a part in a thousand.
-const CLOCK_ERROR: (Duration, u32) = (Duration::from_micros(20), 1_000);
+/// The kernel's stamps are converted from another clock.
+const CLOCK_ERROR: Duration = Duration::from_micros(20);
 
 #[derive(Default)]
 pub struct Calibration {
@@ -71,7 +71,7 @@ pub fn calibrate(lab: &Lab, pairs: &[(HostId, HostId)]) -> Result<Calibration> {
         ..Calibration::default()
     };
     for round in 0..ROUNDS {
-        measure(&mut paths, &probes, round * MOST_PATHS as u32).context("cannot calibrate")?;
+        measure(&mut paths, &mut probes, round * MOST_PATHS as u32).context("cannot calibrate")?;
         calibration.broken_path = find_broken(lab, &paths);
         calibration.added = 2 * median(
             paths
@@ -124,7 +124,7 @@ impl Path {
     }
 }
 
-fn measure(paths: &mut [Path], probes: &BTreeMap<HostId, Probe>, first: u32) -> Result<()> {
+fn measure(paths: &mut [Path], probes: &mut BTreeMap<HostId, Probe>, first: u32) -> Result<()> {
     for (number, path) in (first..).zip(&mut *paths) {
         path.took = None;
         probes[&path.from].send(&probes[&path.to], number)?;
@@ -132,7 +132,7 @@ fn measure(paths: &mut [Path], probes: &BTreeMap<HostId, Probe>, first: u32) -> 
     let sent = Instant::now();
     loop {
         let waited = sent.elapsed();
-        for probe in probes.values() {
+        for probe in probes.values_mut() {
             while let Some((number, took)) = probe.receive() {
                 if let Some(path) = paths.get_mut(number.wrapping_sub(first) as usize) {
                     path.took.get_or_insert(took);
@@ -165,7 +165,7 @@ fn find_broken(lab: &Lab, paths: &[Path]) -> Option<String> {
                     "a calibration probe from {from} to {to} never arrived"
                 ));
             }
-            Some(took) if took + CLOCK_ERROR.0 + took / CLOCK_ERROR.1 < path.earliest => {
+            Some(took) if took + CLOCK_ERROR < path.earliest => {
                 let (took, planned) = (shown(took), shown(path.planned));
                 return Some(format!(
                     "shaping is missing from {from} to {to}: a probe took {took}, not {planned}"

@@ -15,6 +15,7 @@ use anyhow::{Result, anyhow};
 
 use super::Lab;
 use super::lateness::Lateness;
+use super::refusals::Overflows;
 use crate::plan::network::HostId;
 use crate::units::millis;
 use calibrate::Calibration;
@@ -44,6 +45,7 @@ pub struct Verdict {
 pub struct Watch {
     calibration: Calibration,
     load: Load,
+    overflows: Overflows,
     processes: mpsc::Sender<u32>,
     sampler: JoinHandle<Duration>,
 }
@@ -55,6 +57,8 @@ struct Signals {
     /// A fault of the shaper, of calibration or of a capture.
     defect: Option<String>,
     host_drops: u64,
+    /// The packets that found a core's backlog full meanwhile, in the lab or outside it.
+    overflows: u64,
     lateness: Lateness,
     wait: Duration,
     foreign_share: f64,
@@ -72,6 +76,7 @@ impl Watch {
         Ok(Self {
             calibration,
             load: Load::read()?,
+            overflows: Overflows::read()?,
             processes,
             sampler: thread.spawn(move || waits::watch(&theirs))?,
         })
@@ -97,16 +102,17 @@ impl Watch {
         let foreign_share = Load::read()?.foreign_share_since(&self.load);
         let missed = lab.capture.as_ref().map_or(0, |capture| capture.missed());
         let of_capture = (missed > 0).then(|| format!("the capture missed {missed} packets"));
+        let kept = &mut *lab.keeper.hold();
+        let of_shaper = kept.wire.shaping.defect()?;
         let signals = Signals {
             round_trip: self.calibration.round_trip,
-            defect: lab
-                .wire
-                .shaping
-                .defect()?
+            defect: of_shaper
+                .or(kept.failure.clone())
                 .or(self.calibration.defect())
                 .or(of_capture),
-            host_drops: lab.wire.counters()?.iter().map(|c| c.dropped_host).sum(),
-            lateness: lab.wire.shaping.lateness()?,
+            host_drops: kept.wire.counters()?.iter().map(|c| c.dropped_host).sum(),
+            overflows: Overflows::read()?.since(self.overflows),
+            lateness: kept.wire.shaping.lateness()?,
             wait,
             foreign_share,
         };
@@ -123,9 +129,15 @@ impl Signals {
         let reason = if self.defect.is_some() {
             self.defect
         } else if self.host_drops > 0 {
+            let cause = match self.overflows {
+                0 => "it is too busy, or a link needs a lower rate",
+                _ => {
+                    "a core's backlog overflowed, so raise sysctl net.core.netdev_max_backlog, or \
+                     give a link a lower rate"
+                }
+            };
             Some(format!(
-                "the machine dropped {} packets of its own accord; it is too busy, or a link needs \
-                 a lower rate",
+                "the machine dropped {} packets of its own accord; {cause}",
                 self.host_drops
             ))
         } else if self.lateness.worst() > STALL {
@@ -200,6 +212,18 @@ mod tests {
             reason(10, |s| s.host_drops = 1)
                 .unwrap()
                 .contains("dropped 1")
+        );
+    }
+
+    #[test]
+    fn the_backlog_is_named_only_if_it_overflowed_and_the_lab_lost_by_it() {
+        let names_it = |drops, overflows| {
+            let reason = reason(10, |s| (s.host_drops, s.overflows) = (drops, overflows));
+            reason.map(|reason| reason.contains("netdev_max_backlog"))
+        };
+        assert_eq!(
+            [names_it(5, 5), names_it(5, 0), names_it(0, 5)],
+            [Some(true), Some(false), None]
         );
     }
 

@@ -1,61 +1,53 @@
 //! The hosts' side of a lab: their namespaces, interfaces and routes.
 
-use std::collections::BTreeSet;
+mod changes;
+mod routing;
+
+use std::sync::{Mutex, MutexGuard, OnceLock};
 
 use anyhow::{Context, Result};
 
-use super::forwarding::{self, Segments, Table, Target};
+use super::forwarding::{self, Table};
 use super::interface::{self, Interface, LOOPBACK};
 use super::namespace::Namespace;
 use super::netlink::{Netlink, Request};
-use super::{offload, settings};
+use super::order::Order;
+use super::{congestion, offload, settings};
 use crate::plan::addresses::Addresses;
-use crate::plan::network::{Direction, HostId, LinkId, Network, Role};
-use crate::plan::routes::Routes;
-use crate::plan::shape::Shape;
+use crate::plan::network::{Direction, HostId, Network, Role};
 use crate::plan::tcp::Tcp;
+use routing::Routing;
 
 pub struct Hosts {
     /// As planned. Routes keep following these delays when a link is changed.
     pub network: Network,
     pub addresses: Addresses,
-    pub routes: Routes,
     namespaces: Vec<Namespace>,
     exits: Vec<Vec<Direction>>,
-    segments: Segments,
-    mtus: Mtus,
-}
-
-/// An interface has one MTU for sending and receiving, so a direction with a smaller one is held
-/// to it by its routes. Packets in flight then survive a change.
-#[derive(Clone)]
-struct Mtus {
-    of_direction: Vec<u32>,
-    of_interfaces: Vec<u32>,
+    /// The one that every route names, if it cannot be the hosts' default.
+    congestion_control: Option<String>,
+    routing: Mutex<Routing>,
 }
 
 impl Hosts {
     /// Makes the namespaces, as yet without links.
     pub fn create(network: &Network, addresses: &Addresses, tcp: &Tcp) -> Result<Self> {
+        let for_routes = OnceLock::new();
         let namespaces = for_each_host(network, |host| {
-            Namespace::create(|| settings::apply_to_host(network.host(host).role, tcp))
+            Namespace::create(|| {
+                if let Some(name) = settings::apply_to_host(network.host(host).role, tcp)? {
+                    for_routes.get_or_init(|| name.to_owned());
+                }
+                Ok(())
+            })
         })?;
-        let larger = |[a, b]: [Shape; 2]| a.mtu.max(b.mtu);
         Ok(Self {
             network: network.clone(),
             addresses: addresses.clone(),
-            routes: Routes::new(network),
             namespaces,
             exits: network.exits(),
-            segments: Segments::new(network, &BTreeSet::new()),
-            mtus: Mtus {
-                of_direction: network.directions().map(|d| network.shape(d).mtu).collect(),
-                of_interfaces: network
-                    .links
-                    .iter()
-                    .map(|link| larger(link.shapes))
-                    .collect(),
-            },
+            congestion_control: for_routes.into_inner(),
+            routing: Mutex::new(Routing::new(network)),
         })
     }
 
@@ -63,10 +55,20 @@ impl Hosts {
         &self.namespaces[host.0]
     }
 
+    /// The way that packets take now.
+    pub fn path(&self, from: HostId, to: HostId) -> Option<Vec<Direction>> {
+        self.routing().routes.path(from, to)
+    }
+
+    pub fn has_exit(&self, host: HostId, direction: Direction) -> bool {
+        let exits = self.exits.get(host.0);
+        exits.is_some_and(|exits| exits.binary_search(&direction).is_ok())
+    }
+
     /// The sender's end of a direction, for the wire to make.
     pub fn interface(&self, direction: Direction) -> Interface {
         let (host, _) = self.network.ends(direction);
-        let mtu = self.mtus.of_interfaces[direction.link.0];
+        let mtu = self.routing().mtus.of_interfaces[direction.link.0];
         Interface::end(
             direction.interface_index(),
             self.interface_name(direction),
@@ -76,60 +78,97 @@ impl Hosts {
     }
 
     /// Brings every host up, once its interfaces exist.
-    pub fn configure(&self, batches: impl Fn(Direction) -> bool + Sync) -> Result<()> {
-        let neighbours = self.segments.neighbours(&self.network);
+    pub fn configure(
+        &self,
+        order: Order,
+        batches: impl Fn(Direction) -> bool + Sync,
+    ) -> Result<()> {
+        let routing = &*self.routing();
         for_each_host(&self.network, |host| {
             let mut netlink = self.netlink(host)?;
             let exits = &self.exits[host.0];
             for &exit in exits {
-                offload::set(&netlink, &self.interface_name(exit), batches(exit))?;
+                let name = self.interface_name(exit);
+                if order == Order::Ringed {
+                    offload::set_ringed(&netlink, &name)?;
+                    netlink.execute([Interface::at(exit.interface_index()).unmerged().change()])?;
+                } else {
+                    offload::set(&netlink, &name, batches(exit))?;
+                }
             }
             if self.is_switch(host) {
-                netlink.execute(self.switch_setup(host))?;
+                netlink.execute(self.switch_setup(host, routing))?;
                 interface::await_running(&mut netlink, exits.iter().map(|d| d.interface_index()))
             } else {
-                netlink.execute(self.host_setup(host, &neighbours))
+                netlink.execute(self.host_setup(host, routing))?;
+                self.set_tcp_in_routes(host)
             }
         })?;
         Ok(())
     }
 
-    fn host_setup(&self, host: HostId, neighbours: impl Fn(HostId) -> Vec<HostId>) -> Vec<Request> {
-        let address = |host| {
-            self.addresses
-                .of(host)
-                .expect("only a switch has no address")
-        };
+    pub fn routes_set_tcp(&self) -> bool {
+        self.congestion_control.is_some()
+    }
+
+    /// Gives the congestion control to the routes that the kernel or a program has made.
+    pub fn set_tcp_in_routes(&self, host: HostId) -> Result<()> {
+        match &self.congestion_control {
+            Some(name) => congestion::set_in_routes(&mut self.netlink(host)?, name),
+            None => Ok(()),
+        }
+    }
+
+    fn host_setup(&self, host: HostId, routing: &Routing) -> Vec<Request> {
+        let address = self
+            .addresses
+            .of(host)
+            .expect("only a switch has no address");
         let mut requests = vec![Interface::at(LOOPBACK).up(true).change()];
         if self.exits[host.0].is_empty() {
-            requests.push(forwarding::add_address(LOOPBACK, address(host)));
+            requests.push(forwarding::add_address(LOOPBACK, address));
         }
         for &exit in &self.exits[host.0] {
-            let index = exit.interface_index();
             requests.push(self.raise(exit).change());
-            requests.push(forwarding::add_address(index, address(host)));
-            for other in neighbours(self.network.ends(exit).1) {
-                if other != host {
-                    requests.push(forwarding::add_neighbour(index, other, address(other)));
-                }
-            }
+            requests.push(forwarding::add_address(exit.interface_index(), address));
+            requests.extend(self.neighbours(exit, routing));
         }
-        let table = self.table(host, &self.routes, &self.mtus);
-        requests.extend(forwarding::update_routes(&Table::new(), &table));
+        let table = routing::table(host, &self.addresses, &routing.routes, &routing.mtus);
+        requests.extend(self.update_routes(&Table::new(), &table));
         requests
     }
 
-    fn switch_setup(&self, switch: HostId) -> Vec<Request> {
+    fn neighbours(&self, exit: Direction, routing: &Routing) -> Vec<Request> {
+        let (host, peer) = self.network.ends(exit);
+        let add = |other| {
+            let address = self.addresses.of(other).filter(|_| other != host)?;
+            Some(forwarding::add_neighbour(
+                exit.interface_index(),
+                other,
+                address,
+            ))
+        };
+        (routing.neighbours)(peer)
+            .into_iter()
+            .filter_map(add)
+            .collect()
+    }
+
+    fn update_routes(&self, old: &Table, new: &Table) -> Vec<Request> {
+        forwarding::update_routes(old, new, self.congestion_control.as_deref())
+    }
+
+    fn switch_setup(&self, switch: HostId, routing: &Routing) -> Vec<Request> {
         let mut requests = vec![
             Interface::at(LOOPBACK).up(true).change(),
             Interface::create_bridge(),
         ];
         for &exit in &self.exits[switch.0] {
-            let floods = !self.segments.spare.contains(&exit.link);
+            let floods = !routing.spare.contains(&exit.link);
             requests.push(self.raise(exit).on_bridge().change());
             requests.push(Interface::at(exit.interface_index()).port(floods).change());
         }
-        let ports = self.routes.ports(switch).into_iter();
+        let ports = routing.routes.ports(switch).into_iter();
         requests
             .extend(ports.map(|(host, port)| forwarding::set_port(port.interface_index(), host)));
         requests
@@ -138,86 +177,6 @@ impl Hosts {
     fn raise(&self, exit: Direction) -> Interface {
         let peer = self.network.name(self.network.ends(exit).1);
         Interface::at(exit.interface_index()).alias(peer).up(true)
-    }
-
-    /// Moves to the routes that avoid the links that are down.
-    pub fn reroute(&mut self, down: &BTreeSet<LinkId>) -> Result<()> {
-        let routes = Routes::avoiding(&self.network, down);
-        for_each_host(&self.network, |host| {
-            let requests = if self.is_switch(host) {
-                let old: BTreeSet<_> = self.routes.ports(host).into_iter().collect();
-                let moved = routes
-                    .ports(host)
-                    .into_iter()
-                    .filter(|port| !old.contains(port));
-                moved
-                    .map(|(to, port)| forwarding::set_port(port.interface_index(), to))
-                    .collect()
-            } else {
-                let old = self.table(host, &self.routes, &self.mtus);
-                forwarding::update_routes(&old, &self.table(host, &routes, &self.mtus))
-            };
-            self.execute(host, requests)
-        })?;
-        self.routes = routes;
-
-        let segments = Segments::new(&self.network, down);
-        let (old, new) = (&self.segments.spare, &segments.spare);
-        // Flooding stops on some links before it starts on others, so that no loop is ever open.
-        let stops = new.difference(old).map(|&link| (link, false));
-        for (link, floods) in stops.chain(old.difference(new).map(|&link| (link, true))) {
-            for exit in Direction::both(link) {
-                let port = Interface::at(exit.interface_index()).port(floods);
-                self.execute(self.network.ends(exit).0, vec![port.change()])?;
-            }
-        }
-        self.segments = segments;
-        Ok(())
-    }
-
-    pub fn allow_batches(&self, direction: Direction, batches: bool) -> Result<()> {
-        let netlink = self.netlink(self.network.ends(direction).0)?;
-        offload::set(&netlink, &self.interface_name(direction), batches)
-    }
-
-    pub fn set_mtu(&mut self, direction: Direction, mtu: u32) -> Result<()> {
-        let old = self.mtus.clone();
-        self.mtus.of_direction[direction.index()] = mtu;
-        let largest = old.of_interfaces[direction.link.0].max(mtu);
-        self.mtus.of_interfaces[direction.link.0] = largest;
-        // The receiver first, so that it is ready for larger packets.
-        for exit in [direction.reverse(), direction] {
-            let (host, _) = self.network.ends(exit);
-            let mut requests = vec![Interface::at(exit.interface_index()).mtu(largest).change()];
-            let [before, after] = [&old, &self.mtus].map(|m| self.table(host, &self.routes, m));
-            requests.extend(forwarding::update_routes(&before, &after));
-            self.execute(host, requests)?;
-        }
-        Ok(())
-    }
-
-    /// Waits until both ends have seen that the carrier is back.
-    pub fn await_carrier(&self, link: LinkId) -> Result<()> {
-        Direction::both(link).into_iter().try_for_each(|exit| {
-            let mut netlink = self.netlink(self.network.ends(exit).0)?;
-            interface::await_running(&mut netlink, [exit.interface_index()])
-        })
-    }
-
-    fn table(&self, host: HostId, routes: &Routes, mtus: &Mtus) -> Table {
-        let entries = routes.table(host, &self.addresses).into_iter();
-        let entries = entries.map(|(prefix, hop)| {
-            let target = hop.map(|hop| {
-                let mtu = mtus.of_direction[hop.direction.index()];
-                Target {
-                    interface: hop.direction.interface_index(),
-                    gateway: hop.gateway.and_then(|gateway| self.addresses.of(gateway)),
-                    mtu: (mtu < mtus.of_interfaces[hop.direction.link.0]).then_some(mtu),
-                }
-            });
-            (prefix, target)
-        });
-        entries.collect()
     }
 
     fn interface_name(&self, direction: Direction) -> String {
@@ -233,11 +192,8 @@ impl Hosts {
         self.namespace(host).enter(Netlink::open)?
     }
 
-    fn execute(&self, host: HostId, requests: Vec<Request>) -> Result<()> {
-        if requests.is_empty() {
-            return Ok(());
-        }
-        self.netlink(host)?.execute(requests)
+    fn routing(&self) -> MutexGuard<'_, Routing> {
+        self.routing.lock().expect("routing does not panic")
     }
 }
 

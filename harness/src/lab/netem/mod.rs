@@ -4,7 +4,10 @@
 //! buffer in bytes, so a link with a rate gets one more hop before that: a netem for loss,
 //! duplication and corruption, above a token bucket that drops what the buffer cannot hold.
 
+mod buffer;
+mod counting;
 mod filter;
+mod program;
 mod qdisc;
 mod sentinel;
 mod stopwatch;
@@ -12,16 +15,21 @@ mod stopwatch;
 use std::collections::HashMap;
 
 use anyhow::{Result, bail};
+use nix::errno::Errno;
 
 use super::interface::{self, Interface, Status};
 use super::lateness::Lateness;
 use super::namespace::Namespace;
 use super::netlink::{Netlink, Request};
-use super::wire::{self, Blocks, Counters, Shaping, WIRE_MTU};
+use super::order::Order;
+use super::shaping::{Counters, Shaping};
+use super::sieve::Sieve;
+use super::wire;
 use crate::plan::network::{Direction, LinkId, Network};
 use crate::plan::shape::Shape;
+use buffer::buffer_hop;
 use filter::Rank;
-use qdisc::{Place, Report, Settings};
+use qdisc::{Place, Settings};
 use sentinel::Sentinel;
 use stopwatch::Stopwatch;
 
@@ -30,7 +38,7 @@ pub struct Netem {
     sentinel: Sentinel,
     seed: u64,
     lanes: Vec<Lane>,
-    block_rank: Rank,
+    order: Order,
 }
 
 /// One direction of a link.
@@ -38,7 +46,7 @@ struct Lane {
     name: String,
     shape: Shape,
     has_buffer_hop: bool,
-    is_blocked: bool,
+    has_sieve: bool,
     /// Whether a drop by netem can have been asked for.
     was_ever_lossy: bool,
     /// Each change seeds netem anew.
@@ -47,11 +55,6 @@ struct Lane {
     purged: u64,
     /// The kernel's counts when counting last began.
     base: Counters,
-}
-
-/// The interface by which a direction leaves for its buffer hop, and its reverse comes back.
-fn buffer_hop(direction: Direction) -> u32 {
-    100_000 + wire::entry(direction)
 }
 
 /// Tries all that a link needs, in a namespace of its own. Says whether netem takes a seed.
@@ -63,6 +66,7 @@ pub fn probe() -> Result<bool> {
         qdisc::bucket(index, &shape, true),
         qdisc::ingress(index),
         filter::redirect(index, Rank::ToExit, index),
+        filter::sieve(index, &Sieve::shut())?,
     ])?;
     match qdisc::read_all(&mut netlink)?.get(&(index, Place::Root)) {
         Some(netem) if netem.settings == Some(Settings::of(&shape)) => Ok(netem.is_seeded),
@@ -92,7 +96,7 @@ impl Lane {
 
 impl Netem {
     /// For the calling thread's namespace.
-    pub fn new(network: &Network, seed: u64) -> Result<Self> {
+    pub fn new(network: &Network, seed: u64, order: Order) -> Result<Self> {
         let lane = |direction: Direction| {
             let ((from, to), shape) = (network.ends(direction), *network.shape(direction));
             Lane {
@@ -107,7 +111,7 @@ impl Netem {
                     .shapes
                     .iter()
                     .any(|s| s.rate.is_some()),
-                is_blocked: false,
+                has_sieve: false,
                 was_ever_lossy: !shape.loss.is_none(),
                 changes: 0,
                 purged: 0,
@@ -120,11 +124,11 @@ impl Netem {
         let stopwatch = is_timed.then(Stopwatch::open).transpose()?;
         let mut netlink = Netlink::open()?;
         Ok(Self {
-            sentinel: Sentinel::start(&mut netlink, stopwatch)?,
+            sentinel: Sentinel::start(&mut netlink, stopwatch, order)?,
             netlink,
             seed,
             lanes: network.directions().map(lane).collect(),
-            block_rank: Rank::Block,
+            order,
         })
     }
 
@@ -138,97 +142,18 @@ impl Netem {
         qdisc::netem(wire::exit(direction), &lane.stages().1, seed, is_new)
     }
 
-    fn buffer_qdiscs(&self, direction: Direction, is_new: bool) -> Vec<Request> {
-        let (lane, hop) = (&self.lanes[direction.index()], buffer_hop(direction));
-        let seed = wire::seed_for(self.seed, direction, 2 * lane.changes + 1);
-        let Some(first) = lane.stages().0 else {
-            return Vec::new();
-        };
-        vec![
-            qdisc::netem(hop, &first, seed, is_new),
-            qdisc::bucket(hop, &lane.shape, is_new),
-        ]
-    }
-
-    fn add_buffer_hops(&mut self, links: &[LinkId]) -> Result<()> {
-        let end = |d: Direction| Interface::end(buffer_hop(d), format!("b{}", d.index()), WIRE_MTU);
-        let mut requests = Vec::new();
-        for [there, back] in links.iter().map(|&link| Direction::both(link)) {
-            requests.push(end(there).create_veth(end(back)));
-            for direction in [there, back] {
-                let hop = buffer_hop(direction);
-                requests.extend(self.buffer_qdiscs(direction, true));
-                requests.push(qdisc::ingress(hop));
-                requests.push(filter::redirect(hop, Rank::ToExit, wire::entry(direction)));
-                requests.push(Interface::at(hop).up(true).change());
-            }
-        }
-        self.netlink.execute(requests)?;
-        let directions = || links.iter().copied().flat_map(Direction::both);
-        interface::await_running(&mut self.netlink, directions().map(buffer_hop))?;
-        let divert = |d| filter::redirect(wire::entry(d), Rank::ToBuffer, buffer_hop(d));
-        self.netlink.execute(directions().map(divert))
-    }
-
     fn apply(&mut self, directions: impl IntoIterator<Item = Direction>) -> Result<()> {
         let mut requests = Vec::new();
         for direction in directions {
             requests.push(self.exit_netem(direction, false));
             requests.extend(self.buffer_qdiscs(direction, false));
         }
-        match self.netlink.execute(requests) {
-            // The verdict reports that, and the run goes on.
-            Err(_) if self.defect()?.is_some() => Ok(()),
-            applied => applied,
-        }
-    }
-
-    fn totals(&mut self, interfaces: &HashMap<u32, Status>) -> Result<Vec<Counters>> {
-        let reports = qdisc::read_all(&mut self.netlink)?;
-        let report = |interface, place| {
-            reports
-                .get(&(interface, place))
-                .copied()
-                .unwrap_or_default()
-        };
-        let refused = |index| {
-            interfaces
-                .get(&index)
-                .map_or(0, |status| status.transmit_drops)
-        };
-        let seen = self.sentinel.observations();
-        let total = |direction: Direction| {
-            let lane = &self.lanes[direction.index()];
-            let (exit, hop) = (wire::exit(direction), buffer_hop(direction));
-            let last: Report = report(exit, Place::Root);
-            let queue = report(hop, Place::BelowRoot).drops;
-            // A parent also counts its child's drops.
-            let by_netem = (last.drops + report(hop, Place::Root).drops).saturating_sub(queue);
-            let by_filters = report(wire::entry(direction), Place::Ingress).drops
-                + report(buffer_hop(direction.reverse()), Place::Ingress).drops;
-            let (asked, unasked) = if lane.was_ever_lossy {
-                (by_netem, 0)
-            } else {
-                (0, by_netem)
-            };
-            Counters {
-                packets: last.packets.saturating_sub(refused(exit)),
-                bytes: last.bytes,
-                dropped_loss: asked + by_filters + lane.purged,
-                dropped_queue: queue,
-                dropped_host: unasked + refused(exit) + refused(hop),
-                achieved_delay: seen
-                    .stopwatch
-                    .as_ref()
-                    .and_then(|watch| watch.mean(direction)),
-            }
-        };
-        Ok(self.directions().map(total).collect())
+        self.netlink.execute(requests)
     }
 
     fn set_ends(&mut self, link: LinkId, up: bool) -> Result<()> {
         let ends = Direction::both(link).map(|d| Interface::at(wire::entry(d)).up(up).change());
-        self.netlink.execute(ends)
+        self.netlink.execute_excusing(ends, &[Errno::ENODEV])
     }
 }
 
@@ -269,26 +194,24 @@ impl Shaping for Netem {
         self.apply(both)
     }
 
-    fn set_blocks(&mut self, blocks: Blocks) -> Result<()> {
-        let old = self.block_rank;
-        self.block_rank = match old {
-            Rank::Block => Rank::OtherBlock,
-            _ => Rank::Block,
-        };
+    fn set_sieves(&mut self, sieves: Vec<(Direction, Sieve)>) -> Result<()> {
         let mut requests = Vec::new();
-        for direction in self.directions() {
-            let (entry, block) = (wire::entry(direction), blocks.get(&direction));
-            if let Some((source, barred)) = block {
-                requests.extend(filter::block(entry, self.block_rank, *source, barred));
-            }
-            if std::mem::replace(
-                &mut self.lanes[direction.index()].is_blocked,
-                block.is_some(),
-            ) {
-                requests.push(filter::remove(entry, old));
+        for (direction, sieve) in sieves {
+            let (entry, lane) = (wire::entry(direction), &mut self.lanes[direction.index()]);
+            let had_sieve = std::mem::replace(&mut lane.has_sieve, !sieve.rules.is_empty());
+            if lane.has_sieve {
+                requests.push(filter::sieve(entry, &sieve)?);
+            } else if had_sieve {
+                requests.push(filter::remove_sieve(entry));
             }
         }
-        self.netlink.execute(requests)
+        self.netlink.execute_excusing(requests, &[Errno::ENODEV])
+    }
+
+    fn write_off(&mut self, direction: Direction) -> Result<u64> {
+        self.count_vanished(direction)?;
+        let exit = Status::of(&mut self.netlink, wire::exit(direction))?;
+        Ok(exit.map_or(0, |exit| exit.transmit_drops))
     }
 
     fn set_carrier(&mut self, link: LinkId, up: bool) -> Result<()> {
@@ -356,7 +279,8 @@ impl Shaping for Netem {
             !is_whole
         });
         let name = |direction: Direction| &self.lanes[direction.index()].name;
-        Ok(broken.map(|d| format!("the shaping of {} was removed or changed", name(d))))
+        let broken = broken.map(|d| format!("the shaping of {} was removed or changed", name(d)));
+        Ok(broken.or_else(|| self.sentinel.observations().failure.clone()))
     }
 
     fn halt(&mut self, links: &[LinkId]) -> Result<()> {

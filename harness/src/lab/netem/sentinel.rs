@@ -12,6 +12,7 @@ use super::stopwatch::Stopwatch;
 use crate::lab::interface::LOOPBACK;
 use crate::lab::lateness::Lateness;
 use crate::lab::netlink::Netlink;
+use crate::lab::order::Order;
 use crate::lab::probe::Probe;
 use crate::plan::shape::Shape;
 
@@ -26,21 +27,28 @@ pub struct Sentinel(Arc<Mutex<Observations>>);
 pub struct Observations {
     pub lateness: Lateness,
     pub stopwatch: Option<Stopwatch>,
+    /// Why a probe could not be sent, after which a stall might go unseen.
+    pub failure: Option<String>,
     probe: Probe,
 }
 
 impl Sentinel {
     /// Starts in the calling thread's namespace. It also keeps the stopwatch's ring from filling.
-    pub fn start(netlink: &mut Netlink, stopwatch: Option<Stopwatch>) -> Result<Self> {
+    pub fn start(
+        netlink: &mut Netlink,
+        stopwatch: Option<Stopwatch>,
+        order: Order,
+    ) -> Result<Self> {
         netlink.execute([qdisc::netem(LOOPBACK, &Shape::with_delay(DELAY), 0, true)])?;
         let observations = Arc::new(Mutex::new(Observations {
             lateness: Lateness::default(),
             stopwatch,
+            failure: None,
             probe: Probe::open(Ipv4Addr::LOCALHOST)?,
         }));
         let theirs = Arc::downgrade(&observations);
         let thread = std::thread::Builder::new().name("sentinel".into());
-        thread.spawn(move || patrol(&theirs))?;
+        thread.spawn(move || patrol(&theirs, order))?;
         Ok(Self(observations))
     }
 
@@ -55,11 +63,17 @@ impl Sentinel {
     }
 }
 
-fn patrol(observations: &Weak<Mutex<Observations>>) {
+fn patrol(observations: &Weak<Mutex<Observations>>, order: Order) {
+    // A timer fires on the core that set it.
+    let joined = order.join_the_links();
     while let Some(sentinel) = observations.upgrade().map(Sentinel) {
-        let seen = sentinel.observations();
-        // A probe that cannot be sent is one sample fewer.
-        seen.probe.send(&seen.probe, 0).ok();
+        let mut seen = sentinel.observations();
+        let sent = joined
+            .map_err(Into::into)
+            .and_then(|()| seen.probe.send(&seen.probe, 0));
+        if let Err(error) = sent {
+            seen.failure = Some(format!("netem's lateness could not be measured: {error}"));
+        }
         drop(seen);
         std::thread::sleep(INTERVAL);
     }

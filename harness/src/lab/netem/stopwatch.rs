@@ -7,8 +7,10 @@ use std::time::Duration;
 
 use anyhow::Result;
 use libc::{BPF_K, BPF_RET};
+use skewlab_node::contract::TrueTime;
 
 use crate::lab::ring::{Layout, Ring, instruction};
+use crate::lab::wall_clock::WallClock;
 use crate::lab::wire;
 use crate::plan::network::Direction;
 
@@ -19,11 +21,12 @@ const TELLING_BYTES: u32 = 64;
 const REMEMBERED: usize = 200_000;
 
 /// When each packet entered, by its direction and a hash. `None` if two alike are in flight.
-type Entries = HashMap<(Direction, u64), Option<Duration>>;
+type Entries = HashMap<(Direction, u64), Option<TrueTime>>;
 
 /// Packets that find its ring full only make the sample smaller.
 pub struct Stopwatch {
     ring: Ring,
+    clock: WallClock,
     hasher: RandomState,
     recent: Entries,
     older: Entries,
@@ -42,6 +45,7 @@ impl Stopwatch {
         })?;
         Ok(Self {
             ring,
+            clock: WallClock::new(),
             hasher: RandomState::new(),
             recent: Entries::new(),
             older: Entries::new(),
@@ -51,7 +55,9 @@ impl Stopwatch {
 
     pub fn catch_up(&mut self) {
         while let Some(frame) = self.ring.peek() {
-            let (hash, stamp) = (self.hasher.hash_one(frame.bytes), frame.stamp);
+            self.clock.check();
+            let hash = self.hasher.hash_one(frame.bytes);
+            let stamp = self.clock.true_time(frame.stamp);
             match wire::entering_at(frame.interface) {
                 Some(reverse) if frame.is_outgoing => self.leave((reverse.reverse(), hash), stamp),
                 Some(direction) => self.enter((direction, hash), stamp),
@@ -61,7 +67,7 @@ impl Stopwatch {
         }
     }
 
-    fn enter(&mut self, packet: (Direction, u64), at: Duration) {
+    fn enter(&mut self, packet: (Direction, u64), at: TrueTime) {
         if self.recent.len() > REMEMBERED {
             self.older = std::mem::take(&mut self.recent);
         }
@@ -71,14 +77,14 @@ impl Stopwatch {
             .or_insert(Some(at));
     }
 
-    fn leave(&mut self, packet: (Direction, u64), at: Duration) {
+    fn leave(&mut self, packet: (Direction, u64), at: TrueTime) {
         if let Some(Some(entered)) = self
             .recent
             .remove(&packet)
             .or_else(|| self.older.remove(&packet))
         {
             let (sum, count) = self.totals.entry(packet.0).or_default();
-            *sum += at.saturating_sub(entered);
+            *sum += at - entered;
             *count += 1;
         }
     }

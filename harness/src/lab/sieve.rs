@@ -1,0 +1,135 @@
+//! Which frames a direction of a link lets in, in terms that both shapers can apply.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+/// The first rule that fits a frame decides. A frame that fits none passes.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Sieve {
+    pub rules: Vec<Rule>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Rule {
+    /// All must hold. They are tried in order, and a frame that is too short for one is lost.
+    pub tests: Vec<Test>,
+    pub passes: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Test {
+    pub field: Field,
+    pub values: Values,
+    pub is_negated: bool,
+}
+
+/// Bits of the big-endian word at some offset in an Ethernet frame.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Field {
+    pub offset: u32,
+    pub mask: u32,
+}
+
+/// A set of numbers, as a bitmap for each block of 32 that has any. It is cheap to clone.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Values(Arc<BTreeMap<u32, u32>>);
+
+impl Sieve {
+    pub fn shut() -> Self {
+        let mut sieve = Self::default();
+        sieve.stop([]);
+        sieve
+    }
+
+    pub fn pass(&mut self, tests: impl Into<Vec<Test>>) {
+        self.add(tests.into(), true);
+    }
+
+    pub fn stop(&mut self, tests: impl Into<Vec<Test>>) {
+        self.add(tests.into(), false);
+    }
+
+    fn add(&mut self, tests: Vec<Test>, passes: bool) {
+        let can_hold = |test: &Test| test.is_negated || !test.values.0.is_empty();
+        if tests.iter().all(can_hold) {
+            self.rules.push(Rule { tests, passes });
+        }
+    }
+
+    pub fn passes(&self, frame: &[u8]) -> bool {
+        'rules: for rule in &self.rules {
+            for test in &rule.tests {
+                match test.field.read(frame) {
+                    None => return false,
+                    Some(value) if test.values.contains(value) == test.is_negated => {
+                        continue 'rules;
+                    }
+                    Some(_) => {}
+                }
+            }
+            return rule.passes;
+        }
+        true
+    }
+}
+
+impl Field {
+    pub fn is(self, value: u32) -> Test {
+        self.among(&Values::from_iter([value]))
+    }
+
+    pub fn among(self, values: &Values) -> Test {
+        Test {
+            field: self,
+            values: values.clone(),
+            is_negated: false,
+        }
+    }
+
+    fn read(self, frame: &[u8]) -> Option<u32> {
+        let word = frame.get(self.offset as usize..)?.first_chunk()?;
+        Some(u32::from_be_bytes(*word) & self.mask)
+    }
+}
+
+impl std::ops::Not for Test {
+    type Output = Self;
+
+    fn not(self) -> Self {
+        Self {
+            is_negated: !self.is_negated,
+            ..self
+        }
+    }
+}
+
+impl Values {
+    /// Each block's number, which is its values without their five low bits, and its bitmap.
+    pub fn blocks(&self) -> impl Iterator<Item = (u32, u32)> {
+        self.0.iter().map(|(&block, &bits)| (block, bits))
+    }
+
+    pub fn without(&self, others: &Self) -> Self {
+        let rest = |(block, bits): (u32, u32)| (block, bits & !others.bits(block));
+        let blocks = self.blocks().map(rest).filter(|&(_, bits)| bits != 0);
+        Self(Arc::new(blocks.collect()))
+    }
+
+    fn contains(&self, value: u32) -> bool {
+        self.bits(value / 32) >> (value % 32) & 1 == 1
+    }
+
+    fn bits(&self, block: u32) -> u32 {
+        self.0.get(&block).copied().unwrap_or(0)
+    }
+}
+
+impl FromIterator<u32> for Values {
+    fn from_iter<I: IntoIterator<Item = u32>>(values: I) -> Self {
+        let mut blocks = BTreeMap::new();
+        for value in values {
+            *blocks.entry(value / 32).or_default() |= 1 << (value % 32);
+        }
+        Self(Arc::new(blocks))
+    }
+}
