@@ -107,10 +107,13 @@ fn measure(args: &Args, criteria: &Criteria) -> Result<(Comparison, Option<Statu
     }
     let (base, head) = (load(args, &args.base)?, load(args, &args.head)?);
     sandbox::enter()?;
-    let runners = [
-        Runner::new(base, args.shaper)?,
-        Runner::new(head, args.shaper)?,
-    ];
+    // Both sides get the same shaper.
+    let obstacle = base
+        .netem_obstacle
+        .as_deref()
+        .or(head.netem_obstacle.as_deref());
+    let shaper = args.shaper.given(obstacle)?;
+    let runners = [Runner::new(base, shaper)?, Runner::new(head, shaper)?];
     let (out, mut folders) =
         create_folders(args, [runners[0].manifest()?, runners[1].manifest()?])?;
     eprintln!(

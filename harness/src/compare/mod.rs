@@ -34,7 +34,7 @@ pub fn stored(base: &Path, head: &Path, criteria: &Criteria) -> Result<Compariso
     comparison::refuse_unlike(&base, &head)?;
     let mut comparison = Comparison::of(&base, &head, criteria, ALPHA)?;
     let mut caveat = "The two sides were not interleaved here".to_owned();
-    if base.manifest().machine != head.manifest().machine {
+    if !base.manifest().machine.is_like(&head.manifest().machine) {
         caveat += " and ran on different machines";
     }
     caveat += ", so a change in the machine would look like a change in the head.";
