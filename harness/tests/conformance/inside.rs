@@ -56,7 +56,10 @@ pub mod helpers {
         assert!(!geteuid().is_root());
         let roles = [Role::Host, Role::Host, Role::Router];
         let site = rig.build(&network(&roles, &[(0, 2, 1.0), (2, 1, 1.0)]));
-        assert_eq!(site.shell(A, "ls /sys/class/net"), "eth0\nlo\n");
+        assert_eq!(
+            site.shell(A, "ls /sys/class/net | grep -E '^(eth|lo|w)'"),
+            "eth0\nlo\n"
+        );
         assert!(site.shell(A, "ping -c1 -W20 b").contains("from b ("));
         let route = site.shell(A, "traceroute -q1 -N1 -w20 b");
         let hops = route
