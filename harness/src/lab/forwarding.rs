@@ -158,10 +158,16 @@ pub fn update_routes(old: &Table, new: &Table, congestion_control: Option<&str>)
         flags: CREATE_OR_REPLACE,
         message: Message::NewRoute(route(prefix, target, congestion_control)),
     };
-    let remove = |(&prefix, &target)| Request {
-        purpose: "remove a route",
-        flags: EXISTING,
-        message: Message::DelRoute(route(prefix, target, None)),
+    // Whatever is at the prefix goes: a program may have changed the route, or an earlier change
+    // may have found its interface down.
+    let remove = |(&prefix, _)| {
+        let mut message = route_to(prefix);
+        message.header.scope = RouteScope::NoWhere;
+        Request {
+            purpose: "remove a route",
+            flags: EXISTING,
+            message: Message::DelRoute(message),
+        }
     };
     added
         .into_iter()
@@ -170,15 +176,20 @@ pub fn update_routes(old: &Table, new: &Table, congestion_control: Option<&str>)
         .collect()
 }
 
-fn route(prefix: Prefix, target: Option<Target>, congestion_control: Option<&str>) -> RouteMessage {
+fn route_to(prefix: Prefix) -> RouteMessage {
     let mut message = RouteMessage::default();
     message.header.address_family = AddressFamily::Inet;
     message.header.destination_prefix_length = prefix.length;
     message.header.table = RouteHeader::RT_TABLE_MAIN;
-    message.header.protocol = RouteProtocol::Static;
     message.attributes = vec![RouteAttribute::Destination(RouteAddress::Inet(
         prefix.first,
     ))];
+    message
+}
+
+fn route(prefix: Prefix, target: Option<Target>, congestion_control: Option<&str>) -> RouteMessage {
+    let mut message = route_to(prefix);
+    message.header.protocol = RouteProtocol::Static;
     let Some(target) = target else {
         message.header.kind = RouteType::Unreachable;
         return message;

@@ -199,6 +199,10 @@ impl Kept {
 
     fn follow_interface(&mut self, exit: Direction, news: &News) -> Result<()> {
         let inward = exit.reverse();
+        let is_suspect = news.went_down.contains(&exit) || news.readdressed.contains(&exit);
+        if self.wire.has_receiver(inward) && !is_suspect {
+            return Ok(());
+        }
         let is_up = self.wire.sender(exit)?.is_some_and(|status| status.is_up);
         if self.wire.has_receiver(inward) && (!is_up || news.went_down.contains(&exit)) {
             self.wire.set_receiver(inward, false)?;

@@ -43,6 +43,7 @@ struct Holders<'a> {
     addresses: &'a Addresses,
     added: &'a BTreeMap<HostId, BTreeSet<Ipv4Addr>>,
     known: Values,
+    planned: Values,
     router_macs: Values,
 }
 
@@ -70,6 +71,11 @@ impl Partition {
             addresses,
             added: &self.added,
             known: Values::default(),
+            planned: network
+                .host_ids()
+                .filter_map(|host| addresses.of(host))
+                .map(Ipv4Addr::to_bits)
+                .collect(),
             router_macs: network.with_role(Role::Router).map(mac_number).collect(),
         };
         holders.known = holders.held_by(network.host_ids());
@@ -124,24 +130,34 @@ struct Outbound<'a> {
     /// Those that an allowed host has added, as both sides of a split brain do with a floating
     /// address. Should the routes lead to a barred one, [`Inbound`] stops the packet by its source.
     floating: Values,
+    /// Those that only barred hosts have.
+    closed: Values,
 }
 
 impl<'a> Outbound<'a> {
     fn new(holders: &'a Holders, host: HostId, barred: &'a BTreeSet<HostId>) -> Self {
         let each_barred = || barred.iter().copied();
         let allowed = holders.added.keys().filter(|host| !barred.contains(host));
+        let added_to_allowed = Values::from_iter(allowed.flat_map(|&host| holders.added_to(host)));
+        let of_barred = holders.held_by(each_barred());
         let routers = each_barred().filter(|&host| holders.role(host) == Role::Router);
-        let planned = each_barred().filter_map(|host| holders.planned(host));
+        let planned: Values = each_barred()
+            .filter_map(|host| holders.planned(host))
+            .collect();
+        let planned_of_allowed = holders.planned.without(&planned);
         Self {
             holders,
             host,
             barred,
             barred_macs: each_barred().map(mac_number).collect(),
             own: holders.held_by([host]),
-            open: holders.known.without(&holders.held_by(each_barred())),
-            floating: Values::from_iter(allowed.flat_map(|&host| holders.added_to(host)))
+            open: holders.known.without(&of_barred),
+            closed: of_barred
+                .without(&added_to_allowed)
+                .without(&planned_of_allowed),
+            floating: added_to_allowed
                 .without(&holders.held_by(routers))
-                .without(&planned.collect()),
+                .without(&planned),
         }
     }
 
@@ -150,18 +166,18 @@ impl<'a> Outbound<'a> {
             known, router_macs, ..
         } = self.holders;
         let (role, is_barred) = (self.holders.role(next), self.barred.contains(&next));
-        if matches!(role, Role::Host | Role::Cn) && !is_barred {
-            return;
-        }
         if self.holders.role(self.host) == Role::Router {
             // What it forwards was judged on its own first link, and has lost some of its TTL.
             let of_others = SOURCE.among(&known.without(&self.own));
             sieve.stop([is_ip(), of_others.clone(), TTL.is(255)]);
             sieve.pass([is_ip(), of_others]);
         }
+        // A program may have made any host forward.
+        sieve.stop([is_ip(), DESTINATION.among(&self.closed)]);
         let is_arp = ETHER_TYPE.is(libc::ETH_P_ARP as u32);
         match role {
-            Role::Host | Role::Cn => return sieve.stop([]),
+            Role::Host | Role::Cn if is_barred => return sieve.stop([]),
+            Role::Host | Role::Cn => return,
             Role::Router if is_barred => sieve.stop([is_for_a_group()]),
             Role::Router => {
                 sieve.pass([is_for_a_group()]);

@@ -30,15 +30,7 @@ pub fn apply_to_host(role: Role, tcp: &Tcp) -> Result<Option<&str>> {
     // Finding this folder takes time in proportion to the number of namespaces, so it is done once.
     let folder = File::open("/proc/sys/net/ipv4")?;
     let set = |name: &str, value: &str| {
-        let file = openat(
-            &folder,
-            name,
-            OFlag::O_WRONLY | OFlag::O_CLOEXEC,
-            Mode::empty(),
-        );
-        file.and_then(|file| nix::unistd::write(file, value.as_bytes()))
-            .map(drop)
-            .with_context(|| format!("cannot set net/ipv4/{name}"))
+        write_in(&folder, name, value).with_context(|| format!("cannot set net/ipv4/{name}"))
     };
     set("ip_forward", if role == Role::Router { "1" } else { "0" })?;
     for scope in ["all", "default"] {
@@ -70,6 +62,16 @@ pub fn apply_to_host(role: Role, tcp: &Tcp) -> Result<Option<&str>> {
             )))
         }
     }
+}
+
+pub fn write_in(folder: &File, name: &str, value: &str) -> nix::Result<()> {
+    let file = openat(
+        folder,
+        name,
+        OFlag::O_WRONLY | OFlag::O_CLOEXEC,
+        Mode::empty(),
+    )?;
+    nix::unistd::write(file, value.as_bytes()).map(drop)
 }
 
 /// The range of groups that exist in the sandbox. The kernel takes no other.

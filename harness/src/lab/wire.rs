@@ -11,12 +11,12 @@ use super::interface::{Interface, LOOPBACK, Status};
 use super::namespace::Namespace;
 use super::netem::Netem;
 use super::netlink::Netlink;
-use super::order::Order;
+use super::order::{Order, Steering};
 use super::refusals::{Overflows, Refusals};
 use super::shaping::{Counters, Shaping};
 use super::sieve::Sieve;
 use super::{Shaper, announcements, offload, settings};
-use crate::plan::network::{Direction, HostId, LinkId, Network};
+use crate::plan::network::{Direction, HostId, LinkId, Network, Role};
 
 /// Above every index in a host: the kernel is slow to report a carrier if both ends share one.
 const FIRST_INDEX: u32 = 100_000;
@@ -28,6 +28,7 @@ pub struct Wire {
     pub shaping: Box<dyn Shaping>,
     pub namespace: Namespace,
     pub order: Order,
+    steering: Option<Steering>,
     netlink: Netlink,
     lanes: Vec<Lane>,
 }
@@ -74,7 +75,7 @@ impl Wire {
         let namespace = Namespace::create(settings::silence_ipv6)?;
         let mut netlink = namespace.enter(Netlink::open)??;
         netlink.execute([Interface::at(LOOPBACK).up(true).change()])?;
-        let order = namespace.enter(|| Order::arrange(shaper))??;
+        let (order, steering) = namespace.enter(|| Order::arrange(shaper))??;
         let shaping = namespace.enter(|| -> Result<Box<dyn Shaping>> {
             Ok(match shaper {
                 Shaper::Netem => Box::new(Netem::new(network, seed, order)?),
@@ -93,6 +94,7 @@ impl Wire {
             shaping,
             namespace,
             order,
+            steering,
             netlink,
             lanes: network.directions().map(lane).collect(),
         })
@@ -111,9 +113,19 @@ impl Wire {
                     .up(shaper == Shaper::Builtin)
                     .create_veth(hosts.interface(direction))
             }))?;
+        if let Some(steering) = self.steering.take() {
+            hosts
+                .network
+                .directions()
+                .try_for_each(|direction| steering.apply(&name(direction)))?;
+        }
         if self.order == Order::Ringed {
             for direction in hosts.network.directions() {
-                offload::set_ringed(&self.netlink, &name(direction))?;
+                // A program's packets reach the wire on its own core, and in bursts that no ring holds.
+                match hosts.network.host(hosts.network.ends(direction).0).role {
+                    Role::Host | Role::Cn => offload::set(&self.netlink, &name(direction), false)?,
+                    _ => offload::set_ringed(&self.netlink, &name(direction))?,
+                }
             }
         }
         self.shaping.attach()

@@ -103,9 +103,7 @@ fn events_work_after_a_program_has_changed_its_host(rig: &Rig) {
                 .iter()
                 .all(|c| c.dropped_host == 0)
         );
-        if !script.contains("blackhole") {
-            assert_eq!(assert_all_pairs_follow_the_plan(rig, &site, &network), 20);
-        }
+        assert_eq!(assert_all_pairs_follow_the_plan(rig, &site, &network), 20);
     }
 }
 

@@ -15,6 +15,7 @@ crate::cases![
     a_partition_on_a_switch_holds_for_any_address_and_for_broadcasts needs ["ip"],
     a_partition_holds_beyond_a_router_while_an_address_moves needs ["ip"],
     a_partitioned_router_still_forwards_but_cannot_pose_as_another needs ["ip"],
+    a_partition_holds_through_a_host_that_was_made_to_forward needs ["ip"],
     a_partition_holds_for_an_ordinary_user needs ["ip"],
     a_partition_of_many_scattered_hosts_holds,
 ];
@@ -199,6 +200,17 @@ fn a_partitioned_router_still_forwards_but_cannot_pose_as_another(rig: &Rig) {
     site.lab.unblock().unwrap();
     assert_heard(&site, A, a, added(4), &[MIDDLE]);
     assert_heard(&site, MIDDLE, c, b, &[B]);
+}
+
+fn a_partition_holds_through_a_host_that_was_made_to_forward(rig: &Rig) {
+    let mut site = rig.build(&network(&[Role::Host; 4], &[(0, 2, 1.0), (2, 1, 1.0)]));
+    let [a, b, c] = [A, B, C].map(|host| site.addresses.of(host).unwrap());
+    site.shell(C, "echo 1 >/proc/sys/net/ipv4/ip_forward");
+    site.shell(A, &format!("ip route replace {b} via {c} dev eth0 onlink"));
+    assert_heard(&site, A, a, b, &[B]);
+    part(&mut site, A, B);
+    assert_heard(&site, A, added(77), b, &[]);
+    assert_heard(&site, A, a, c, &[C]);
 }
 
 fn a_partition_holds_for_an_ordinary_user(rig: &Rig) {

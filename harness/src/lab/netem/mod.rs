@@ -33,6 +33,9 @@ use qdisc::{Place, Settings};
 use sentinel::Sentinel;
 use stopwatch::Stopwatch;
 
+/// A program that deletes its end of a link takes the wire's end with it. The verdict tells.
+const DELETED: [Errno; 1] = [Errno::ENODEV];
+
 pub struct Netem {
     netlink: Netlink,
     sentinel: Sentinel,
@@ -148,12 +151,12 @@ impl Netem {
             requests.push(self.exit_netem(direction, false));
             requests.extend(self.buffer_qdiscs(direction, false));
         }
-        self.netlink.execute(requests)
+        self.netlink.execute_excusing(requests, &DELETED)
     }
 
     fn set_ends(&mut self, link: LinkId, up: bool) -> Result<()> {
         let ends = Direction::both(link).map(|d| Interface::at(wire::entry(d)).up(up).change());
-        self.netlink.execute_excusing(ends, &[Errno::ENODEV])
+        self.netlink.execute_excusing(ends, &DELETED)
     }
 }
 
@@ -205,7 +208,7 @@ impl Shaping for Netem {
                 requests.push(filter::remove_sieve(entry));
             }
         }
-        self.netlink.execute_excusing(requests, &[Errno::ENODEV])
+        self.netlink.execute_excusing(requests, &DELETED)
     }
 
     fn write_off(&mut self, direction: Direction) -> Result<u64> {
