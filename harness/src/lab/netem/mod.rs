@@ -64,13 +64,16 @@ struct Lane {
 pub fn probe() -> Result<bool> {
     let mut netlink = Namespace::create(|| Ok(()))?.enter(Netlink::open)??;
     let (index, shape) = (interface::LOOPBACK, Shape::default());
-    netlink.execute([
+    // One by one, since each refusal would bring on the next.
+    for request in [
         qdisc::netem(index, &shape, 1, true),
         qdisc::bucket(index, &shape, true),
         qdisc::ingress(index),
         filter::redirect(index, Rank::ToExit, index),
         filter::sieve(index, &Sieve::shut())?,
-    ])?;
+    ] {
+        netlink.execute([request])?;
+    }
     match qdisc::read_all(&mut netlink)?.get(&(index, Place::Root)) {
         Some(netem) if netem.settings == Some(Settings::of(&shape)) => Ok(netem.is_seeded),
         _ => bail!("netem did not take its settings"),
