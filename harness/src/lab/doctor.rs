@@ -1,16 +1,20 @@
 //! Says what this machine can do, by trying it, and how to mend what it cannot.
 
+use std::fs::File;
+use std::os::fd::OwnedFd;
+use std::os::unix::process::ExitStatusExt;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use nix::sys::resource::{Resource, getrlimit};
 
 use super::health::{self, Watch};
+use super::process::{Order, Program};
 use super::{Lab, Machine, Options, Shaper, ShaperChoice, netem, sandbox, settings};
 use crate::exit::Status;
 use crate::plan::MAX_HOSTS;
 use crate::plan::addresses::Addresses;
-use crate::plan::network::{Host, Link, Network, Role};
+use crate::plan::network::{Host, HostId, Link, Network, Role};
 use crate::plan::shape::Shape;
 use crate::plan::tcp::Tcp;
 use crate::units::millis;
@@ -41,9 +45,11 @@ pub fn doctor(choice: ShaperChoice) -> Status {
     finding("machine", "", Ok(format!("Linux {kernel}, {cores} cores")));
     finding("netem", "no", describe_netem());
     let works = finding("links", "FAILED", try_lab(*shaper, Role::Router));
+    let works = finding("faults", "FAILED", try_faults(*shaper)) && works;
     finding("switches", "no", try_lab(*shaper, Role::Switch));
     finding("timing", "noisy", try_timing(*shaper));
     finding("TCP", "unknown", describe_tcp(&machine));
+    finding("buffers", "unknown", describe_buffers());
     finding("size", "limited", describe_size(namespaces_allowed.ok()));
     if !works {
         return Status::Inconclusive;
@@ -106,6 +112,22 @@ fn try_lab(shaper: Shaper, middle: Role) -> Result<String> {
     }
 }
 
+fn try_faults(shaper: Shaper) -> Result<String> {
+    let (lab, _watch) = small_lab(shaper, Role::Router)?;
+    let program = Program::of(lab.draft(HostId(0), "sleep").arg("60"));
+    let null = || File::open("/dev/null").map(OwnedFd::from);
+    let mut process = lab.spawn(HostId(0), &program, [null()?, null()?, null()?])?;
+    for order in [Order::Pause, Order::Kill] {
+        process.carry_out(order).map_err(sandbox::explain)?;
+    }
+    let status = process.wait()?.last.status();
+    ensure!(
+        status.signal() == Some(libc::SIGKILL),
+        "a program that was killed ended with {status}"
+    );
+    Ok("a program can be paused and killed".into())
+}
+
 fn try_timing(shaper: Shaper) -> Result<String> {
     let (mut lab, watch) = small_lab(shaper, Role::Router)?;
     std::thread::sleep(WATCHED_FOR);
@@ -124,10 +146,20 @@ fn try_timing(shaper: Shaper) -> Result<String> {
 }
 
 fn describe_tcp(machine: &Machine) -> Result<String> {
-    let allowed = settings::get("ipv4/tcp_allowed_congestion_control")?;
+    let available = settings::get("ipv4/tcp_available_congestion_control")?;
     Ok(format!(
-        "{} by default; allowed: {allowed}",
+        "{} by default; available: {available}",
         machine.congestion_control
+    ))
+}
+
+fn describe_buffers() -> Result<String> {
+    let machine = crate::results::Machine::here();
+    let limits = machine.rmem_max.zip(machine.wmem_max);
+    let (receive, send) = limits.context("a socket does not tell the size of its buffers")?;
+    Ok(format!(
+        "a program gets up to {receive} bytes for SO_RCVBUF (sysctl net.core.rmem_max)\n\
+         and {send} for SO_SNDBUF (net.core.wmem_max)"
     ))
 }
 

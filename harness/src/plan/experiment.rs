@@ -1,6 +1,6 @@
 //! A scenario with every cell of its sweep validated.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use serde_json::Value;
@@ -25,6 +25,10 @@ pub struct Experiment {
     pub notes: Vec<String>,
     /// The programs that trials start, by the names that the scenario gives them.
     pub programs: BTreeMap<String, PathBuf>,
+    /// Each process that has a `user`, with that user.
+    pub users: BTreeSet<(String, String)>,
+    /// Why netem cannot shape some cell, if it cannot.
+    pub netem_obstacle: Option<String>,
 }
 
 impl Experiment {
@@ -40,6 +44,8 @@ impl Experiment {
             cells: Vec::new(),
             notes: Vec::new(),
             programs: BTreeMap::new(),
+            users: BTreeSet::new(),
+            netem_obstacle: None,
         };
         experiment
             .validate()
@@ -48,6 +54,11 @@ impl Experiment {
             let plan = experiment.plan(cell)?;
             experiment.cells.push(experiment.describe(cell, &plan));
             experiment.programs.extend(plan.programs());
+            let tables = plan.scenario.process.iter();
+            experiment
+                .users
+                .extend(tables.filter_map(|it| Some((it.name.clone(), it.user.clone()?.0))));
+            experiment.netem_obstacle = experiment.netem_obstacle.or_else(|| plan.netem_obstacle());
             for note in plan.notes {
                 if !experiment.notes.contains(&note) {
                     experiment.notes.push(note);

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use anyhow::Result;
 
+use super::processes::find_user;
 use super::trial::{self, Findings};
 use crate::check::Violation;
 use crate::lab::{Machine, ShaperChoice};
@@ -26,8 +27,12 @@ pub struct Attempt {
 }
 
 impl Runner {
-    /// Settles the shaper. Call it inside the sandbox.
+    /// Settles the shaper, and refuses what this machine cannot run. Call it inside the sandbox.
     pub fn new(experiment: Experiment, shaper: ShaperChoice) -> Result<Self> {
+        for (process, user) in &experiment.users {
+            find_user(process, user)?;
+        }
+        let shaper = shaper.given(experiment.netem_obstacle.as_deref())?;
         let machine = Machine::probe(shaper, &experiment.scenario.tcp)?;
         Ok(Self {
             experiment,
@@ -42,6 +47,7 @@ impl Runner {
             cells,
             notes,
             programs,
+            ..
         } = &self.experiment;
         let own = hash_file(Path::new("/proc/self/exe"))?;
         let mut binaries = BTreeMap::from([("skewlab".to_owned(), own)]);

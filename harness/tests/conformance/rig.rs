@@ -124,6 +124,16 @@ pub fn pair(shape: Shape) -> Network {
     network
 }
 
+/// Waits for something that the lab does by itself.
+#[track_caller]
+pub fn eventually(mut has_happened: impl FnMut() -> bool) {
+    let start = std::time::Instant::now();
+    while !has_happened() {
+        assert!(start.elapsed() < ms(20_000.0), "it never happened");
+        std::thread::sleep(ms(5.0));
+    }
+}
+
 pub fn ms(millis: f64) -> Duration {
     Duration::from_secs_f64(millis / 1e3)
 }
@@ -172,7 +182,11 @@ pub fn deviation(values: &[f64]) -> f64 {
     .sqrt()
 }
 
-pub fn is_installed(program: &str) -> bool {
+/// Whether a program is installed, or for `guest` whether this is one.
+pub fn has(program: &str) -> bool {
+    if program == "guest" {
+        return std::env::var_os("SKEWLAB_IN_GUEST").is_some();
+    }
     let path = std::env::var("PATH").unwrap_or_default() + ":/usr/sbin:/sbin";
     std::env::split_paths(&path).any(|folder| folder.join(program).exists())
 }

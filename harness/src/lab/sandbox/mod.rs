@@ -26,6 +26,7 @@ use nix::unistd::{ForkResult, Pid, fork, getpgrp, pipe2, tcgetpgrp, tcsetpgrp};
 use init::Init;
 pub use mounts::PRIVATE;
 pub(super) use mounts::{TERMINALS, write_public};
+pub(super) use privileges::explain;
 use run_folder::RunFolder;
 use signals::Supervisor;
 pub use signals::interrupted;

@@ -11,8 +11,10 @@ use rustix::thread::{
     set_capabilities,
 };
 
-/// What `ping`, `tcpdump`, `ss -p` and `skewlab on` need. None of it counts outside the sandbox.
+/// What `ping`, `tcpdump`, `ss -p` and `skewlab on` need, and the lab itself to hear of changes in
+/// its hosts. None of it counts outside the sandbox.
 const KEPT: CapabilitySet = CapabilitySet::NET_BIND_SERVICE
+    .union(CapabilitySet::NET_BROADCAST)
     .union(CapabilitySet::NET_ADMIN)
     .union(CapabilitySet::NET_RAW)
     .union(CapabilitySet::SYS_CHROOT)
