@@ -55,7 +55,8 @@ fn a_scenario_that_netem_cannot_shape_gets_builtin_or_is_refused(shell: &Shell) 
     shell.write(
         "copies.toml",
         r#"topology = { hosts = ["a", "b"], links = [{ between = ["a", "b"], duplicate = "1%" }] }
-        event = [{ at = "0s", set = { between = ["a", "b"], loss = "1%" } }]"#,
+        event = [{ at = "0s", set = { between = ["a", "b"], loss = "1%" } }]
+        process = [{ name = "p", host = "a", command = ["true"] }]"#,
     );
     let under =
         |shaper| shell.skewlab(&["exec", "copies.toml", "a", "--shaper", shaper, "--", "true"]);
