@@ -20,7 +20,9 @@ install_packages() {
   as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes --no-install-recommends \
     "${missing[@]}" >&2
   # Debian starts a server as it installs it. The tests start their own, inside a lab.
-  if [[ " ${missing[*]} " == *" etcd-server "* && -d /run/systemd/system ]]; then
-    as_root systemctl disable --now etcd
-  fi
+  for package in "${missing[@]}"; do
+    if [[ $package =~ ^(etcd-server|postgresql)$ && -d /run/systemd/system ]]; then
+      as_root systemctl disable --now "${package%-server}"
+    fi
+  done
 }

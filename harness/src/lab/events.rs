@@ -49,7 +49,7 @@ impl Lab {
     /// Takes the carrier away at both ends, and then routes round the link.
     pub fn down(&mut self, link: LinkId) -> Result<()> {
         if self.down.insert(link) {
-            self.keeper.hold().wire.set_carrier(link, false)?;
+            self.upkeep.hold().wire.set_carrier(link, false)?;
             self.hosts.reroute(&self.down)?;
         }
         Ok(())
@@ -61,7 +61,7 @@ impl Lab {
             self.apply_shapes(Direction::both(link))?;
         }
         if self.down.remove(&link) {
-            self.keeper.hold().wire.set_carrier(link, true)?;
+            self.upkeep.hold().wire.set_carrier(link, true)?;
             self.hosts.await_carrier(link)?;
             self.hosts.reroute(&self.down)?;
         }
@@ -71,7 +71,7 @@ impl Lab {
     /// Silently drops what the first of each pair sends to the second, from and to any address, on
     /// top of earlier blocks. What either forwards for others still passes.
     pub fn block(&mut self, pairs: impl IntoIterator<Item = (HostId, HostId)>) -> Result<()> {
-        let mut kept = self.keeper.hold();
+        let mut kept = self.upkeep.hold();
         let has_address = |host| self.hosts.addresses.of(host).is_some();
         for (from, to) in pairs {
             if from != to && has_address(from) && has_address(to) {
@@ -83,7 +83,7 @@ impl Lab {
 
     /// Ends every block.
     pub fn unblock(&mut self) -> Result<()> {
-        let mut kept = self.keeper.hold();
+        let mut kept = self.upkeep.hold();
         kept.partition.heal();
         kept.sift()
     }
@@ -98,7 +98,7 @@ impl Lab {
     }
 
     fn apply_shapes(&self, directions: impl IntoIterator<Item = Direction>) -> Result<()> {
-        let shaping = &mut self.keeper.hold().wire.shaping;
+        let shaping = &mut self.upkeep.hold().wire.shaping;
         directions
             .into_iter()
             .try_for_each(|direction| shaping.set_shape(direction, self.effective_shape(direction)))

@@ -16,7 +16,6 @@ pub mod health;
 mod hosts;
 mod interface;
 pub mod jitter;
-mod keeper;
 mod lateness;
 pub mod limits;
 mod machine;
@@ -34,6 +33,7 @@ pub mod sandbox;
 mod settings;
 mod shaping;
 mod sieve;
+mod upkeep;
 mod wall_clock;
 mod wire;
 
@@ -52,11 +52,11 @@ use capture::Capture;
 pub use capture::MAX_CAPTURES;
 pub use doctor::doctor;
 use hosts::Hosts;
-use keeper::Keeper;
 pub use machine::{Machine, Shaper, ShaperChoice};
 use order::Order;
 use process::Interiors;
 pub use shaping::Counters;
+use upkeep::Upkeep;
 use wire::Wire;
 
 #[derive(Clone, Debug)]
@@ -80,7 +80,7 @@ pub struct Lab {
     _interiors: Interiors,
     hosts: Arc<Hosts>,
     /// It has the wire.
-    keeper: Keeper,
+    upkeep: Upkeep,
     shaper: Shaper,
     order: Order,
     capture: Option<Capture>,
@@ -135,7 +135,7 @@ impl Lab {
             _interiors: Interiors::new(&hosts, options)?,
             shaper: options.shaper,
             order: wire.order,
-            keeper: Keeper::start(wire, &hosts)?,
+            upkeep: Upkeep::start(wire, &hosts)?,
             hosts,
             capture: None,
             captures: options.captures.clone(),
@@ -164,7 +164,7 @@ impl Lab {
 
     /// The counts so far, by [`Direction::index`].
     pub fn counters(&mut self) -> Result<Vec<Counters>> {
-        self.keeper.hold().wire.counters()
+        self.upkeep.hold().wire.counters()
     }
 
     /// Kills the processes and completes the captures. Gives the final counts, by
@@ -173,7 +173,7 @@ impl Lab {
         self.tenancy.evict()?;
         if let Some(capture) = &mut self.capture {
             let captured: Vec<_> = self.captures.keys().copied().collect();
-            self.keeper.hold().wire.halt(&captured)?;
+            self.upkeep.hold().wire.halt(&captured)?;
             capture.finish()?;
         }
         self.counters()
@@ -182,18 +182,18 @@ impl Lab {
     /// Breaks the shaping as an accident might, to show that the verdict notices: it stops the
     /// builtin shaper, or removes a netem.
     pub fn sabotage(&mut self) -> Result<()> {
-        self.keeper.hold().wire.shaping.sabotage()
+        self.upkeep.hold().wire.shaping.sabotage()
     }
 
     fn restart_counting(&mut self) -> Result<()> {
         self.capture = None;
-        self.keeper.hold().wire.shaping.restart()?;
+        self.upkeep.hold().wire.shaping.restart()?;
         self.start_capture()
     }
 
     fn start_capture(&mut self) -> Result<()> {
         if !self.captures.is_empty() {
-            let (wire, network) = (&self.keeper.hold().wire.namespace, &self.hosts.network);
+            let (wire, network) = (&self.upkeep.hold().wire.namespace, &self.hosts.network);
             self.capture = Some(Capture::start(wire, network, &self.captures)?);
         }
         Ok(())

@@ -50,6 +50,8 @@ pub struct Manifest {
     pub metrics: Vec<MetricDeclaration>,
     /// What the importers did to the user's files.
     pub notes: Vec<String>,
+    /// What the verdict could not read on the machine, and what stood in.
+    pub unknown: Vec<String>,
     /// The special summaries that the scenario asks for.
     pub findings: Vec<String>,
     /// The scenario, with every default and override resolved.

@@ -47,6 +47,7 @@ row_of! {
     CarrierRow => "carriers.csv",
     MetricRow => "metrics.csv",
     ProcessRow => "processes.csv",
+    StallRow => "stalls.csv",
 }
 
 /// In `trials.csv`, a column for each swept key follows these.
@@ -137,6 +138,42 @@ pub struct TrialRow {
     pub network_cost_mb_ms: Option<f64>,
     pub repair_bytes: Option<u64>,
     pub lookup_hops_mean: Option<f64>,
+    /// Whether its 99th percentiles count too. Where it is empty, as in older folders, they do.
+    pub tail_valid: Option<bool>,
+    /// What distorted it, if it was the machine's speed and no defect.
+    pub invalid_cause: Option<Cause>,
+    /// Of all nodes and processes together.
+    pub cpu_ms: Option<f64>,
+    /// The sum of their peaks.
+    pub peak_memory_bytes: Option<u64>,
+}
+
+/// Why the machine held something up. Where two signals see one stall, the earlier of these explains
+/// the later.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Cause {
+    /// The lab's cgroup had used up its CPU quota.
+    Quota,
+    /// A host waited for a core behind other hosts.
+    Crowd,
+    /// A host waited for a core behind programs outside the lab.
+    Outside,
+    /// The lab or the whole machine stood still, as a virtual one does at times.
+    Frozen,
+    /// The shaper delivered late, or dropped what it could not keep up with.
+    Shaper,
+}
+
+/// A stretch of time in which the machine held something up.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct StallRow {
+    pub trial: TrialId,
+    pub at_ms: f64,
+    pub length_ms: f64,
+    /// The most that anything was held up in it.
+    pub delay_ms: f64,
+    pub cause: Cause,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -310,6 +347,8 @@ pub struct EventRow {
     /// The event's key, such as `kill`, or the new role: `pcn`, `scn` or `electing`.
     pub event: String,
     pub detail: String,
+    /// When an event of the timeline was due.
+    pub planned_ms: Option<f64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

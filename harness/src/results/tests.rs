@@ -37,6 +37,7 @@ fn trial_row(number: u64) -> TrialRow {
 
 fn event(number: u64) -> EventRow {
     EventRow {
+        planned_ms: None,
         trial: TrialId(number),
         at_ms: -1.234_567,
         host: None,

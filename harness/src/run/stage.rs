@@ -113,6 +113,7 @@ impl<'a> Stage<'a> {
             host,
             event: event.to_owned(),
             detail,
+            planned_ms: None,
         })
     }
 

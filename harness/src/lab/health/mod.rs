@@ -102,7 +102,7 @@ impl Watch {
         let foreign_share = Load::read()?.foreign_share_since(&self.load);
         let missed = lab.capture.as_ref().map_or(0, |capture| capture.missed());
         let of_capture = (missed > 0).then(|| format!("the capture missed {missed} packets"));
-        let kept = &mut *lab.keeper.hold();
+        let kept = &mut *lab.upkeep.hold();
         let of_shaper = kept.wire.shaping.defect()?;
         let signals = Signals {
             round_trip: self.calibration.round_trip,

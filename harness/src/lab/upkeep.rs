@@ -23,7 +23,7 @@ use super::partition::Partition;
 use super::wire::Wire;
 use crate::plan::network::{Direction, HostId};
 
-pub struct Keeper {
+pub struct Upkeep {
     shared: Arc<Shared>,
     thread: Option<JoinHandle<()>>,
 }
@@ -56,7 +56,7 @@ struct News {
     routes: BTreeSet<HostId>,
 }
 
-impl Keeper {
+impl Upkeep {
     pub fn start(wire: Wire, hosts: &Arc<Hosts>) -> Result<Self> {
         let listen = |groups| Announcements::open(&wire.namespace, groups);
         let of_routes = || listen(libc::RTMGRP_IPV4_ROUTE | libc::RTMGRP_IPV6_ROUTE);
@@ -72,7 +72,7 @@ impl Keeper {
             }),
         });
         let theirs = Arc::clone(&shared);
-        let thread = std::thread::Builder::new().name("keeper".into());
+        let thread = std::thread::Builder::new().name("upkeep".into());
         let thread = Some(thread.spawn(move || theirs.keep())?);
         Ok(Self { shared, thread })
     }
@@ -83,7 +83,7 @@ impl Keeper {
     }
 }
 
-impl Drop for Keeper {
+impl Drop for Upkeep {
     fn drop(&mut self) {
         if let (Ok(_), Some(thread)) = (self.shared.stop.write(1), self.thread.take()) {
             // A panic has been printed, and has poisoned the lock.
