@@ -1,10 +1,8 @@
 """The measurements behind docs/performance.md. Start them with scripts/bench."""
 
-import csv
 import json
 import os
 import re
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -12,6 +10,7 @@ from statistics import median
 
 from graphs import backbone, line
 from tools import Skewlab, in_wirefilter, mininet_seconds, output, settle
+from verdict import builtins, verdict
 
 REPEATS = 3
 
@@ -96,47 +95,9 @@ def scale(skewlab: Skewlab) -> None:
         )
 
 
-def busy(skewlab: Skewlab) -> None:
-    """Compares each trial's verdict with what its requests really lost to the machine."""
-    cores = len(os.sched_getaffinity(0))
-    scenario = skewlab.write(
-        'trials = 4\n[topology]\ncns = ["cn1", "cn2"]\nrouters = ["r"]\nlinks = ['
-        '{ between = ["cn1", "r"], delay = "2ms" }, { between = ["cn2", "r"], delay = "2ms" }]\n'
-        '[views]\nalgorithm = "scvca"\nrequesters = ["cn1"]\nrounds = 40\n'
-    )
-    for count in 0, cores, 4 * cores, 16 * cores:
-        results = skewlab.folder / f"busy-{count}"
-        command = [
-            skewlab.program,
-            "run",
-            "--shaper",
-            skewlab.shaper,
-            "--out",
-            str(results),
-        ]
-        settle()
-        spin = ["timeout", "120", "sh", "-c", "while :; do :; done"]
-        loops = [subprocess.Popen(spin) for _ in range(count)]
-        try:
-            subprocess.run([*command, str(scenario)], capture_output=True)
-        finally:
-            for loop in loops:
-                loop.terminate()
-        with open(results / "trials.csv") as file:
-            trials = list(csv.DictReader(file))
-        for valid, name in ("true", "valid"), ("false", "invalid"):
-            cells = [t["above_floor_median_ms"] for t in trials if t["valid"] == valid]
-            excess = [float(cell) for cell in cells if cell]
-            if excess:
-                print(
-                    f"{count} busy loops: {len(cells)} trials {name}, median latency "
-                    f"{min(excess):.2f} to {max(excess):.2f} ms above the floor"
-                )
-
-
 def main() -> None:
     program, shaper, *names = sys.argv[1:]
-    known = {part.__name__: part for part in (build, delay, tcp, idle, scale, busy)}
+    known = {part.__name__: part for part in (build, delay, tcp, idle, scale, verdict, builtins)}
     if unknown := set(names) - known.keys():
         sys.exit(f"unknown: {', '.join(unknown)}; choose from {', '.join(known)}")
     print(f"Linux {os.uname().release}, {os.cpu_count()} cores, shaper {shaper}")

@@ -7,8 +7,9 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use nix::sys::resource::{Resource, getrlimit};
+use skewlab_node::contract::TrueTime;
 
-use super::health::{self, Watch};
+use super::health::{Quota, Samples, Watch};
 use super::process::{Order, Program};
 use super::{Lab, Machine, Options, Shaper, ShaperChoice, netem, sandbox, settings};
 use crate::exit::Status;
@@ -48,6 +49,10 @@ pub fn doctor(choice: ShaperChoice) -> Status {
     let works = finding("faults", "FAILED", try_faults(*shaper)) && works;
     finding("switches", "no", try_lab(*shaper, Role::Switch));
     finding("timing", "noisy", try_timing(*shaper));
+    finding("verdict", "unknown", describe_signals(&machine));
+    if let Ok(quotas) = Quota::all() {
+        finding("quota", "limited", describe_quota(&quotas));
+    }
     finding("TCP", "unknown", describe_tcp(&machine));
     finding("buffers", "unknown", describe_buffers());
     finding("size", "limited", describe_size(namespaces_allowed.ok()));
@@ -130,19 +135,32 @@ fn try_faults(shaper: Shaper) -> Result<String> {
 
 fn try_timing(shaper: Shaper) -> Result<String> {
     let (mut lab, watch) = small_lab(shaper, Role::Router)?;
+    let start = TrueTime::now();
     std::thread::sleep(WATCHED_FOR);
-    let verdict = watch.finish(&mut lab)?;
+    let verdict = watch.finish(&mut lab, start)?.verdict(Samples::default());
     if let Some(reason) = verdict.reason {
         bail!("{reason}\nTrials would be marked invalid. Stop other programs, or use more cores");
     }
-    ensure!(
-        health::sees_waits(),
-        "without CONFIG_SCHED_INFO, a verdict cannot see how long processes wait for a core"
-    );
     Ok(format!(
         "the machine adds {:.2} ms to a round trip",
         millis(verdict.added_delay)
     ))
+}
+
+fn describe_signals(machine: &Machine) -> Result<String> {
+    ensure!(machine.unknown.is_empty(), machine.unknown.join("\n"));
+    Ok("it sees waits for a core, their causes and throttling".into())
+}
+
+fn describe_quota(quotas: &[Quota]) -> Result<String> {
+    if let Some(Quota { cores, folder }) = quotas.first() {
+        bail!(
+            "the cgroup {} has a CPU quota of {cores:.2} cores\nA trial that it throttles is distorted. \
+             Raise it, or limit the container to a set of cores instead",
+            folder.display()
+        );
+    }
+    Ok("no CPU quota".into())
 }
 
 fn describe_tcp(machine: &Machine) -> Result<String> {

@@ -31,6 +31,7 @@ pub struct Status {
     pub is_up: bool,
     /// It has a carrier, on which the kernel has yet to act.
     is_starting: bool,
+    pub has_counters: bool,
     pub received: u64,
     pub receive_drops: u64,
     pub transmit_drops: u64,
@@ -185,6 +186,7 @@ impl Status {
         Self {
             is_up: flags.contains(LinkFlags::Up),
             is_starting: flags.contains(LinkFlags::LowerUp) && !runs,
+            has_counters: !counters.is_empty(),
             received: u64_at(counters, 0),
             receive_drops: u64_at(counters, 6 * 8),
             transmit_drops: u64_at(counters, 7 * 8),

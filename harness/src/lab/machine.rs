@@ -39,6 +39,8 @@ pub struct Machine {
     pub slow_start_after_idle: bool,
     /// The most that a TCP socket's buffers grow to.
     pub tcp_buffer_bytes: u64,
+    /// What a verdict cannot read here, and what stands in.
+    pub unknown: Vec<String>,
 }
 
 impl ShaperChoice {
@@ -87,6 +89,7 @@ impl Machine {
             },
             slow_start_after_idle: tcp.slow_start_after_idle,
             tcp_buffer_bytes: settings::TCP_BUFFER_BYTES,
+            unknown: super::health::unknown()?,
         })
     }
 }

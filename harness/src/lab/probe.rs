@@ -45,8 +45,8 @@ impl Probe {
         self.socket.send_to(&payload, to.address).map(drop)
     }
 
-    /// The number of a probe that has arrived, and how long it took.
-    pub fn receive(&mut self) -> Option<(u32, Duration)> {
+    /// The number of a probe that has arrived, when it was sent and how long it took.
+    pub fn receive(&mut self) -> Option<(u32, TrueTime, Duration)> {
         let mut payload = [0; PAYLOAD_BYTES];
         let mut parts = [IoSliceMut::new(&mut payload)];
         let mut control = nix::cmsg_space!(TimeSpec);
@@ -59,7 +59,11 @@ impl Probe {
         })?;
         self.clock.check();
         let sent = TrueTime(u64_at(&payload, 0));
-        Some((u32_at(&payload, 8), self.clock.true_time(arrived) - sent))
+        Some((
+            u32_at(&payload, 8),
+            sent,
+            self.clock.true_time(arrived) - sent,
+        ))
     }
 }
 

@@ -33,14 +33,16 @@ pub struct Counters {
 pub trait Shaping: Send {
     /// Takes the links on, once their interfaces exist.
     fn attach(&mut self) -> Result<()>;
-    fn set_shape(&mut self, direction: Direction, shape: Shape) -> Result<()>;
+    fn set_shapes(&mut self, shapes: Vec<(Direction, Shape)>) -> Result<()>;
     /// Replaces the sieves of these directions.
     fn set_sieves(&mut self, sieves: Vec<(Direction, Sieve)>) -> Result<()>;
     /// Counts as lost what was in flight to a receiver that has taken its end down. Gives the number
     /// of packets that the receiver has refused so far, which count as dropped by the machine.
     fn write_off(&mut self, direction: Direction) -> Result<u64>;
-    /// Takes the carrier away, and with it the packets in flight, or gives it back.
-    fn set_carrier(&mut self, link: LinkId, up: bool) -> Result<()>;
+    /// Stops these links ahead of their carriers, if it has a quicker way. Says whether it did.
+    fn stop_early(&mut self, links: &[LinkId]) -> Result<bool>;
+    /// Takes the carriers away, and with them the packets in flight, or gives them back.
+    fn set_carriers(&mut self, links: &[LinkId], up: bool) -> Result<()>;
     /// By direction, apart from the packets that the wire's interfaces refused to take.
     fn counters(&mut self, interfaces: &HashMap<u32, Status>) -> Result<Vec<Counters>>;
     /// Forgets the counts and the lateness so far, and starts the random sequences again.

@@ -3,14 +3,15 @@
 //! A link is two veth pairs that meet here. So hosts can neither see nor change the shaping, and a
 //! sender learns of a drop only as it would on a real network.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
+use skewlab_node::contract::TrueTime;
 
 use super::builtin::Builtin;
 use super::hosts::Hosts;
 use super::interface::{Interface, LOOPBACK, Status};
 use super::namespace::Namespace;
 use super::netem::Netem;
-use super::netlink::Netlink;
+use super::netlink::{Netlink, Request};
 use super::order::{Order, Steering};
 use super::refusals::{Overflows, Refusals};
 use super::shaping::{Counters, Shaping};
@@ -59,6 +60,12 @@ pub fn entering_at(interface: u32) -> Option<Direction> {
     Some(Direction::from_index(
         interface.checked_sub(FIRST_INDEX)? as usize
     ))
+}
+
+/// Takes the wire's ends of these links up or down.
+pub fn set_ends(links: &[LinkId], up: bool) -> impl Iterator<Item = Request> {
+    let directions = links.iter().copied().flat_map(Direction::both);
+    directions.map(move |direction| Interface::at(entry(direction)).up(up).change())
 }
 
 /// A seed of its own for each random sequence.
@@ -136,21 +143,27 @@ impl Wire {
         super::interface::await_running(&mut self.netlink, directions.map(entry))
     }
 
-    pub fn set_carrier(&mut self, link: LinkId, up: bool) -> Result<()> {
-        if up {
-            self.shaping.set_carrier(link, true)?;
-            self.await_running(Direction::both(link).into_iter())?;
-        }
-        for direction in Direction::both(link) {
+    /// Gives the time from which the links did, or did not, carry packets.
+    pub fn set_carriers(&mut self, links: &[LinkId], up: bool) -> Result<TrueTime> {
+        let directions = || links.iter().copied().flat_map(Direction::both);
+        let is_in_force = match up {
+            true => self
+                .shaping
+                .set_carriers(links, true)
+                .and_then(|()| self.await_running(directions()))
+                .map(|()| true)?,
+            false => self.shaping.stop_early(links)?,
+        };
+        let in_force = is_in_force.then(TrueTime::now);
+        for direction in directions() {
             let status = Status::of(&mut self.netlink, entry(direction))?;
             self.sort_entry(direction, status)?;
             self.lanes[direction.index()].at_entry.is_down = !up;
         }
-        if up {
-            Ok(())
-        } else {
-            self.shaping.set_carrier(link, false)
+        if !up {
+            self.shaping.set_carriers(links, false)?;
         }
+        Ok(in_force.unwrap_or_else(TrueTime::now))
     }
 
     /// Takes a sieve for each direction, by [`Direction::index`].
@@ -203,6 +216,10 @@ impl Wire {
 
     pub fn counters(&mut self) -> Result<Vec<Counters>> {
         let interfaces = Status::of_all(&mut self.netlink)?;
+        ensure!(
+            interfaces.values().all(|status| status.has_counters),
+            "this kernel gives no counters of interfaces, so its drops are unknown"
+        );
         for direction in (0..self.lanes.len()).map(Direction::from_index) {
             self.sort_entry(direction, interfaces.get(&entry(direction)).copied())?;
             if !self.has_receiver(direction) {

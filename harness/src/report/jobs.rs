@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::cell_table::CellTable;
 use super::draw::{Axis, Chart, Look, Panel, Point, Series, Style};
 use super::figures::sweep::Sweep;
-use super::figures::timeline::{instants, trial_title};
+use super::figures::timeline::{bands, instants, trial_title};
 use super::figures::{Figure, thin, thinned};
 use super::study::{CellStudy, Study};
 use super::table::Table;
@@ -75,6 +75,7 @@ fn schedule(study: &Study) -> Result<Option<Figure>> {
     let settings = study.groups(all, &[study.factor(POLICY)]);
     let most = MOST_PANELS / settings.first().map_or(1, Vec::len);
     let cells = thin(settings, most.max(1)).concat();
+    let mut stalls = study.results.by_trial()?;
     let (mut hosts, mut runs, mut events) = (
         study.results.by_trial::<HostRow>()?,
         study.results.by_trial::<JobRunRow>()?,
@@ -92,6 +93,7 @@ fn schedule(study: &Study) -> Result<Option<Figure>> {
             title: trial_title(study, cell, trial),
             series: bars(runs.rows(trial.trial)?, &lanes),
             instants: instants(&events.rows(trial.trial)?, 1.0),
+            bands: bands(&stalls.rows(trial.trial)?, 1.0),
         });
     }
     if lanes.is_empty() {

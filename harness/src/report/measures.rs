@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 
 use super::stats::Sorted;
+use crate::lab::health::MOST_SOURCES;
 use crate::results::rows::{EventRow, LinkRow, MetricRow, RequestRow, TrialRow};
 use crate::results::{ByTrial, Results};
 
@@ -24,9 +25,6 @@ pub const DROPPED: &str = "link_drops";
 
 /// Columns that name a trial, and measure nothing.
 const IDENTITY: [&str; 5] = ["trial", "cell", "repeat", "attempt", "seed"];
-
-/// A metric with more sources than this is only shown pooled.
-const MOST_SOURCES: usize = 12;
 
 /// The samples of one of the user's metrics: all of them, or those of one process on one host.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -49,6 +47,19 @@ impl Metric {
             Some(source) => format!("metric.{}.{statistic}[{source}]", self.name),
             None => format!("metric.{}.{statistic}", self.name),
         }
+    }
+}
+
+/// Whether a measure is a 99th percentile.
+pub fn is_tail(measure: &str) -> bool {
+    match measure.strip_prefix("metric.") {
+        // A source has no brackets in its name, and a metric may have anything.
+        Some(rest) => rest
+            .strip_suffix(']')
+            .and_then(|rest| rest.rsplit_once('['))
+            .map_or(rest, |it| it.0)
+            .ends_with(".p99"),
+        None => measure.ends_with("_p99_ms"),
     }
 }
 
@@ -101,6 +112,9 @@ impl Reducer {
         measured.add(LINK_BYTES, total(|link| link.bytes));
         measured.add(DROPPED, total(|l| l.dropped_loss + l.dropped_queue));
         self.metrics(trial, &mut measured)?;
+        if trial.tail_valid == Some(false) {
+            measured.values.retain(|(name, _)| !is_tail(name));
+        }
         Ok(measured)
     }
 

@@ -100,7 +100,9 @@ fn metric_row(study: &Study, metric: &Metric, cell: &CellStudy) -> Option<Vec<St
         number(cell.total(&metric.measure("samples"))?),
         estimate(median),
         number(cell.mean(&metric.measure("mean"))?),
-        number(cell.mean(&metric.measure("p99"))?),
+        cell.mean(&metric.measure("p99"))
+            .map(number)
+            .unwrap_or_default(),
     ]);
     Some(row)
 }

@@ -19,12 +19,15 @@ pub struct Trust {
 impl Trust {
     pub fn of(study: &Study) -> Self {
         let warnings = [failures, violations, empty_cells, unfinished];
-        let remarks = [distortions, single_trials, mixed_machines];
+        let remarks = [distortions, lost_tails, single_trials, mixed_machines];
         let remarks = remarks.iter().filter_map(|remark| remark(study));
         Self {
             verdict: verdict(study),
             warnings: warnings.iter().filter_map(|warn| warn(study)).collect(),
-            remarks: remarks.chain(study.manifest().notes.clone()).collect(),
+            remarks: remarks
+                .chain(study.manifest().unknown.clone())
+                .chain(study.manifest().notes.clone())
+                .collect(),
         }
     }
 
@@ -87,6 +90,18 @@ fn distortions(study: &Study) -> Option<String> {
         |cell| &cell.distorted,
         |trial| trial.invalid_reason.as_deref(),
     )
+}
+
+fn lost_tails(study: &Study) -> Option<String> {
+    let counted = study.cells.iter().flat_map(|cell| &cell.trials);
+    let lost = counted
+        .clone()
+        .filter(|row| row.tail_valid == Some(false))
+        .count();
+    (lost > 0).then(|| {
+        let all = count(counted.count(), "valid trial");
+        format!("The p99 of {lost} of the {all} is left out, because stalls could have touched 1% of the samples.")
+    })
 }
 
 fn violations(study: &Study) -> Option<String> {

@@ -26,6 +26,9 @@ pub struct JobRow {
     /// How often it was started.
     pub runs: u32,
     pub accepted_ms: Option<f64>,
+    /// When the CN really woke to its start and to its end, which are its timer's instants.
+    pub real_started_ms: Option<f64>,
+    pub real_finished_ms: Option<f64>,
 }
 
 /// One attempt to run a job.
@@ -44,4 +47,7 @@ pub struct JobRunRow {
     /// When a PCN first accepted its result, and which.
     pub accepted_ms: Option<f64>,
     pub accepted_by: Option<String>,
+    /// When the CN really woke to its start and to its end, which are its timer's instants.
+    pub real_started_ms: Option<f64>,
+    pub real_finished_ms: Option<f64>,
 }

@@ -6,6 +6,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use skewlab_node::contract::{Algorithm, Class, Granularity, JobPolicy, Placement};
 
+pub use crate::lab::stall::Cause;
 use crate::plan::network::Role;
 
 /// A row of one of the folder's CSV files.
@@ -146,23 +147,6 @@ pub struct TrialRow {
     pub cpu_ms: Option<f64>,
     /// The sum of their peaks.
     pub peak_memory_bytes: Option<u64>,
-}
-
-/// Why the machine held something up. Where two signals see one stall, the earlier of these explains
-/// the later.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Cause {
-    /// The lab's cgroup had used up its CPU quota.
-    Quota,
-    /// A host waited for a core behind other hosts.
-    Crowd,
-    /// A host waited for a core behind programs outside the lab.
-    Outside,
-    /// The lab or the whole machine stood still, as a virtual one does at times.
-    Frozen,
-    /// The shaper delivered late, or dropped what it could not keep up with.
-    Shaper,
 }
 
 /// A stretch of time in which the machine held something up.

@@ -14,4 +14,9 @@ impl Clock {
     pub fn ms(self, at: TrueTime) -> f64 {
         ((at.0 as i128 - self.start.0 as i128) as f64 / 1e3).round() / 1e3
     }
+
+    /// The inverse of [`Clock::ms`].
+    pub fn time(self, ms: f64) -> TrueTime {
+        TrueTime(self.start.0.saturating_add_signed((ms * 1e6) as i64))
+    }
 }

@@ -1,85 +1,107 @@
-//! Makes the timeline's changes, each at its time.
+//! Makes the timeline's changes, each at its time, and those of one instant together.
 
 use std::collections::VecDeque;
+use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Error, Result};
 use skewlab_node::contract::{Action, Peer, TrueTime};
 use skewlab_node::protocol::ids::CnId;
 
 use super::nodes::State;
+use super::partition::severed_pairs;
 use super::processes::Processes;
-use super::{Applied, Progress, Stage};
+use super::{Applied, Progress, Stage, punctuality};
 use crate::exit::EventFailed;
+use crate::lab::LinkChange;
+use crate::lab::priority::{Duty, Favour};
+use crate::plan::Plan;
 use crate::plan::network::{Direction, HostId};
 use crate::plan::timeline::{Change, Fault, Member, Target, Timed};
+use crate::results::rows::EventRow;
+
+const NO_PCN: &str = " (there was no PCN)";
 
 pub struct Director {
-    pending: VecDeque<Timed>,
+    /// Each with how late it may be.
+    pending: VecDeque<(Timed, Duration)>,
+    /// The latest of the events that were later than they may be.
+    pub late_event: Option<(String, Duration)>,
+    favour: Option<Favour>,
     /// The CNs that were hit as `"pcn"` and are not back yet. `restart` and `resume` of `"pcn"` mean them.
     killed_pcns: VecDeque<CnId>,
     paused_pcns: VecDeque<CnId>,
 }
 
-/// A change that has been made.
-struct Made {
-    applied: Vec<Applied>,
-    /// The host and the detail of each row that it gets in `events.csv`.
-    rows: Vec<(Option<HostId>, String)>,
+/// An event that is being made.
+struct Event {
+    timed: Timed,
+    allowance: Duration,
+    /// The PCN that it hit, if it names the PCN.
+    pcn: Option<Option<HostId>>,
+    in_force: TrueTime,
 }
 
 impl Director {
     pub fn new(timeline: Vec<Timed>) -> Self {
+        let allowances = punctuality::allowances(&timeline);
         Self {
-            pending: timeline.into(),
+            pending: timeline.into_iter().zip(allowances).collect(),
+            late_event: None,
+            favour: None,
             killed_pcns: VecDeque::new(),
             paused_pcns: VecDeque::new(),
         }
     }
 
+    pub fn pending(&self) -> impl Iterator<Item = &Timed> {
+        self.pending.iter().map(|(timed, _)| timed)
+    }
+
     pub fn progress(&self, stage: &Stage) -> Progress {
-        self.pending.front().map_or(Progress::Done, |next| {
+        let next = self.pending().next();
+        next.map_or(Progress::Done, |next| {
             Progress::Until(stage.clock.start + next.at)
         })
     }
 
-    /// Makes the next change if it is due, and says what workloads need to know of it.
+    /// Makes the changes of the next instant if it has come, and says what workloads need to know of them.
     pub fn apply_next(
         &mut self,
         stage: &mut Stage,
         processes: &mut Processes,
     ) -> Result<Option<Vec<Applied>>> {
-        let now = TrueTime::now();
-        let Some(Timed { at, change }) = self
-            .pending
-            .pop_front_if(|next| stage.clock.start + next.at <= now)
-        else {
+        let Some(at) = self.pending().next().map(|next| next.at) else {
+            self.favour = None;
             return Ok(None);
         };
-        let Made { applied, rows } =
-            self.make(stage, processes, &change, now).map_err(|error| {
-                let (key, (_, detail)) = (change.key(), change.describe(stage.plan));
-                let what = format!("{key} {detail}");
-                EventFailed(format!(
-                    "the event `{}` at {at:?} could not be carried out: {error:#}",
-                    what.trim()
-                ))
-            })?;
-        // The view workload has sent a request ahead, for exactly its instant.
-        let is_request = matches!(change, Change::Request(_));
-        let happened_at = if is_request {
-            stage.clock.start + at
-        } else {
-            now
-        };
-        for (host, detail) in rows {
-            if detail.ends_with(NO_PCN) {
-                eprintln!(
-                    "warning: in trial {}, {} at {at:?} found no PCN to hit",
-                    stage.trial.0,
-                    change.key()
-                );
+        // An event must not queue for a core behind the programs that it is to hit.
+        self.favour
+            .get_or_insert_with(|| Favour::ask(Duty::Timeline));
+        let (due, now) = (stage.clock.start + at, TrueTime::now());
+        if now < due {
+            return Ok(None);
+        }
+        let mut events = Vec::new();
+        while let Some((timed, allowance)) = self.pending.pop_front_if(|(next, _)| next.at == at) {
+            events.push(Event {
+                timed,
+                allowance,
+                pcn: None,
+                in_force: now,
+            });
+        }
+        let applied = self.make(stage, processes, &mut events, now)?;
+        for event in &events {
+            let late = event.in_force - due;
+            if late > event.allowance
+                && self
+                    .late_event
+                    .as_ref()
+                    .is_none_or(|(_, worst)| late > *worst)
+            {
+                self.late_event = Some((event.name(stage.plan), late));
             }
-            stage.write_event(happened_at, host, change.key(), detail)?;
+            event.record(stage, due, now)?;
         }
         Ok(Some(applied))
     }
@@ -88,70 +110,64 @@ impl Director {
         &mut self,
         stage: &mut Stage,
         processes: &mut Processes,
-        change: &Change,
+        events: &mut [Event],
         now: TrueTime,
-    ) -> Result<Made> {
+    ) -> Result<Vec<Applied>> {
         let plan = stage.plan;
-        let (mut host, mut detail) = change.describe(plan);
-        let links = |carrier| {
-            vec![Applied::Links {
-                from: now,
-                until: TrueTime::now(),
-                carrier,
-            }]
-        };
-        let mut applied = Vec::new();
-        match change {
-            Change::Set { link, shapes, .. } => {
-                for direction in Direction::both(link.link) {
-                    stage.lab.set_shape(direction, shapes[direction.side])?;
-                }
-                applied = links(None);
-            }
-            Change::Cut(link) => stage.lab.cut(link.link)?,
-            Change::Down(link) => {
-                stage.lab.down(link.link)?;
-                applied = links(Some((link.link, false)));
-            }
-            Change::Restore(link) => {
-                stage.lab.restore(link.link)?;
-                applied = links(Some((link.link, true)));
-            }
-            Change::Partition { groups, one_way } => {
-                let pcn = host_of(stage, stage.nodes.pcn());
-                if groups.iter().flatten().any(|member| *member == Member::Pcn) {
-                    (host, detail) = (
-                        pcn,
-                        format!("{detail}{}", if pcn.is_none() { NO_PCN } else { "" }),
-                    );
-                }
-                let pairs = severed_pairs(groups, *one_way, pcn, plan.network.host_ids());
-                stage.lab.block(pairs)?;
-            }
-            Change::Heal => stage.lab.unblock()?,
-            Change::Fault(fault, Target::Processes(group)) => {
-                processes.fault(group, *fault)?;
-                let hit = group.iter().map(|&index| &plan.processes[index]);
-                let rows = hit.map(|it| (Some(it.host), it.label.clone())).collect();
-                return Ok(Made { applied, rows });
-            }
-            Change::Fault(fault, Target::Node(node)) => applied = hit_node(stage, *node, *fault)?,
-            Change::Fault(fault, Target::Pcn) => {
-                host = host_of(stage, self.pcn_for(stage, *fault));
-                match host {
-                    Some(pcn) => applied = hit_node(stage, pcn, *fault)?,
-                    None => detail += NO_PCN,
-                }
-            }
-            Change::Request(_) => {}
-            &Change::StepClock { cn, by_ns } => {
-                if let Some(cn) = plan.control.as_ref().and_then(|control| control.cn(cn)) {
-                    stage.nodes.send(cn, now, Action::StepClock { by_ns })?;
-                }
+        // Their keepers work meanwhile.
+        for event in &*events {
+            if let Change::Fault(fault, Target::Processes(group)) = &event.timed.change {
+                processes
+                    .hit(group, *fault, now)
+                    .map_err(|error| event.failure(plan, &error))?;
             }
         }
-        let rows = vec![(host, detail)];
-        Ok(Made { applied, rows })
+        let mut applied = Vec::from_iter(change_links(stage, events, now)?);
+        for event in &mut *events {
+            if let Change::Fault(_, Target::Processes(group)) = &event.timed.change {
+                processes
+                    .confirm(group)
+                    .map_err(|error| event.failure(plan, &error))?;
+                event.in_force = TrueTime::now();
+            }
+        }
+        for event in events {
+            let made = self.change_node(stage, event, now, &mut applied);
+            made.map_err(|error| event.failure(plan, &error))?;
+        }
+        Ok(applied)
+    }
+
+    fn change_node(
+        &mut self,
+        stage: &mut Stage,
+        event: &mut Event,
+        now: TrueTime,
+        applied: &mut Vec<Applied>,
+    ) -> Result<()> {
+        let (fault, host) = match event.timed.change {
+            Change::Fault(fault, Target::Node(node)) => (fault, Some(node)),
+            Change::Fault(fault, Target::Pcn) => (
+                fault,
+                *event.pcn.insert(host_of(stage, self.pcn_for(stage, fault))),
+            ),
+            Change::StepClock { cn, by_ns } => {
+                if let Some(cn) = stage
+                    .plan
+                    .control
+                    .as_ref()
+                    .and_then(|control| control.cn(cn))
+                {
+                    stage.nodes.send(cn, now, Action::StepClock { by_ns })?;
+                }
+                return Ok(());
+            }
+            _ => return Ok(()),
+        };
+        if let Some(host) = host {
+            event.in_force = hit_node(stage, host, fault, applied)?;
+        }
+        Ok(())
     }
 
     fn pcn_for(&mut self, stage: &Stage, fault: Fault) -> Option<CnId> {
@@ -169,31 +185,141 @@ impl Director {
     }
 }
 
-const NO_PCN: &str = " (there was no PCN)";
+impl Event {
+    fn name(&self, plan: &Plan) -> String {
+        let Timed { at, change } = &self.timed;
+        let what = format!("{} {}", change.key(), change.describe(plan).1);
+        format!(
+            "`{}` at {at:?}",
+            crate::report::wording::clip(what.trim(), 60)
+        )
+    }
+
+    fn failure(&self, plan: &Plan, error: &Error) -> EventFailed {
+        EventFailed(format!(
+            "the event {} could not be carried out: {error:#}",
+            self.name(plan)
+        ))
+    }
+
+    /// Writes its rows. It was `due`, and was `begun`.
+    fn record(&self, stage: &mut Stage, due: TrueTime, begun: TrueTime) -> Result<()> {
+        let (plan, Timed { at, change }) = (stage.plan, &self.timed);
+        // Between a fault's row and that of its end, the fault is in force throughout.
+        let time = match change {
+            Change::Request(_) => due,
+            Change::Restore(_)
+            | Change::Heal
+            | Change::Fault(Fault::Resume | Fault::Restart, _) => begun,
+            _ => self.in_force,
+        };
+        let subjects = match (change, self.pcn) {
+            (Change::Fault(_, Target::Processes(group)), _) => {
+                let hit = group.iter().map(|&index| &plan.processes[index]);
+                hit.map(|it| (Some(it.host), it.label.clone())).collect()
+            }
+            (_, Some(None)) => {
+                let (trial, key) = (stage.trial.0, change.key());
+                eprintln!("warning: in trial {trial}, {key} at {at:?} found no PCN to hit");
+                vec![(None, change.describe(plan).1 + NO_PCN)]
+            }
+            (_, Some(pcn)) => vec![(pcn, change.describe(plan).1)],
+            (_, None) => vec![change.describe(plan)],
+        };
+        for (host, detail) in subjects {
+            stage.write(&EventRow {
+                planned_ms: Some(stage.clock.ms(due)),
+                ..stage.event_row(time, host, change.key(), detail)
+            })?;
+        }
+        Ok(())
+    }
+}
+
+/// Makes those of the events that change links, as one change.
+fn change_links(stage: &mut Stage, events: &mut [Event], now: TrueTime) -> Result<Option<Applied>> {
+    let (mut changes, mut of_links, mut moves_delays) = (Vec::new(), Vec::new(), false);
+    for event in events {
+        match &event.timed.change {
+            Change::Set { link, shapes, .. } => {
+                moves_delays = true;
+                changes.extend(
+                    Direction::both(link.link).map(|way| LinkChange::Shape(way, shapes[way.side])),
+                );
+            }
+            Change::Cut(link) => changes.push(LinkChange::Cut(link.link)),
+            Change::Down(link) => changes.push(LinkChange::Down(link.link)),
+            Change::Restore(link) => changes.push(LinkChange::Restore(link.link)),
+            Change::Partition { groups, one_way } => {
+                let pcn = host_of(stage, stage.nodes.pcn());
+                event.pcn = groups
+                    .iter()
+                    .flatten()
+                    .any(|member| *member == Member::Pcn)
+                    .then_some(pcn);
+                let all = stage.plan.network.host_ids();
+                changes.push(LinkChange::Block(severed_pairs(groups, *one_way, pcn, all)));
+            }
+            Change::Heal => changes.push(LinkChange::Unblock),
+            _ => continue,
+        }
+        of_links.push(event);
+    }
+    let Some(first) = of_links.first() else {
+        return Ok(None);
+    };
+    let changed = stage
+        .lab
+        .apply(changes)
+        .map_err(|error| match of_links.len() {
+            1 => first.failure(stage.plan, &error),
+            _ => first.failure(
+                stage.plan,
+                &error.context("it is one change with the others of that instant"),
+            ),
+        })?;
+    of_links
+        .iter_mut()
+        .for_each(|event| event.in_force = changed.in_force);
+    Ok(
+        (moves_delays || !changed.carriers.is_empty()).then(|| Applied::Links {
+            from: now,
+            until: TrueTime::now(),
+            carriers: changed.carriers,
+        }),
+    )
+}
 
 fn host_of(stage: &Stage, cn: Option<CnId>) -> Option<HostId> {
     Some(stage.plan.control.as_ref()?.host(Peer::Cn(cn?)))
 }
 
-fn hit_node(stage: &mut Stage, host: HostId, fault: Fault) -> Result<Vec<Applied>> {
+/// Gives the time from which the fault was in force. That of a restart is its kill's.
+fn hit_node(
+    stage: &mut Stage,
+    host: HostId,
+    fault: Fault,
+    applied: &mut Vec<Applied>,
+) -> Result<TrueTime> {
+    let mut in_force = TrueTime::now();
     let control = stage.plan.control.as_ref();
     let Some((control, peer)) = control.and_then(|control| Some((control, control.peer(host)?)))
     else {
-        return Ok(Vec::new());
+        return Ok(in_force);
     };
     let done = |fault| Applied::Node {
         at: TrueTime::now(),
         peer,
         fault,
     };
-    let mut applied = Vec::new();
     match (fault, stage.nodes.state(peer)) {
         (Fault::Kill | Fault::Restart, State::Running { .. } | State::Paused) => {
-            stage.nodes.kill(peer)?;
+            in_force = stage.nodes.kill(peer)?;
             applied.push(done(Fault::Kill));
         }
         (Fault::Pause, State::Running { .. }) | (Fault::Resume, State::Paused) => {
             stage.nodes.set_paused(peer, fault == Fault::Pause)?;
+            in_force = TrueTime::now();
             applied.push(done(fault));
         }
         _ => {}
@@ -202,64 +328,5 @@ fn hit_node(stage: &mut Stage, host: HostId, fault: Fault) -> Result<Vec<Applied
         stage.start_node(control, peer)?;
         applied.push(done(fault));
     }
-    Ok(applied)
-}
-
-/// Each sender and receiver that a partition keeps apart. A CN that is the PCN counts as `"pcn"`
-/// even if another group names it, so that `[["pcn"], [every CN]]` isolates whichever it is.
-fn severed_pairs(
-    groups: &[Vec<Member>],
-    one_way: bool,
-    pcn: Option<HostId>,
-    all: impl Iterator<Item = HostId>,
-) -> Vec<(HostId, HostId)> {
-    let pcn = pcn.filter(|_| groups.iter().flatten().any(|member| *member == Member::Pcn));
-    let resolve = |member: &Member| match *member {
-        Member::Pcn => pcn,
-        Member::Host(host) => Some(host).filter(|&host| Some(host) != pcn),
-    };
-    let mut groups: Vec<Vec<HostId>> = groups
-        .iter()
-        .map(|group| group.iter().filter_map(resolve).collect())
-        .collect();
-    if let [lone] = groups.as_slice() {
-        groups.push(all.filter(|host| !lone.contains(host)).collect());
-    }
-    let mut pairs = Vec::new();
-    for (index, group) in groups.iter().enumerate() {
-        for &from in group {
-            for &to in groups[index + 1..].iter().flatten() {
-                pairs.push((from, to));
-                pairs.extend((!one_way).then_some((to, from)));
-            }
-        }
-    }
-    pairs
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn severed(groups: &[Vec<Member>], one_way: bool) -> Vec<(usize, usize)> {
-        let pairs = severed_pairs(groups, one_way, Some(HostId(1)), (0..3).map(HostId));
-        pairs.into_iter().map(|(from, to)| (from.0, to.0)).collect()
-    }
-
-    #[test]
-    fn a_partition_severs_groups_and_leaves_other_hosts_alone() {
-        let groups = [vec![Member::Host(HostId(0))], vec![Member::Host(HostId(1))]];
-        assert_eq!(severed(&groups, false), [(0, 1), (1, 0)]);
-        assert_eq!(severed(&groups, true), [(0, 1)]);
-    }
-
-    #[test]
-    fn the_pcn_is_isolated_alone_or_against_a_group_that_names_it() {
-        let everyone = (0..3).map(|host| Member::Host(HostId(host))).collect();
-        assert_eq!(severed(&[vec![Member::Pcn]], true), [(1, 0), (1, 2)]);
-        assert_eq!(
-            severed(&[vec![Member::Pcn], everyone], true),
-            [(1, 0), (1, 2)]
-        );
-    }
+    Ok(in_force)
 }

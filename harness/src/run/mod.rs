@@ -8,12 +8,15 @@ pub mod history;
 mod jobs;
 mod messages;
 pub mod nodes;
+mod partition;
 mod performance;
 mod processes;
+mod punctuality;
 mod runner;
 mod stage;
 pub mod sweep;
 mod trial;
+mod usage;
 pub mod views;
 mod workload;
 

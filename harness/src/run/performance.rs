@@ -35,7 +35,7 @@ pub struct Performance<'a> {
     pub processes: Processes,
     pub workloads: Vec<Box<dyn Workload>>,
     pub messages: Messages,
-    director: Director,
+    pub(super) director: Director,
     purpose: Purpose,
     had_records: bool,
 }
@@ -58,15 +58,15 @@ impl<'a> Performance<'a> {
     pub fn begin(&mut self) -> Result<bool> {
         let plan = self.stage.plan;
         if let Some(control) = &plan.control {
-            control
-                .peers()
-                .try_for_each(|peer| self.stage.start_node(control, peer))?;
+            let mut peers = control.peers().take_while(|_| !sandbox::interrupted());
+            peers.try_for_each(|peer| self.stage.start_node(control, peer))?;
             self.await_nodes(control)?;
         }
-        while let Progress::Until(next) = self.processes.advance(&mut self.stage)? {
-            if sandbox::interrupted() {
-                break;
-            }
+        self.processes
+            .prepare(&self.stage, self.director.pending())?;
+        while !sandbox::interrupted()
+            && let Progress::Until(next) = self.processes.advance(&mut self.stage)?
+        {
             self.sleep(next)?;
         }
         let needs_lead = plan.control.is_some() && self.purpose == Purpose::Measure;
@@ -110,7 +110,7 @@ impl<'a> Performance<'a> {
             for workload in &mut self.workloads {
                 changes
                     .iter()
-                    .try_for_each(|&change| workload.on_change(&mut self.stage, change))?;
+                    .try_for_each(|change| workload.on_change(&mut self.stage, change.clone()))?;
                 // A burst of slow changes must not hold back the commands that fall due meanwhile.
                 workload.advance(&mut self.stage, TrueTime::now())?;
             }

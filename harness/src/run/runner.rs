@@ -94,6 +94,7 @@ impl Runner {
             cells: cells.clone(),
             metrics: metrics.collect(),
             notes: notes.clone(),
+            unknown: self.machine.unknown.clone(),
             findings: serde_json::from_value(serde_json::to_value(&scenario.findings)?)?,
             scenario: scenario.resolved()?,
             ..Manifest::new(document.name())

@@ -8,7 +8,8 @@ use skewlab_node::contract::TrueTime;
 use super::Clock;
 use super::folders::Folders;
 use super::nodes::Nodes;
-use crate::lab::health::Watch;
+use super::usage::TotalUsage;
+use crate::lab::health::Samples;
 use crate::lab::process::Shared;
 use crate::lab::{Counters, Lab, Options, Shaper};
 use crate::plan::Plan;
@@ -26,7 +27,9 @@ pub struct Stage<'a> {
     pub nodes: Nodes,
     /// Whether events are still to come, so that a dead or paused node may yet return.
     pub has_events_left: bool,
-    pub(super) watch: Option<Watch>,
+    /// When the measurements were taken, for the verdict.
+    pub samples: Samples,
+    pub(super) usage: TotalUsage,
     /// None under `exec`, which records nothing.
     files: Option<&'a mut TrialFiles>,
     // They go last, when no process is left to write in them.
@@ -80,7 +83,8 @@ impl<'a> Stage<'a> {
             lab: Lab::build(&plan.network, &plan.addresses, &options)?,
             nodes: Nodes::new()?,
             has_events_left: true,
-            watch: None,
+            samples: Samples::default(),
+            usage: TotalUsage::default(),
             files,
             folders,
         })
@@ -106,22 +110,36 @@ impl<'a> Stage<'a> {
         event: &str,
         detail: String,
     ) -> Result<()> {
+        self.write(&self.event_row(at, host, event, detail))
+    }
+
+    pub(super) fn event_row(
+        &self,
+        at: TrueTime,
+        host: Option<HostId>,
+        event: &str,
+        detail: String,
+    ) -> EventRow {
         let host = host.map(|host| self.plan.network.name(host).to_owned());
-        self.write(&EventRow {
+        EventRow {
             trial: self.trial,
             at_ms: self.clock.ms(at),
             host,
             event: event.to_owned(),
             detail,
             planned_ms: None,
-        })
+        }
+    }
+
+    /// Tells the verdict when an operation of a workload ran, if it was completed.
+    pub fn note_span(&mut self, statistic: &str, began_ms: f64, lasted_ms: Option<f64>) {
+        if let Some(lasted_ms) = lasted_ms {
+            let [began, ended] = [began_ms, began_ms + lasted_ms].map(|ms| self.clock.time(ms));
+            self.samples.add_span(statistic, 0, began, ended);
+        }
     }
 
     pub fn logs(&self) -> &Path {
         self.folders.logs()
-    }
-
-    pub(super) fn watch_process(&self, pid: u32) {
-        self.watch.iter().for_each(|watch| watch.add_process(pid));
     }
 }

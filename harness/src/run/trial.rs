@@ -7,12 +7,12 @@ use super::performance::{Performance, Purpose};
 use super::{Progress, Stage};
 use crate::check::Violation;
 use crate::exit::Status;
-use crate::lab::health::Watch;
+use crate::lab::health::{Health, Watch};
 use crate::lab::{Counters, Shaper, sandbox};
 use crate::plan::Plan;
 use crate::plan::network::HostId;
 use crate::results::TrialFiles;
-use crate::results::rows::{HostRow, LinkRow, TrialRow};
+use crate::results::rows::{HostRow, LinkRow, StallRow, TrialRow};
 use crate::units::millis;
 
 /// Each endpoint is paired with this many others for calibration.
@@ -32,7 +32,7 @@ pub fn run(
     row: &mut TrialRow,
 ) -> Result<Option<Findings>> {
     let mut stage = Stage::build(plan, shaper, row.seed, Some(files))?;
-    stage.watch = Some(Watch::start(&mut stage.lab, &pairs(plan))?);
+    let watch = Watch::start(&mut stage.lab, &pairs(plan))?;
     let mut performance = Performance::new(stage, Purpose::Measure)?;
     let mut failure = None;
     set_aside(perform(&mut performance), &mut failure)?;
@@ -40,8 +40,8 @@ pub fn run(
         return Ok(None);
     }
     let end = TrueTime::now();
-    let watch = performance.stage.watch.take().expect("it was set above");
-    let verdict = watch.finish(&mut performance.stage.lab)?;
+    let mut health = watch.finish(&mut performance.stage.lab, performance.stage.clock.start)?;
+    health.late_event = performance.director.late_event.take();
     performance.messages.end = Some(end);
     set_aside(
         performance.processes.stop(&mut performance.stage),
@@ -73,16 +73,34 @@ pub fn run(
         .and_then(|failure| failure.lines().next())
         .map(str::to_owned);
     row.duration_ms = millis(end - stage.clock.start);
-    row.added_delay_ms = Some(millis(verdict.added_delay));
-    // A workload may have found a distortion of its own.
-    row.invalid_reason = verdict.reason.or(row.invalid_reason.take());
-    row.valid = row.invalid_reason.is_none();
+    for (node, usage) in std::mem::take(&mut stage.nodes.usage) {
+        stage.usage.add(node, usage);
+    }
+    stage.usage.fill(row);
+    judge(&mut stage, &health, row)?;
     let counters = stage.strike()?;
     write_network(plan, files, &counters)?;
     Ok(Some(Findings {
         violations,
         failure,
     }))
+}
+
+fn judge(stage: &mut Stage, health: &Health, row: &mut TrialRow) -> Result<()> {
+    let verdict = health.verdict(std::mem::take(&mut stage.samples));
+    row.added_delay_ms = Some(millis(verdict.added_delay));
+    row.valid = verdict.reason.is_none();
+    row.tail_valid = Some(verdict.is_tail_valid);
+    (row.invalid_reason, row.invalid_cause) = (verdict.reason, verdict.cause);
+    health.stalls.iter().try_for_each(|stall| {
+        stage.write(&StallRow {
+            trial: stage.trial,
+            at_ms: stage.clock.ms(stall.start),
+            length_ms: millis(stall.length()),
+            delay_ms: millis(stall.delay),
+            cause: stall.cause,
+        })
+    })
 }
 
 fn perform(performance: &mut Performance) -> Result<()> {

@@ -49,7 +49,7 @@ pub enum Progress {
 }
 
 /// A change of the timeline that has just been made.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub enum Applied {
     /// A `Kill` comes after the node's last record. A running node that is restarted gets one first.
     Node {
@@ -57,11 +57,11 @@ pub enum Applied {
         peer: Peer,
         fault: Fault,
     },
-    /// Delays or routes changed between `from` and `until`. `carrier` says whether a link is now up.
+    /// Delays or routes changed between `from` and `until`. `carriers` says which links are now up or down.
     Links {
         from: TrueTime,
         until: TrueTime,
-        carrier: Option<(LinkId, bool)>,
+        carriers: Vec<(LinkId, bool)>,
     },
 }
 

@@ -16,6 +16,7 @@ mod shell;
 mod sweeps;
 mod timing;
 mod users;
+mod verdict;
 mod views;
 
 use std::process::ExitCode;
@@ -53,6 +54,7 @@ const OTHERS: &[&[Case]] = &[
     runs::CASES,
     sweeps::CASES,
     users::CASES,
+    verdict::CASES,
     views::CASES,
 ];
 

@@ -1,5 +1,6 @@
 //! Delay and jitter.
 
+use skewlab::lab::LinkChange;
 use skewlab::lab::{Lab, Options};
 use skewlab::plan::addresses::Addresses;
 use skewlab::plan::shape::{Distribution, Shape};
@@ -114,7 +115,7 @@ fn case_06_jitter_above_the_delay_is_refused(rig: &Rig) {
     let refusal = rig
         .pair(delayed(10.0))
         .lab
-        .set_shape(THERE, shape)
+        .change(LinkChange::Shape(THERE, shape))
         .unwrap_err();
     assert!(refusal.to_string().contains("above the delay"), "{refusal}");
     let network = pair(shape);

@@ -45,14 +45,10 @@ pub mod helpers {
                     std::thread::sleep(ms(0.5));
                 }
             };
-            let assert_still = |when: &str| {
+            let marks_that_follow = || {
                 let before = marks();
                 std::thread::sleep(ms(20.0));
-                assert_eq!(
-                    marks(),
-                    before,
-                    "in round {round}, a process ran after {when}"
-                );
+                marks() - before
             };
             let mut command = site.lab.draft(A, std::env::current_exe().unwrap());
             command.env(crate::PART, "fork_away");
@@ -62,11 +58,19 @@ pub mod helpers {
 
             await_marks(20 + round);
             process.carry_out(Order::Pause).unwrap();
-            assert_still("the pause");
+            assert_eq!(
+                marks_that_follow(),
+                0,
+                "in round {round}, a process ran on in the pause"
+            );
             process.carry_out(Order::Resume).unwrap();
             await_marks(20);
             process.carry_out(Order::Kill).unwrap();
-            assert_still("the kill");
+            // The kernel completes a write that is under way, and each chain can have one.
+            assert!(
+                marks_that_follow() <= 4,
+                "in round {round}, a process outlived the kill"
+            );
             process.wait().unwrap();
             assert!(
                 marks() < 4 * 5_000,

@@ -10,6 +10,7 @@ use nix::sys::socket::{
 };
 use nix::sys::time::TimeSpec;
 use nix::time::ClockId;
+use skewlab::lab::LinkChange;
 use skewlab::lab::health::Watch;
 use skewlab::lab::{Lab, Options, Shaper};
 use skewlab::plan::addresses::Addresses;
@@ -76,8 +77,8 @@ fn every_connection_gets_any_congestion_control_that_the_kernel_has(rig: &Rig) {
         });
         site.shell(A, "ip address add 10.99.0.1/24 dev eth0");
         site.shell(B, "ip address add 10.99.0.2/24 dev eth0");
-        site.lab.down(THERE.link).unwrap();
-        site.lab.restore(THERE.link).unwrap();
+        site.lab.change(LinkChange::Down(THERE.link)).unwrap();
+        site.lab.change(LinkChange::Restore(THERE.link)).unwrap();
         let [a, b] = [A, B].map(|host| site.addresses.of(host).unwrap());
         let mut ends = [
             (B, b),
@@ -126,7 +127,9 @@ fn duplicate_has_the_models_meaning_or_is_refused(rig: &Rig) {
     flow.send(10, 100, 0.0);
     flow.await_arrivals(20);
 
-    let twice = site.lab.set_shape(THERE, doubling(delayed(1.0)));
+    let twice = site
+        .lab
+        .change(LinkChange::Shape(THERE, doubling(delayed(1.0))));
     if rig.shaper == Shaper::Netem {
         assert!(twice.unwrap_err().to_string().contains("twice"));
         drop(site);
@@ -161,7 +164,7 @@ fn a_step_of_the_wall_clock_has_no_effect(rig: &Rig) {
         step(seconds);
         std::thread::sleep(ms(100.0));
     }
-    let reason = watch.finish(&mut site.lab).unwrap().reason;
+    let reason = site.verdict(watch).reason;
     if rig.is_exact {
         assert_eq!(reason, None);
     }
@@ -185,7 +188,7 @@ fn an_overflow_is_counted_and_the_backlog_is_named(rig: &Rig) {
         let counters = site.counters(THERE);
         counters.packets + counters.dropped_host == 1_000
     });
-    let reason = watch.finish(&mut site.lab).unwrap().reason.unwrap();
+    let reason = site.verdict(watch).reason.unwrap();
     assert!(reason.contains("netdev_max_backlog"), "{reason}");
 }
 

@@ -1,5 +1,6 @@
 //! Programs that change their host's interfaces and routes.
 
+use skewlab::lab::LinkChange;
 use skewlab::lab::health::Watch;
 use skewlab::plan::network::{Direction, HostId, LinkId, Role};
 
@@ -82,13 +83,13 @@ fn events_work_after_a_program_has_changed_its_host(rig: &Rig) {
         let mut site = rig.build(&network);
         site.shell(A, script);
         for link in [0, 4, 2].map(LinkId) {
-            site.lab.down(link).expect(script);
-            site.lab.restore(link).expect(script);
+            site.lab.change(LinkChange::Down(link)).expect(script);
+            site.lab.change(LinkChange::Restore(link)).expect(script);
         }
         for (direction, mtu) in Direction::both(THERE.link).into_iter().zip([1_000, 9_000]) {
             site.change(direction, |shape| shape.mtu = mtu);
         }
-        site.lab.down(LinkId(1)).expect(script);
+        site.lab.change(LinkChange::Down(LinkId(1))).expect(script);
         // An interface that comes up gets the routes of that time.
         let address = site.addresses.of(A).unwrap();
         let reset = format!(
@@ -115,6 +116,6 @@ fn a_repair_that_fails_makes_the_trial_invalid(rig: &Rig) {
     let script =
         format!("ip link set eth0 down; ip address add {gateway} dev eth0; ip link set eth0 up");
     site.shell(A, &script);
-    let reason = watch.finish(&mut site.lab).unwrap().reason.unwrap();
+    let reason = site.verdict(watch).reason.unwrap();
     assert!(reason.contains("in a: cannot add a route"), "{reason}");
 }

@@ -6,6 +6,7 @@ use std::net::{Ipv4Addr, UdpSocket};
 use nix::sys::socket::{
     AddressFamily, SockFlag, SockType, SockaddrIn, bind, setsockopt, socket, sockopt,
 };
+use skewlab::lab::LinkChange;
 use skewlab::plan::network::{HostId, Role};
 
 use crate::rig::*;
@@ -31,7 +32,12 @@ fn star(rig: &Rig, middle: Role) -> Site {
 }
 
 fn part(site: &mut Site, one: HostId, other: HostId) {
-    site.lab.block([(one, other), (other, one)]).unwrap();
+    site.lab
+        .change(LinkChange::Block(Vec::from_iter([
+            (one, other),
+            (other, one),
+        ])))
+        .unwrap();
 }
 
 fn added(last: u8) -> Ipv4Addr {
@@ -93,7 +99,7 @@ fn a_partition_lets_no_frame_cross_a_link_between_its_groups(rig: &Rig) {
     }
     eventually(|| site.counters(THERE).dropped_loss >= 4);
     assert_eq!(site.counters(THERE).packets, 0);
-    site.lab.unblock().unwrap();
+    site.lab.change(LinkChange::Unblock).unwrap();
     sender.send_to(b"?", (added(2), 9)).unwrap();
     eventually(|| site.shell(B, "ip neighbour").contains("10.99.0.1 "));
 }
@@ -113,7 +119,9 @@ fn a_partition_on_a_switch_holds_for_any_address_and_for_broadcasts(rig: &Rig) {
     ] {
         assert_heard(&site, A, added(1), to, by);
     }
-    site.lab.block([(A, B)]).unwrap();
+    site.lab
+        .change(LinkChange::Block(Vec::from_iter([(A, B)])))
+        .unwrap();
     assert_heard(&site, A, added(1), added(2), &[]);
     assert_heard(&site, A, added(3), added(2), &[]);
     assert_heard(&site, A, added(1), added(3), &[C]);
@@ -172,7 +180,7 @@ fn a_partition_holds_beyond_a_router_while_an_address_moves(rig: &Rig) {
     );
     route(&site, B);
     assert_heard(&site, A, a, floating, &[]);
-    site.lab.unblock().unwrap();
+    site.lab.change(LinkChange::Unblock).unwrap();
     assert_heard(&site, A, a, floating, &[B]);
 }
 
@@ -197,7 +205,7 @@ fn a_partitioned_router_still_forwards_but_cannot_pose_as_another(rig: &Rig) {
     assert_heard(&site, A, a, b, &[B]);
     assert_heard(&site, A, added(1), b, &[B]);
     assert_heard(&site, MIDDLE, added(4), c, &[C]);
-    site.lab.unblock().unwrap();
+    site.lab.change(LinkChange::Unblock).unwrap();
     assert_heard(&site, A, a, added(4), &[MIDDLE]);
     assert_heard(&site, MIDDLE, c, b, &[B]);
 }
@@ -229,7 +237,9 @@ fn a_partition_of_many_scattered_hosts_holds(rig: &Rig) {
     let is_barred = |host: &HostId| host.0.is_multiple_of(3);
     let others = || (1..count).map(HostId);
     site.lab
-        .block(others().filter(is_barred).map(|to| (A, to)))
+        .change(LinkChange::Block(Vec::from_iter(
+            others().filter(is_barred).map(|to| (A, to)),
+        )))
         .unwrap();
     let mut flows = Vec::from_iter(others().map(|to| (to, crate::flow::Flow::open(&site, A, to))));
     flows

@@ -5,6 +5,8 @@ use std::ops::RangeBounds;
 use std::sync::Once;
 use std::time::Duration;
 
+use skewlab::lab::LinkChange;
+use skewlab::lab::health::{Samples, Verdict, Watch};
 use skewlab::lab::{Counters, Lab, Options, Shaper, sandbox};
 use skewlab::plan::addresses::Addresses;
 use skewlab::plan::network::{Direction, Host, HostId, Link, LinkId, Network, Role};
@@ -81,10 +83,18 @@ impl Site {
         self.lab.counters().unwrap()[direction.index()]
     }
 
+    /// Of a trial without samples.
+    pub fn verdict(&mut self, watch: Watch) -> Verdict {
+        let health = watch.finish(&mut self.lab, Default::default()).unwrap();
+        health.verdict(Samples::default())
+    }
+
     pub fn change(&mut self, direction: Direction, change: impl FnOnce(&mut Shape)) {
         let mut shape = *self.lab.shape(direction);
         change(&mut shape);
-        self.lab.set_shape(direction, shape).unwrap();
+        self.lab
+            .change(LinkChange::Shape(direction, shape))
+            .unwrap();
     }
 
     /// The output of a shell command, which must succeed.

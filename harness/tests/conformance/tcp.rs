@@ -4,6 +4,7 @@ use std::io::{Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
 use std::time::{Duration, Instant};
 
+use skewlab::lab::LinkChange;
 use skewlab::plan::network::{Direction, LinkId, Role};
 use skewlab::plan::shape::Shape;
 
@@ -137,7 +138,7 @@ fn case_16_an_idle_connection_keeps_its_window_unless_told_not_to(rig: &Rig) {
         transfer(&client, &server, 400_000);
         std::thread::sleep(ms(2_000.0));
         // No acknowledgement may open the window further.
-        site.lab.cut(THERE.link).unwrap();
+        site.lab.change(LinkChange::Cut(THERE.link)).unwrap();
         let before = statistic(&site, "OutSegs");
         client.write_all(&[0; 90_000]).unwrap();
         std::thread::sleep(ms(100.0));

@@ -4,6 +4,7 @@ use std::net::UdpSocket;
 use std::process::Stdio;
 use std::time::Instant;
 
+use skewlab::lab::LinkChange;
 use skewlab::lab::Shaper;
 use skewlab::lab::health::Watch;
 
@@ -76,9 +77,8 @@ fn case_23_beside_busy_loops_a_trial_is_accurate_or_invalid(rig: &Rig) {
         .unwrap();
     let mut site = rig.pair(delayed(1.5));
     let watch = Watch::start(&mut site.lab, &PAIRS).unwrap();
-    watch.add_process(std::process::id());
     let typical = quantile(&round_trips(&site, 40), 0.5);
-    let verdict = watch.finish(&mut site.lab).unwrap();
+    let verdict = site.verdict(watch);
     assert!(
         verdict.reason.is_some() || typical <= 3.0 + 2.0,
         "{typical} ms, yet {verdict:?}"
@@ -92,9 +92,13 @@ fn case_24_broken_shaping_makes_the_trial_invalid(rig: &Rig) {
     let watch = Watch::start(&mut site.lab, &PAIRS).unwrap();
     Flow::time_one(&site, A, B);
     site.lab.sabotage().unwrap();
-    assert!(site.lab.set_shape(THERE, delayed(6.0)).is_err());
-    assert!(site.lab.cut(THERE.link).is_err());
-    let reason = watch.finish(&mut site.lab).unwrap().reason.unwrap();
+    assert!(
+        site.lab
+            .change(LinkChange::Shape(THERE, delayed(6.0)))
+            .is_err()
+    );
+    assert!(site.lab.change(LinkChange::Cut(THERE.link)).is_err());
+    let reason = site.verdict(watch).reason.unwrap();
     let expected = match rig.shaper {
         Shaper::Netem => "the shaping of the link from a to b was removed",
         Shaper::Builtin => "the shaper died",
@@ -117,7 +121,7 @@ fn calibration_leaves_no_trace_and_loss_is_no_distortion(rig: &Rig) {
     assert_eq!(watch.broken_path(), None);
     assert_eq!(site.lab.counters().unwrap(), [Default::default(); 2]);
     Flow::over_pair(&mut site, 100, 100, 2.0);
-    let verdict = watch.finish(&mut site.lab).unwrap();
+    let verdict = site.verdict(watch);
     if rig.is_exact {
         assert_eq!(verdict.reason, None);
         assert_within(verdict.added_delay, ..ms(0.3));
@@ -136,9 +140,8 @@ fn a_program_that_burns_cpu_is_not_blamed_on_the_machine(rig: &Rig) {
         .stdin(Stdio::piped())
         .spawn()
         .unwrap();
-    watch.add_process(burner.id());
     std::thread::sleep(ms(350.0));
-    let verdict = watch.finish(&mut site.lab).unwrap();
+    let verdict = site.verdict(watch);
     assert!(burner.wait().unwrap().success());
     // Elsewhere, other programs may really be in the way.
     if rig.is_exact {
@@ -179,6 +182,6 @@ fn what_a_frozen_shaper_misses_is_put_down_to_the_host(rig: &Rig) {
     };
     // The kernel's netem goes on while the harness is stopped.
     assert_eq!(counters.dropped_host > 0, rig.shaper == Shaper::Builtin);
-    let reason = watch.finish(&mut site.lab).unwrap().reason;
+    let reason = site.verdict(watch).reason;
     assert!(counters.dropped_host == 0 || reason.is_some());
 }

@@ -162,6 +162,10 @@ impl Engine {
         }
         match lane.link.admit(arrival, extent.bytes as usize) {
             Fate::Lost => lane.counters.dropped_loss += extent.packets,
+            // A shaper that catches up sends faster than any link would have, and fills the next one.
+            Fate::BufferFull if lane.link.was_flooded_by(self.lateness.stalls(), arrival) => {
+                lane.counters.dropped_host += extent.packets;
+            }
             Fate::BufferFull => lane.counters.dropped_queue += extent.packets,
             Fate::Passes { times, corruption } => {
                 if let Some(choice) = corruption {
@@ -218,7 +222,7 @@ impl Engine {
     /// The last packet was not forwarded, so its lateness is that of its whole path.
     fn end_journey(&mut self) {
         if let Some(delivery) = self.last_delivery.take() {
-            self.lateness.record(delivery.late);
+            self.lateness.record(delivery.due, delivery.late);
         }
     }
 
@@ -246,8 +250,8 @@ impl Engine {
         self.lanes[direction.index()].sieve = sieve;
     }
 
-    pub fn set_carrier(&mut self, link: LinkId, up: bool) {
-        for direction in Direction::both(link) {
+    pub fn set_carriers(&mut self, links: &[LinkId], up: bool) {
+        for direction in links.iter().copied().flat_map(Direction::both) {
             if !up {
                 self.write_off(direction);
             }

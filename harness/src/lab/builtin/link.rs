@@ -8,6 +8,7 @@ use rand_chacha::ChaCha8Rng;
 use skewlab_node::contract::TrueTime;
 
 use crate::lab::jitter;
+use crate::lab::stall::Stall;
 use crate::plan::shape::{Loss, Shape};
 use crate::units::Share;
 
@@ -19,6 +20,7 @@ pub struct Link {
     in_bad_state: bool,
     /// When the rate will have sent all that it has accepted.
     free_at: TrueTime,
+    last_arrival: TrueTime,
     last_due: TrueTime,
 }
 
@@ -48,6 +50,7 @@ impl Link {
             random: ChaCha8Rng::seed_from_u64(seed),
             in_bad_state: false,
             free_at: TrueTime(0),
+            last_arrival: TrueTime(0),
             last_due: TrueTime(0),
         };
         link.set_shape(shape);
@@ -81,7 +84,9 @@ impl Link {
         let corruption = self
             .chance(self.shape.corrupt)
             .then(|| self.random.random());
-        let wait = (self.free_at - arrival) + self.shape.time_to_send(bytes);
+        // A packet that the shaper was late to forward comes with an earlier time than those ahead.
+        self.last_arrival = self.last_arrival.max(arrival);
+        let wait = (self.free_at - self.last_arrival) + self.shape.time_to_send(bytes);
         if self.shape.rate.is_some() && wait > self.buffer {
             return Fate::BufferFull;
         }
@@ -89,6 +94,13 @@ impl Link {
             times: self.schedule(arrival, bytes),
             corruption,
         }
+    }
+
+    /// Whether a stall was long and recent enough for its packets to have filled the buffer.
+    pub fn was_flooded_by(&self, stalls: &[Stall], arrival: TrueTime) -> bool {
+        let is_recent = |stall: &&Stall| arrival <= stall.end + stall.delay + self.buffer;
+        let mut recent = stalls.iter().rev().take_while(is_recent);
+        recent.any(|stall| stall.delay > self.buffer / 2)
     }
 
     /// Gives its times to a packet that has a place in the buffer.
@@ -166,6 +178,24 @@ mod tests {
             .collect();
         assert_eq!(dues[..4], [11, 12, 13, 14].map(|ms| Some(ms * MS)));
         assert_eq!(dues[4], None);
+    }
+
+    #[test]
+    fn the_shapers_own_lateness_is_not_taken_for_a_full_buffer() {
+        use crate::lab::stall::Cause;
+        use crate::lab::stall::tests::{at, stall};
+        let mut shape = Shape::with_delay(MS);
+        (shape.rate, shape.buffer) = (Some(Rate(1_000_000_000)), Some(Buffer::Time(100 * MS)));
+        let mut link = Link::new(shape, 1);
+        link.admit(at(1_000), 100);
+        assert_ne!(link.admit(at(800), 100), Fate::BufferFull);
+        let floods = |length, arrival| {
+            link.was_flooded_by(&[stall(1_000, length, Cause::Shaper)], at(arrival))
+        };
+        assert_eq!(
+            [floods(200, 1_250), floods(5, 1_010), floods(200, 5_000)],
+            [true, false, false]
+        );
     }
 
     #[test]

@@ -16,9 +16,10 @@ use anyhow::{Result, anyhow, bail};
 use nix::errno::Errno;
 use nix::sys::eventfd::{EfdFlags, EventFd};
 
-use super::interface::{Interface, Status};
+use super::interface::Status;
 use super::lateness::Lateness;
 use super::netlink::Netlink;
+use super::priority::{Duty, Favour};
 use super::shaping::{Counters, Shaping};
 use super::sieve::Sieve;
 use super::wire;
@@ -119,7 +120,7 @@ impl Builtin {
 }
 
 fn run(engine: &mut Engine, inbox: &mpsc::Receiver<Order>, bell: &EventFd) -> Result<()> {
-    let mut pace = Pace::new();
+    let (_favour, mut pace) = (Favour::ask(Duty::Shaper), Pace::new());
     loop {
         let order = inbox.try_recv();
         // Frames that came before an order are treated as they would have been before it.
@@ -144,8 +145,12 @@ impl Shaping for Builtin {
         self.call(|_| ())
     }
 
-    fn set_shape(&mut self, direction: Direction, shape: Shape) -> Result<()> {
-        self.direct(move |engine| engine.set_shape(direction, shape))
+    fn set_shapes(&mut self, shapes: Vec<(Direction, Shape)>) -> Result<()> {
+        self.direct(move |engine| {
+            for (direction, shape) in shapes {
+                engine.set_shape(direction, shape);
+            }
+        })
     }
 
     fn set_sieves(&mut self, sieves: Vec<(Direction, Sieve)>) -> Result<()> {
@@ -160,14 +165,18 @@ impl Shaping for Builtin {
         self.call(move |engine| engine.write_off(direction))
     }
 
-    fn set_carrier(&mut self, link: LinkId, up: bool) -> Result<()> {
-        // The engine never sends to an interface that is down.
-        if !up {
-            self.direct(move |engine| engine.set_carrier(link, false))?;
-        }
-        let ends = Direction::both(link).map(|d| Interface::at(wire::entry(d)).up(up).change());
-        self.netlink.execute_excusing(ends, &[Errno::ENODEV])?;
-        self.direct(move |engine| engine.set_carrier(link, up))
+    fn stop_early(&mut self, links: &[LinkId]) -> Result<bool> {
+        // So the engine never sends to an interface that is down.
+        let links = links.to_vec();
+        self.direct(move |engine| engine.set_carriers(&links, false))
+            .map(|()| true)
+    }
+
+    fn set_carriers(&mut self, links: &[LinkId], up: bool) -> Result<()> {
+        let links = links.to_vec();
+        self.netlink
+            .execute_excusing(wire::set_ends(&links, up), &[Errno::ENODEV])?;
+        self.direct(move |engine| engine.set_carriers(&links, up))
     }
 
     fn counters(&mut self, interfaces: &HashMap<u32, Status>) -> Result<Vec<Counters>> {

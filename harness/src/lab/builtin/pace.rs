@@ -36,10 +36,9 @@ pub struct Pace {
 }
 
 impl Pace {
-    /// Also asks the scheduler to favour the calling thread, as far as the user may.
+    /// For the calling thread.
     pub fn new() -> Self {
         nix::sys::prctl::set_timerslack(1).ok();
-        favour_this_thread();
         Self {
             margin: LONGEST_SPIN / 2,
             credit: MOST_CREDIT,
@@ -106,27 +105,4 @@ fn sleep(time: Option<Duration>, port: &Port, bell: &EventFd) -> Result<bool> {
         bell.read()?;
     }
     Ok(ready == 0)
-}
-
-/// Real-time priority lets the shaper run at once on a busy machine. Where that is not allowed, a
-/// short time slice does much the same, from Linux 6.12. The verdict tells if neither was enough.
-fn favour_this_thread() {
-    let request = |policy: i32, priority, slice_ns| {
-        let attributes = libc::sched_attr {
-            size: size_of::<libc::sched_attr>() as u32,
-            sched_policy: policy as u32,
-            sched_flags: 0,
-            // SAFETY: the call takes only numbers.
-            sched_nice: unsafe { libc::getpriority(libc::PRIO_PROCESS, 0) },
-            sched_priority: priority,
-            sched_runtime: slice_ns,
-            sched_deadline: 0,
-            sched_period: 0,
-        };
-        // SAFETY: the structure carries its own size, and outlives the call.
-        unsafe { libc::syscall(libc::SYS_sched_setattr, 0, &raw const attributes, 0) == 0 }
-    };
-    if !request(libc::SCHED_FIFO, 1, 0) {
-        request(libc::SCHED_OTHER, 0, 100_000);
-    }
 }

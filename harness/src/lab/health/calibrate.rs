@@ -133,7 +133,7 @@ fn measure(paths: &mut [Path], probes: &mut BTreeMap<HostId, Probe>, first: u32)
     loop {
         let waited = sent.elapsed();
         for probe in probes.values_mut() {
-            while let Some((number, took)) = probe.receive() {
+            while let Some((number, _, took)) = probe.receive() {
                 if let Some(path) = paths.get_mut(number.wrapping_sub(first) as usize) {
                     path.took.get_or_insert(took);
                 }

@@ -1,67 +1,47 @@
 //! Says whether the machine distorted a trial.
 //!
-//! The verdict rests on the lab's own health, never on what the trial measured, so a slow program
-//! is not excused as noise.
+//! The verdict rests on the lab's own health and on when samples were taken, never on what they
+//! say, so a slow program is not excused as noise.
 
 mod calibrate;
-mod load;
+mod cores;
+mod exposure;
+mod gauges;
+mod quota;
+mod threads;
+mod verdict;
 mod waits;
 
-use std::sync::mpsc;
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
+use nix::time::ClockId;
+use skewlab_node::contract::TrueTime;
 
 use super::Lab;
-use super::lateness::Lateness;
 use super::refusals::Overflows;
+use super::stall;
 use crate::plan::network::HostId;
 use crate::units::millis;
 use calibrate::Calibration;
-use load::Load;
-pub(super) use waits::is_supported as sees_waits;
+pub use exposure::{MOST_SOURCES, Samples};
+use gauges::Gauges;
+pub(super) use quota::Quota;
+pub use verdict::{Health, Verdict};
+use waits::Waits;
 
-/// A shaper that is held up for this long has frozen the network, whatever was typical.
-const STALL: Duration = Duration::from_millis(500);
-
-/// While other programs use less than this share of the CPU time, waiting for a core is the lab's
-/// own doing.
-const ORDINARY_NOISE: f64 = 0.25;
-
-/// A request and its answer pass between threads at both ends. Beside busy loops, they lose about
-/// this many mean waits.
-const WAKES_PER_ROUND_TRIP: u32 = 5;
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Verdict {
-    /// What the machine added to a typical round trip.
-    pub added_delay: Duration,
-    /// Why the trial is distorted, if it is.
-    pub reason: Option<String>,
-}
+/// The watch reads its gauges this often, or as often as one part in so many of a core allows.
+const INTERVAL: Duration = Duration::from_millis(10);
+const WATCHING_SHARE: u32 = 40;
 
 /// Watches over one trial.
 pub struct Watch {
     calibration: Calibration,
-    load: Load,
     overflows: Overflows,
-    processes: mpsc::Sender<u32>,
-    sampler: JoinHandle<Duration>,
-}
-
-/// All that a verdict rests on.
-#[derive(Default)]
-struct Signals {
-    round_trip: Duration,
-    /// A fault of the shaper, of calibration or of a capture.
-    defect: Option<String>,
-    host_drops: u64,
-    /// The packets that found a core's backlog full meanwhile, in the lab or outside it.
-    overflows: u64,
-    lateness: Lateness,
-    wait: Duration,
-    foreign_share: f64,
+    stop: mpsc::Sender<()>,
+    thread: JoinHandle<Result<(Waits, Gauges)>>,
 }
 
 impl Watch {
@@ -71,20 +51,22 @@ impl Watch {
     pub fn start(lab: &mut Lab, pairs: &[(HostId, HostId)]) -> Result<Self> {
         let calibration = calibrate::calibrate(lab, pairs)?;
         lab.restart_counting()?;
-        let (processes, theirs) = mpsc::channel();
+        let (stop, stopped) = mpsc::channel();
+        let (opened, is_open) = mpsc::channel::<()>();
         let thread = std::thread::Builder::new().name("watch".into());
+        let thread = thread.spawn(move || {
+            let gauges = Gauges::open()?;
+            drop(opened);
+            watch(gauges, &stopped)
+        })?;
+        // It would miss a process that started sooner.
+        is_open.recv().ok();
         Ok(Self {
             calibration,
-            load: Load::read()?,
             overflows: Overflows::read()?,
-            processes,
-            sampler: thread.spawn(move || waits::watch(&theirs))?,
+            stop,
+            thread,
         })
-    }
-
-    /// Watches how long a process and its descendants wait for a core. It may end at any time.
-    pub fn add_process(&self, pid: u32) {
-        self.processes.send(pid).ok();
     }
 
     /// A path that failed calibration outright, which no quieter moment would mend.
@@ -92,19 +74,19 @@ impl Watch {
         self.calibration.broken_path.as_deref()
     }
 
-    /// Call it when the workload ends, before the processes are stopped.
-    pub fn finish(self, lab: &mut Lab) -> Result<Verdict> {
-        drop(self.processes);
-        let wait = self
-            .sampler
+    /// Call it when the workload that began at `start` ends, before the processes are stopped.
+    pub fn finish(self, lab: &mut Lab, start: TrueTime) -> Result<Health> {
+        drop(self.stop);
+        let (waits, gauges) = self
+            .thread
             .join()
-            .map_err(|_| anyhow!("the watch panicked"))?;
-        let foreign_share = Load::read()?.foreign_share_since(&self.load);
+            .map_err(|_| anyhow!("the watch panicked"))??;
         let missed = lab.capture.as_ref().map_or(0, |capture| capture.missed());
         let of_capture = (missed > 0).then(|| format!("the capture missed {missed} packets"));
         let kept = &mut *lab.upkeep.hold();
         let of_shaper = kept.wire.shaping.defect()?;
-        let signals = Signals {
+        let lateness = kept.wire.shaping.lateness()?;
+        Ok(Health {
             round_trip: self.calibration.round_trip,
             defect: of_shaper
                 .or(kept.failure.clone())
@@ -112,131 +94,48 @@ impl Watch {
                 .or(of_capture),
             host_drops: kept.wire.counters()?.iter().map(|c| c.dropped_host).sum(),
             overflows: Overflows::read()?.since(self.overflows),
-            lateness: kept.wire.shaping.lateness()?,
-            wait,
-            foreign_share,
-        };
-        Ok(signals.verdict())
+            wait: Some(waits.typical(start)),
+            cores: gauges.cores.len(),
+            cores_wanted: waits.cores_wanted(),
+            quota: gauges.quotas.first().map(|quota| quota.cores),
+            stalls: stall::distinct([&waits.stalls, lateness.stalls()].concat()),
+            lateness,
+            late_event: None,
+        })
     }
 }
 
-impl Signals {
-    fn verdict(self) -> Verdict {
-        let blame = ((self.foreign_share - ORDINARY_NOISE) / (1.0 - ORDINARY_NOISE)).max(0.0);
-        let by_shaper = 2 * self.lateness.median();
-        let by_waits = WAKES_PER_ROUND_TRIP * self.wait.mul_f64(blame);
-        let added_delay = by_shaper + by_waits;
-        let reason = if self.defect.is_some() {
-            self.defect
-        } else if self.host_drops > 0 {
-            let cause = match self.overflows {
-                0 => "it is too busy, or a link needs a lower rate",
-                _ => {
-                    "a core's backlog overflowed, so raise sysctl net.core.netdev_max_backlog, or \
-                     give a link a lower rate"
-                }
-            };
-            Some(format!(
-                "the machine dropped {} packets of its own accord; {cause}",
-                self.host_drops
-            ))
-        } else if self.lateness.worst() > STALL {
-            Some(format!(
-                "the shaper was held up for {}",
-                shown(self.lateness.worst())
-            ))
-        } else if added_delay > tolerance(self.round_trip) {
-            let cause = match by_shaper > by_waits {
-                true => {
-                    "the shaper ran late; the machine is too busy, or a link needs a lower rate"
-                }
-                false => "other programs kept the cores busy",
-            };
-            let (added, planned) = (shown(added_delay), shown(self.round_trip));
-            Some(format!(
-                "the machine added {added} to a typical round trip of {planned}: {cause}"
-            ))
-        } else {
-            None
-        };
-        Verdict {
-            added_delay,
-            reason,
+fn watch(mut gauges: Gauges, stop: &mpsc::Receiver<()>) -> Result<(Waits, Gauges)> {
+    let mut waits = Waits::new(gauges.cores.len());
+    let own_cpu = || ClockId::CLOCK_THREAD_CPUTIME_ID.now().map(Duration::from);
+    let (mut due, mut cpu) = (TrueTime::now() + INTERVAL, own_cpu()?);
+    loop {
+        let is_over = stop.recv_timeout(due - TrueTime::now()) != Err(RecvTimeoutError::Timeout);
+        let window = gauges.read(due)?;
+        waits.add(&window);
+        if is_over {
+            return Ok((waits, gauges));
         }
+        let now = own_cpu()?;
+        due =
+            window.until + INTERVAL.max((now - std::mem::replace(&mut cpu, now)) * WATCHING_SHARE);
     }
 }
 
-/// What the machine may add to a path.
-fn tolerance(path: Duration) -> Duration {
-    (path / 20).max(Duration::from_millis(2))
+/// What a verdict cannot read on this machine, and what stands in. Call it inside the sandbox.
+pub fn unknown() -> Result<Vec<String>> {
+    Ok(Gauges::open()?
+        .unknown
+        .iter()
+        .map(|what| format!("It is unknown {what}."))
+        .collect())
+}
+
+/// What the machine may add to something that takes this long.
+pub fn tolerance(time: Duration) -> Duration {
+    (time / 20).max(Duration::from_millis(2))
 }
 
 fn shown(time: Duration) -> String {
     format!("{:.1} ms", millis(time))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    const MS: Duration = Duration::from_millis(1);
-
-    fn reason(round_trip_ms: u32, change: impl FnOnce(&mut Signals)) -> Option<String> {
-        let mut signals = Signals {
-            round_trip: round_trip_ms * MS,
-            ..Signals::default()
-        };
-        change(&mut signals);
-        signals.verdict().reason
-    }
-
-    #[test]
-    fn the_machine_may_add_2_ms_or_5_percent_whichever_is_larger() {
-        let late = |micros| move |s: &mut Signals| s.lateness.record(Duration::from_micros(micros));
-        assert_eq!(reason(10, late(950)), None);
-        assert!(reason(10, late(1_100)).unwrap().contains("shaper ran late"));
-        assert_eq!(reason(200, late(4_900)), None);
-        assert!(reason(200, late(5_300)).is_some());
-    }
-
-    #[test]
-    fn waiting_for_a_core_distorts_only_if_other_programs_hold_it() {
-        let waits = |share| move |s: &mut Signals| (s.wait, s.foreign_share) = (9 * MS, share);
-        assert_eq!(reason(10, waits(0.1)), None);
-        assert!(reason(10, waits(0.6)).unwrap().contains("other programs"));
-    }
-
-    #[test]
-    fn one_drop_by_the_machine_distorts() {
-        assert!(
-            reason(10, |s| s.host_drops = 1)
-                .unwrap()
-                .contains("dropped 1")
-        );
-    }
-
-    #[test]
-    fn the_backlog_is_named_only_if_it_overflowed_and_the_lab_lost_by_it() {
-        let names_it = |drops, overflows| {
-            let reason = reason(10, |s| (s.host_drops, s.overflows) = (drops, overflows));
-            reason.map(|reason| reason.contains("netdev_max_backlog"))
-        };
-        assert_eq!(
-            [names_it(5, 5), names_it(5, 0), names_it(0, 5)],
-            [Some(true), Some(false), None]
-        );
-    }
-
-    #[test]
-    fn a_hiccup_is_noise_but_a_stall_distorts() {
-        let once = |late| {
-            move |s: &mut Signals| {
-                [MS / 50, MS / 50, late]
-                    .into_iter()
-                    .for_each(|l| s.lateness.record(l))
-            }
-        };
-        assert_eq!(reason(10, once(40 * MS)), None);
-        assert!(reason(10, once(900 * MS)).unwrap().contains("held up"));
-    }
 }

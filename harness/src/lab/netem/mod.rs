@@ -12,7 +12,7 @@ mod qdisc;
 mod sentinel;
 mod stopwatch;
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use anyhow::{Result, bail};
 use nix::errno::Errno;
@@ -156,11 +156,6 @@ impl Netem {
         }
         self.netlink.execute_excusing(requests, &DELETED)
     }
-
-    fn set_ends(&mut self, link: LinkId, up: bool) -> Result<()> {
-        let ends = Direction::both(link).map(|d| Interface::at(wire::entry(d)).up(up).change());
-        self.netlink.execute_excusing(ends, &DELETED)
-    }
 }
 
 impl Shaping for Netem {
@@ -184,20 +179,24 @@ impl Shaping for Netem {
         }
     }
 
-    fn set_shape(&mut self, direction: Direction, shape: Shape) -> Result<()> {
-        let lane = &mut self.lanes[direction.index()];
-        lane.shape = shape;
-        lane.changes += 1;
-        lane.was_ever_lossy |= !shape.loss.is_none();
-        if shape.rate.is_none() || lane.has_buffer_hop {
-            return self.apply([direction]);
+    fn set_shapes(&mut self, shapes: Vec<(Direction, Shape)>) -> Result<()> {
+        let (mut touched, mut gain_hops) = (BTreeSet::new(), Vec::new());
+        for (direction, shape) in shapes {
+            let lane = &mut self.lanes[direction.index()];
+            lane.shape = shape;
+            lane.changes += 1;
+            lane.was_ever_lossy |= !shape.loss.is_none();
+            touched.insert(direction);
+            if shape.rate.is_some() && !lane.has_buffer_hop {
+                gain_hops.push(direction.link);
+                for direction in Direction::both(direction.link) {
+                    self.lanes[direction.index()].has_buffer_hop = true;
+                    touched.insert(direction);
+                }
+            }
         }
-        let both = Direction::both(direction.link);
-        for direction in both {
-            self.lanes[direction.index()].has_buffer_hop = true;
-        }
-        self.add_buffer_hops(&[direction.link])?;
-        self.apply(both)
+        self.add_buffer_hops(&gain_hops)?;
+        self.apply(touched)
     }
 
     fn set_sieves(&mut self, sieves: Vec<(Direction, Sieve)>) -> Result<()> {
@@ -220,19 +219,21 @@ impl Shaping for Netem {
         Ok(exit.map_or(0, |exit| exit.transmit_drops))
     }
 
-    fn set_carrier(&mut self, link: LinkId, up: bool) -> Result<()> {
-        if up {
-            return self.set_ends(link, true);
+    fn stop_early(&mut self, _links: &[LinkId]) -> Result<bool> {
+        Ok(false)
+    }
+
+    fn set_carriers(&mut self, links: &[LinkId], up: bool) -> Result<()> {
+        if !up {
+            // The kernel empties the qdiscs without counting.
+            let reports = qdisc::read_all(&mut self.netlink)?;
+            for direction in links.iter().copied().flat_map(Direction::both) {
+                let netem = reports.get(&(wire::exit(direction), Place::Root));
+                self.lanes[direction.index()].purged += netem.map_or(0, |netem| netem.held);
+            }
         }
-        // The kernel empties the qdiscs without counting.
-        let reports = qdisc::read_all(&mut self.netlink)?;
-        for direction in Direction::both(link) {
-            let held = reports
-                .get(&(wire::exit(direction), Place::Root))
-                .map(|netem| netem.held);
-            self.lanes[direction.index()].purged += held.unwrap_or(0);
-        }
-        self.set_ends(link, false)
+        self.netlink
+            .execute_excusing(wire::set_ends(links, up), &DELETED)
     }
 
     fn counters(&mut self, interfaces: &HashMap<u32, Status>) -> Result<Vec<Counters>> {
@@ -290,9 +291,8 @@ impl Shaping for Netem {
     }
 
     fn halt(&mut self, links: &[LinkId]) -> Result<()> {
-        links
-            .iter()
-            .try_for_each(|&link| self.set_ends(link, false))
+        self.netlink
+            .execute_excusing(wire::set_ends(links, false), &DELETED)
     }
 
     fn sabotage(&mut self) -> Result<()> {

@@ -55,8 +55,9 @@ impl Sentinel {
     /// All that has been seen up to now.
     pub fn observations(&self) -> MutexGuard<'_, Observations> {
         let mut seen = self.0.lock().expect("observing does not panic");
-        while let Some((_, took)) = seen.probe.receive() {
-            seen.lateness.record(took.saturating_sub(DELAY));
+        while let Some((_, sent, took)) = seen.probe.receive() {
+            seen.lateness
+                .record(sent + DELAY, took.saturating_sub(DELAY));
         }
         seen.stopwatch.iter_mut().for_each(Stopwatch::catch_up);
         seen

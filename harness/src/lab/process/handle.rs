@@ -6,7 +6,7 @@ use std::process::Command;
 use std::{fmt, io};
 
 use anyhow::{Context, Result, bail};
-use skewlab_node::contract::TrueTime;
+use nix::sys::eventfd::{EfdFlags, EventFd};
 
 use super::{Exit, Order, Program, Remains, environment};
 use crate::lab::Lab;
@@ -21,17 +21,40 @@ const KEEPER_LOST: &str = "the process that watched over it is gone";
 pub struct Process {
     /// Closed once nothing is left to keep, which lets the keeper go.
     keeper: Option<OwnedFd>,
-    ancestor: u32,
-    started: TrueTime,
+    stage: Stage,
     exit: Option<Exit>,
     crash: Option<Exit>,
     remains: Option<Remains>,
     unconfirmed: u32,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Stage {
+    Preparing,
+    Prepared,
+    Started,
+    NotRun(i32),
+}
+
+/// Holds prepared processes back, and lets them all start at a stroke.
+pub struct Gate(EventFd);
+
 /// The program is missing or cannot be run.
 #[derive(Debug)]
 pub struct NotRun(pub io::Error);
+
+impl Gate {
+    pub fn new() -> Result<Self> {
+        Ok(Self(EventFd::from_flags(EfdFlags::EFD_CLOEXEC)?))
+    }
+
+    pub fn open(&self) -> Result<()> {
+        self.0
+            .write(1)
+            .map(drop)
+            .context("cannot let processes start")
+    }
+}
 
 impl Lab {
     /// A command with the environment of `host`, to be filled in and made a [`Program`].
@@ -39,45 +62,61 @@ impl Lab {
         environment::command(self.hosts.network.name(host), program.as_ref())
     }
 
+    /// Makes a process that runs the program once `gate` is open, and takes no order before that.
     /// `streams` are its standard input, output and errors.
-    pub fn spawn(&self, host: HostId, program: &Program, streams: [OwnedFd; 3]) -> Result<Process> {
+    pub fn prepare(
+        &self,
+        host: HostId,
+        program: &Program,
+        streams: [OwnedFd; 3],
+        gate: &Gate,
+    ) -> Result<Process> {
         let request = Request::Keep {
             host: self.hosts.network.name(host).into(),
         };
         let (network, program) = (self.hosts.namespace(host).file(), program.write()?);
         let [input, output, errors] = streams.each_ref().map(AsFd::as_fd);
-        let (keeper, _) = init::ask(
-            &request,
-            &[network.as_fd(), program.as_fd(), input, output, errors],
-        )?;
-        match message::receive(&keeper).context(KEEPER_LOST)?.0 {
-            Report::Started {
-                keeper: ancestor,
-                at,
-            } => Ok(Process {
-                keeper: Some(keeper),
-                ancestor,
-                started: at,
-                exit: None,
-                crash: None,
-                remains: None,
-                unconfirmed: 0,
-            }),
-            Report::NotRun(errno) => bail!(NotRun(io::Error::from_raw_os_error(errno))),
-            Report::Failed(why) => bail!(why),
-            other => bail!("a start was answered with {other:?}"),
-        }
+        let files = [
+            network.as_fd(),
+            program.as_fd(),
+            input,
+            output,
+            errors,
+            gate.0.as_fd(),
+        ];
+        Ok(Process {
+            keeper: Some(init::ask(&request, &files)?.0),
+            stage: Stage::Preparing,
+            exit: None,
+            crash: None,
+            remains: None,
+            unconfirmed: 0,
+        })
+    }
+
+    /// Prepares a process, and waits until it has started.
+    pub fn spawn(&self, host: HostId, program: &Program, streams: [OwnedFd; 3]) -> Result<Process> {
+        let gate = Gate::new()?;
+        gate.open()?;
+        let mut process = self.prepare(host, program, streams, &gate)?;
+        process.wait_until(|process| matches!(process.stage, Stage::Started | Stage::NotRun(_)))?;
+        process.has_started()?;
+        Ok(process)
     }
 }
 
 impl Process {
-    /// A process of the lab's own, whose descendants are exactly those of this run.
-    pub fn ancestor(&self) -> u32 {
-        self.ancestor
+    /// Waits until only its gate holds it back.
+    pub fn await_prepared(&mut self) -> Result<()> {
+        self.wait_until(|process| process.stage != Stage::Preparing)
     }
 
-    pub fn started(&self) -> TrueTime {
-        self.started
+    /// Whether the program runs or has run, as far as is known.
+    pub fn has_started(&self) -> Result<bool, NotRun> {
+        match self.stage {
+            Stage::NotRun(errno) => Err(NotRun(io::Error::from_raw_os_error(errno))),
+            stage => Ok(stage == Stage::Started),
+        }
     }
 
     /// How its first process ended, as far as is known.
@@ -147,7 +186,9 @@ impl Process {
                 self.unconfirmed = self.unconfirmed.saturating_sub(1);
                 bail!(why)
             }
-            Report::Started { .. } | Report::NotRun(_) => bail!("a process started twice"),
+            Report::Prepared => self.stage = Stage::Prepared,
+            Report::Started => self.stage = Stage::Started,
+            Report::NotRun(errno) => self.stage = Stage::NotRun(errno),
         }
         if self.remains.is_some() && self.unconfirmed == 0 {
             self.keeper = None;

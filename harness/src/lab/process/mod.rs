@@ -10,7 +10,7 @@ mod session;
 pub use super::sandbox::interior::Shared;
 pub use super::sandbox::keeper::{Exit, Order, Program, Remains, Usage, User};
 pub use command::on;
-pub use handle::{NotRun, Process};
+pub use handle::{Gate, NotRun, Process};
 pub(super) use interiors::Interiors;
 pub use output::{pipe, terminal};
 pub use session::Session;

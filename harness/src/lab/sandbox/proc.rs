@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::io::ErrorKind;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use procfs::FromRead;
@@ -19,4 +20,9 @@ pub fn read<T: FromRead>(path: &str) -> Result<Option<T>> {
     T::from_read(String::from_utf8_lossy(&bytes).as_bytes())
         .map(Some)
         .with_context(context)
+}
+
+/// `/proc` gives times in whole ticks.
+pub fn ticks(count: u64) -> Duration {
+    Duration::from_secs_f64(count as f64 / procfs::ticks_per_second() as f64)
 }

@@ -14,6 +14,7 @@ pub type Spot = (f64, f64);
 pub const INK: Colour = RGBColor(0x22, 0x22, 0x22);
 pub const GREY: Colour = RGBColor(0x77, 0x77, 0x77);
 pub const FAINT: Colour = RGBColor(0xe6, 0xe6, 0xe6);
+pub const SHADE: Colour = RGBColor(0xfb, 0xe3, 0xc8);
 
 /// plotters takes whole coordinates, so it draws on a finer grid than the pixels.
 const FINENESS: f64 = 4.0;

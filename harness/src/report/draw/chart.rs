@@ -3,6 +3,7 @@
 use anyhow::Result;
 
 use super::axis::Scale;
+use super::canvas::SHADE;
 use super::{Anchor, Axis, Canvas, FAINT, GREY, INK, Pen, Series, Spot, Style, text_width};
 use crate::report::wording::clip;
 
@@ -28,6 +29,8 @@ pub struct Panel {
     pub series: Vec<Series>,
     /// Labelled vertical lines, such as faults.
     pub instants: Vec<(f64, String)>,
+    /// Shaded stretches, such as stalls.
+    pub bands: Vec<(f64, f64)>,
 }
 
 /// A panel's plotting area, in pixels.
@@ -184,6 +187,7 @@ impl Chart {
             SMALL,
             INK,
         )?;
+        frame.draw_bands(canvas, &panel.bands, &place)?;
         frame.draw_ticks(canvas, &x, &y, &place)?;
         frame.draw_instants(canvas, &panel.instants, &place)?;
         let mut series = panel.series.iter();
@@ -229,6 +233,38 @@ impl Frame {
             )?;
         }
         Ok(())
+    }
+
+    /// Those that would touch are joined, and none is too thin to be seen.
+    fn draw_bands(
+        &self,
+        canvas: &Canvas,
+        bands: &[(f64, f64)],
+        place: &dyn Fn(f64, f64) -> Spot,
+    ) -> Result<()> {
+        let mut shown: Vec<(f64, f64)> = Vec::new();
+        for &(from, until) in bands {
+            let (left, right) = (
+                place(from, 0.0).0.max(self.left),
+                place(until, 0.0).0.min(self.right),
+            );
+            match shown.last_mut() {
+                _ if right < left => {}
+                Some(last) if left <= last.1 => last.1 = last.1.max(right),
+                _ => shown.push((left, right.max(left + 1.0))),
+            }
+        }
+        shown.into_iter().try_for_each(|(left, right)| {
+            canvas.polygon(
+                &[
+                    (left, self.top),
+                    (right, self.top),
+                    (right, self.bottom),
+                    (left, self.bottom),
+                ],
+                SHADE,
+            )
+        })
     }
 
     /// Labels take the first of two rows that has room, or are left out.

@@ -34,7 +34,7 @@ pub fn latency(study: &Study) -> Result<Vec<Figure>> {
         name: "latency-distribution".into(),
         title: "Distribution of latency".into(),
         caption: format!(
-            "The share of requests answered within a time, over all valid trials. A curve that \
+            "The share of requests answered within a time, over the trials whose tail counts. A curve that \
              ends below 100% had failures.{left_out}"
         ),
         svg: Chart::new(Axis::from_zero("latency (ms)"), shares, panels).svg()?,
@@ -42,10 +42,16 @@ pub fn latency(study: &Study) -> Result<Vec<Figure>> {
 }
 
 fn steps(cell: &CellStudy, requests: &mut ByTrial<RequestRow>) -> Result<Vec<Point>> {
-    let asked = cell.total("requests").unwrap_or(0.0);
+    // A curve shows the tail, so it is drawn from the trials whose tail counts.
+    let trials = || {
+        cell.trials
+            .iter()
+            .filter(|trial| trial.tail_valid != Some(false))
+    };
+    let asked = trials().filter_map(|trial| trial.requests).sum::<u64>() as f64;
     let kept_share = (MOST_SAMPLES as f64 / asked).min(1.0);
     let (mut samples, mut answered, mut all) = (Vec::new(), 0, 0);
-    for trial in &cell.trials {
+    for trial in trials() {
         let mut latencies = Vec::new();
         requests.each(trial.trial, |request| {
             all += 1;

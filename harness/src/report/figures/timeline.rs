@@ -8,7 +8,7 @@ use super::{Figure, MOST_METRICS, thin, thinned};
 use crate::report::draw::{Axis, Chart, INK, Look, Marker, Panel, Point, Series, Style};
 use crate::report::measures::{FAULTS, is_fault};
 use crate::report::study::{CellStudy, Study};
-use crate::results::rows::{EventRow, MetricRow, Outcome, RequestRow, TrialRow};
+use crate::results::rows::{EventRow, MetricRow, Outcome, RequestRow, StallRow, TrialRow};
 
 const MOST_TRIALS: usize = 5;
 const MOST_SOURCES: usize = 7;
@@ -32,6 +32,17 @@ pub fn instants(events: &[EventRow], unit_ms: f64) -> Vec<(f64, String)> {
     thin(faults.map(instant).collect(), MOST_INSTANTS)
 }
 
+/// A trial's stalls as stretches, in units of `unit_ms`.
+pub fn bands(stalls: &[StallRow], unit_ms: f64) -> Vec<(f64, f64)> {
+    let band = |stall: &StallRow| {
+        (
+            stall.at_ms / unit_ms,
+            (stall.at_ms + stall.length_ms) / unit_ms,
+        )
+    };
+    stalls.iter().map(band).collect()
+}
+
 /// Names the trial that a panel shows.
 pub fn trial_title(study: &Study, cell: &CellStudy, trial: &TrialRow) -> String {
     match study.describe(cell, &[]).as_str() {
@@ -49,6 +60,7 @@ pub fn views(study: &Study) -> Result<Vec<Figure>> {
     let left_out = thinned(cells.len(), MOST_TRIALS, "cells");
     let mut requests = study.results.by_trial()?;
     let mut events = study.results.by_trial()?;
+    let mut stalls = study.results.by_trial()?;
     let mut panels = Vec::new();
     let mut pcns = Vec::new();
     for cell in thin(cells, MOST_TRIALS) {
@@ -57,6 +69,7 @@ pub fn views(study: &Study) -> Result<Vec<Figure>> {
             title: trial_title(study, cell, trial),
             series: answers(&requests.rows(trial.trial)?, &mut pcns),
             instants: instants(&events.rows(trial.trial)?, 1e3),
+            bands: bands(&stalls.rows(trial.trial)?, 1e3),
         });
     }
     let (x, y) = (
@@ -67,7 +80,8 @@ pub fn views(study: &Study) -> Result<Vec<Figure>> {
         name: "timeline".into(),
         title: "Requests and faults over time".into(),
         caption: format!(
-            "The first valid trial of each cell. Vertical lines are faults. Failed requests lie on \
+            "The first valid trial of each cell. Vertical lines are faults, and shaded stretches are stalls of the \
+             machine. Failed requests lie on \
              the axis, and of points that would cover each other one is drawn.{left_out}"
         ),
         svg: Chart::new(x, y, panels).stacked().svg()?,
@@ -117,6 +131,7 @@ fn answers(requests: &[RequestRow], pcns: &mut Vec<String>) -> Vec<Series> {
 pub fn metrics(study: &Study) -> Result<Vec<Figure>> {
     let mut samples = study.results.by_trial::<MetricRow>()?;
     let mut events = study.results.by_trial()?;
+    let mut stalls = study.results.by_trial()?;
     let pooled = study.metrics.iter().filter(|m| m.source.is_none());
     let mut figures = Vec::new();
     for (number, metric) in (1..=MOST_METRICS).zip(pooled) {
@@ -148,6 +163,7 @@ pub fn metrics(study: &Study) -> Result<Vec<Figure>> {
                 title: trial_title(study, cell, trial),
                 series: series.collect(),
                 instants: instants(&events.rows(trial.trial)?, 1e3),
+                bands: bands(&stalls.rows(trial.trial)?, 1e3),
             });
         }
         if panels.is_empty() {
@@ -161,7 +177,8 @@ pub fn metrics(study: &Study) -> Result<Vec<Figure>> {
             name: format!("metric-{number}-over-time"),
             title: format!("{} over time", metric.name),
             caption: format!(
-                "The samples of the first valid trial. Vertical lines are faults, and of points \
+                "The samples of the first valid trial. Vertical lines are faults, and shaded stretches are stalls of the \
+                 machine. Of points \
                  that would cover each other one is drawn.{left_out}"
             ),
             svg: Chart::new(x, y, panels).stacked().svg()?,

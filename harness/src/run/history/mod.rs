@@ -13,6 +13,7 @@ pub use self::script::{POLL_INTERVAL, Script};
 use super::{Applied, Progress, Stage, Workload};
 use crate::check::{self, Violation};
 use crate::plan::timeline::Fault;
+use crate::results::history_rows::Purpose;
 use crate::results::rows::TrialRow;
 
 struct History {
@@ -95,6 +96,18 @@ impl Workload for History {
         };
         let rows = account.rows();
         account.summarise(&rows, row);
+        ["history deliveries", "history replays"]
+            .into_iter()
+            .for_each(|it| stage.samples.has_no_tail(it));
+        for row in &rows {
+            let statistic = match row.purpose {
+                None => "history publishes",
+                Some(Purpose::Live) => "history deliveries",
+                Some(Purpose::Replay) => "history replays",
+                Some(Purpose::Audit) => continue,
+            };
+            stage.note_span(statistic, row.issued_ms.unwrap_or_default(), row.latency_ms);
+        }
         stage.write_all(&rows)?;
         stage.write_all(&account.blocks(&self.names))?;
         stage.write_all(&account.storage())?;

@@ -2,6 +2,7 @@
 //! got wrong reaches the checker as it was.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::time::Duration;
 
 use skewlab_node::contract::{JobFact, JobId, RunId, Submission, TrueTime};
 use skewlab_node::protocol::ids::CnId;
@@ -13,30 +14,37 @@ use crate::results::rows::{TrialId, TrialRow};
 use crate::run::Clock;
 use crate::units::millis;
 
-/// A few stalls stretch very short jobs this much on any machine.
-const USUAL_LATENESS_MS: f64 = 0.1;
-const TOLERATED_STRETCH: f64 = 0.05;
+/// When a timer expired, and when the CN really woke to it.
+#[derive(Clone, Copy)]
+struct Instants {
+    nominal: TrueTime,
+    real: TrueTime,
+}
 
 #[derive(Default)]
 pub struct Ledger {
-    starts: BTreeMap<(JobId, RunId), (TrueTime, u8)>,
-    ends: BTreeMap<RunId, TrueTime>,
+    starts: BTreeMap<(JobId, RunId), (Instants, u8)>,
+    ends: BTreeMap<RunId, Instants>,
     /// When each result was first accepted, and by which PCN.
     accepted: BTreeMap<(JobId, RunId), (TrueTime, CnId)>,
     completed: HashSet<JobId>,
 }
 
 impl Ledger {
-    /// Different CNs' records may come in any order.
-    pub fn record(&mut self, cn: CnId, at: TrueTime, fact: &JobFact) {
+    /// Different CNs' records may come in any order. What one tells was due `ago` before it.
+    pub fn record(&mut self, cn: CnId, at: TrueTime, ago: Duration, fact: &JobFact) {
+        let instants = Instants {
+            nominal: TrueTime(at.0 - ago.as_nanos() as u64),
+            real: at,
+        };
         match *fact {
             JobFact::Started {
                 job, run, moves, ..
             } => {
-                self.starts.insert((job, run), (at, moves));
+                self.starts.insert((job, run), (instants, moves));
             }
             JobFact::Finished { run, .. } => {
-                self.ends.insert(run, at);
+                self.ends.insert(run, instants);
             }
             JobFact::Accepted { ref results } => {
                 for result in results {
@@ -76,8 +84,10 @@ impl Ledger {
                 job: job.0,
                 host: host.to_owned(),
                 speed,
-                started_ms: start.map(|&(at, _)| clock.ms(at)),
-                finished_ms: self.ends.get(&run).map(|&at| clock.ms(at)),
+                started_ms: start.map(|&(at, _)| clock.ms(at.nominal)),
+                finished_ms: self.ends.get(&run).map(|at| clock.ms(at.nominal)),
+                real_started_ms: start.map(|&(at, _)| clock.ms(at.real)),
+                real_finished_ms: self.ends.get(&run).map(|at| clock.ms(at.real)),
                 moves: start.map_or(0, |&(_, moves)| moves),
                 accepted_ms: accepted.map(|&(at, _)| clock.ms(at)),
                 accepted_by: accepted.map(|(_, pcn)| hosts[pcn.index()].0.to_owned()),
@@ -98,6 +108,8 @@ impl Ledger {
                 submitted_ms: clock.ms(submitted),
                 started_ms: accepted.and_then(|run| run.started_ms),
                 finished_ms: accepted.and_then(|run| run.finished_ms),
+                real_started_ms: accepted.and_then(|run| run.real_started_ms),
+                real_finished_ms: accepted.and_then(|run| run.real_finished_ms),
                 host: accepted.map(|run| run.host.clone()),
                 moves: accepted.map(|run| run.moves),
                 runs: own().count() as u32,
@@ -140,8 +152,8 @@ pub fn fill(row: &mut TrialRow, history: &History) {
     );
 }
 
-/// Fills in how late jobs ended, and calls the trial distorted if that stretched them much.
-pub fn weigh_lateness(row: &mut TrialRow, history: &History) {
+/// How much longer than its time a job took, on average.
+pub fn lateness_ms(history: &History) -> Option<f64> {
     let costs: HashMap<u32, f64> = history
         .jobs
         .iter()
@@ -154,23 +166,11 @@ pub fn weigh_lateness(row: &mut TrialRow, history: &History) {
         ))
     };
     let (due, took): (Vec<f64>, Vec<f64>) = history.runs.iter().filter_map(times).unzip();
-    if due.is_empty() {
-        return;
-    }
-    let due = due.mean();
-    let late = took.mean() - due;
-    row.job_lateness_ms = Some((late * 1e3).round() / 1e3);
-    if late > USUAL_LATENESS_MS.max(due * TOLERATED_STRETCH) {
-        row.invalid_reason = Some(format!(
-            "the machine added {late:.1} ms to a typical job of {due:.1} ms"
-        ));
-    }
+    (!due.is_empty()).then(|| ((took.mean() - due.mean()) * 1e3).round() / 1e3)
 }
 
 #[cfg(test)]
 mod tests {
-    use std::time::Duration;
-
     use skewlab_node::contract::{Job, JobResult, Start};
 
     use super::*;
@@ -191,6 +191,7 @@ mod tests {
             ledger.record(
                 CnId(0),
                 at(90),
+                Duration::ZERO,
                 &JobFact::Accepted {
                     results: vec![JobResult {
                         job: JOB,
@@ -203,6 +204,7 @@ mod tests {
             ledger.record(
                 CnId(cn),
                 at(started),
+                Duration::ZERO,
                 &JobFact::Started {
                     job: JOB,
                     run: run(cn),
@@ -212,7 +214,8 @@ mod tests {
             );
             ledger.record(
                 CnId(cn),
-                at(started + 10),
+                at(started + 13),
+                Duration::from_millis(3),
                 &JobFact::Finished {
                     run: run(cn),
                     ago: Duration::ZERO,
@@ -237,6 +240,12 @@ mod tests {
             &[("a", 1.0), ("b", 1.0), ("c", 1.0)],
             &jobs,
         );
+        let real = |run: &JobRunRow| {
+            run.real_finished_ms
+                .zip(run.finished_ms)
+                .is_none_or(|(real, nominal)| real == nominal + 3.0)
+        };
+        assert!(history.runs.iter().all(real));
         let mut row = TrialRow::default();
         fill(&mut row, &history);
         (
@@ -259,7 +268,7 @@ mod tests {
     }
 
     #[test]
-    fn jobs_that_the_machine_stretched_make_a_trial_invalid() {
+    fn lateness_is_what_a_job_took_beyond_its_time() {
         let weigh = |cost_ms, took| {
             let run = JobRunRow {
                 speed: 2.0,
@@ -275,13 +284,11 @@ mod tests {
                 }],
                 runs: vec![run],
             };
-            let mut row = TrialRow::default();
-            weigh_lateness(&mut row, &history);
-            (row.job_lateness_ms.unwrap(), row.invalid_reason.is_some())
+            lateness_ms(&history).unwrap()
         };
         assert_eq!(
             [weigh(40.0, 20.9), weigh(40.0, 21.1), weigh(0.2, 0.15)],
-            [(0.9, false), (1.1, true), (0.05, false)]
+            [0.9, 1.1, 0.05]
         );
     }
 

@@ -177,8 +177,7 @@ impl Workload for Jobs {
                     }
                     _ => Duration::ZERO,
                 };
-                self.ledger
-                    .record(cn, TrueTime(record.at.0 - ago.as_nanos() as u64), fact);
+                self.ledger.record(cn, record.at, ago, fact);
             }
             _ => {}
         }
@@ -187,7 +186,7 @@ impl Workload for Jobs {
 
     fn on_change(&mut self, stage: &mut Stage, change: Applied) -> Result<()> {
         self.was_paused |= matches!(
-            change,
+            &change,
             Applied::Node {
                 fault: Fault::Pause,
                 ..
@@ -244,7 +243,20 @@ impl Workload for Jobs {
             .close(stage.trial, stage.clock, &hosts, &self.jobs[..self.told]);
         ledger::fill(row, &history);
         if !self.was_paused {
-            ledger::weigh_lateness(row, &history);
+            row.job_lateness_ms = ledger::lateness_ms(&history);
+        }
+        ["job responses", "the makespan"]
+            .into_iter()
+            .for_each(|it| stage.samples.has_no_tail(it));
+        for job in &history.jobs {
+            stage.note_span(
+                "job responses",
+                job.submitted_ms,
+                job.finished_ms.map(|end| end - job.submitted_ms),
+            );
+        }
+        if let Some(first) = history.jobs.first() {
+            stage.note_span("the makespan", first.submitted_ms, row.makespan_ms);
         }
         row.policy = Some(load.settings.policy);
         row.job_messages = Some(self.messages);

@@ -69,6 +69,5 @@ pub fn launch(stage: &Stage, control: &Control, peer: Peer) -> Result<(Process, 
             true => ProcessFailed(format!("cannot start the node of {name}: {error}")).into(),
             false => error,
         })?;
-    stage.watch_process(process.ancestor());
     Ok((process, pipes, log))
 }

@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::os::fd::AsFd;
 use std::path::PathBuf;
+use std::process::ExitStatus;
 use std::time::{Duration, Instant};
 
 use anyhow::{Error, Result};
@@ -20,7 +21,7 @@ use self::pipes::{Flow, Pipes};
 use super::Stage;
 use super::processes::log_end;
 use crate::exit::ProcessFailed;
-use crate::lab::process::{Order, Process};
+use crate::lab::process::{Order, Process, Usage};
 use crate::plan::control::Control;
 
 /// How long nodes get to write their last records.
@@ -38,6 +39,8 @@ pub struct Nodes {
     inbox: Vec<(Peer, Record)>,
     /// The CNs that take themselves for the PCN, and since when.
     claims: BTreeMap<CnId, (Epoch, TrueTime)>,
+    /// What each run of a node used, by its host's name.
+    pub(super) usage: Vec<(String, Usage)>,
     logs: BTreeSet<PathBuf>,
     buffer: Vec<u8>,
 }
@@ -93,6 +96,7 @@ impl Nodes {
             behind: BTreeSet::new(),
             inbox: Vec::new(),
             claims: BTreeMap::new(),
+            usage: Vec::new(),
             logs: BTreeSet::new(),
             buffer: vec![0; 1 << 16],
         })
@@ -156,10 +160,7 @@ impl Nodes {
         let readable = self.readable()?;
         for &peer in &readable {
             if self.read_from(peer)? == Flow::Closed {
-                let mut node = self.remove(peer);
-                node.process.carry_out(Order::Kill)?;
-                let last = node.process.wait()?.last;
-                let status = node.process.exit().unwrap_or(last).status();
+                let (node, status) = self.remove(peer)?;
                 return Err(node.failure(&format!("it ended with {status}")));
             }
         }
@@ -170,17 +171,18 @@ impl Nodes {
         std::mem::take(&mut self.inbox)
     }
 
-    /// Kills a living node and reads its last records.
-    pub(super) fn kill(&mut self, peer: Peer) -> Result<()> {
+    /// Kills a living node and reads its last records. Gives the time from which it ran no more.
+    pub(super) fn kill(&mut self, peer: Peer) -> Result<TrueTime> {
         let node = self
             .alive
             .get_mut(&peer)
             .expect("the caller has seen it alive");
         node.process.carry_out(Order::Kill)?;
+        let killed = TrueTime::now();
         node.process.wait()?;
         while self.read_from(peer)? == Flow::Open {}
-        self.remove(peer);
-        Ok(())
+        self.remove(peer)?;
+        Ok(killed)
     }
 
     pub(super) fn set_paused(&mut self, peer: Peer, paused: bool) -> Result<()> {
@@ -206,7 +208,9 @@ impl Nodes {
             .map(|(&peer, _)| peer)
             .collect();
         // A paused node must not serve its backlog after the trial's end.
-        paused.into_iter().try_for_each(|peer| self.kill(peer))?;
+        paused
+            .into_iter()
+            .try_for_each(|peer| self.kill(peer).map(drop))?;
         self.alive
             .values_mut()
             .for_each(|node| node.pipes.close_input());
@@ -218,9 +222,12 @@ impl Nodes {
             self.wait(left)?;
             for peer in self.readable()? {
                 if self.read_from(peer)? == Flow::Closed {
-                    self.remove(peer);
+                    self.remove(peer)?;
                 }
             }
+        }
+        while let Some(&peer) = self.alive.keys().next() {
+            self.remove(peer)?;
         }
         Ok(())
     }
@@ -257,17 +264,21 @@ impl Nodes {
         flow.map_err(|error| node.failure(&format!("{error:#}")))
     }
 
-    fn remove(&mut self, peer: Peer) -> Node {
+    /// Kills what is left of it. Also gives the status of its first process.
+    fn remove(&mut self, peer: Peer) -> Result<(Node, ExitStatus)> {
         if let Peer::Cn(cn) = peer {
             self.claims.remove(&cn);
         }
-        let node = self
+        let mut node = self
             .alive
             .remove(&peer)
             .expect("only a living node is read");
-        // Closing the pipe is not enough while a child that is being started holds a copy of it.
-        self.outputs.delete(node.pipes.output()).ok();
-        node
+        self.outputs.delete(node.pipes.output())?;
+        node.process.carry_out(Order::Kill)?;
+        let remains = node.process.wait()?;
+        self.usage.push((node.name.clone(), remains.usage));
+        let status = node.process.exit().unwrap_or(remains.last).status();
+        Ok((node, status))
     }
 }
 

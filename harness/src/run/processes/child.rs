@@ -9,13 +9,13 @@ use std::sync::mpsc::SyncSender;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Error, Result};
+use anyhow::{Context, Result};
 use skewlab_node::contract::TrueTime;
 
 use super::metrics::Line;
 use super::output;
 use crate::exit::ProcessFailed;
-use crate::lab::process::{self, Exit, NotRun, Order, Process, Program, Usage, User};
+use crate::lab::process::{self, Exit, Gate, NotRun, Order, Process, Program, Usage, User};
 use crate::plan::processes::{Invocation, Spec, TrialValues};
 use crate::results::rows::Ending;
 use crate::run::Stage;
@@ -27,12 +27,19 @@ const CLEAN_FOR_DAEMONS: [i32; 4] = [libc::SIGTERM, libc::SIGINT, libc::SIGHUP, 
 pub enum Notice {
     ReadyLine,
     Line(TrueTime, Line),
-    OutputEnded(Result<()>),
+    /// Of the run with this number.
+    OutputEnded(u32, Result<()>),
 }
 
 pub struct Child {
     spec: Arc<Spec>,
     process: Process,
+    /// From 1, among the runs of its process.
+    pub number: u32,
+    gate: Arc<Gate>,
+    label: String,
+    invocation: Invocation,
+    started: TrueTime,
     /// Since when the harness has been ending it, and why.
     ending: Option<(TrueTime, Ending)>,
     has_exited: bool,
@@ -65,10 +72,12 @@ pub fn log_path(stage: &Stage, index: usize) -> PathBuf {
 }
 
 impl Child {
-    pub fn spawn(
+    /// Does all that can be done ahead of its start.
+    pub fn prepare(
         stage: &Stage,
-        index: usize,
+        (index, number): (usize, u32),
         home: &Home,
+        gate: Arc<Gate>,
         notices: &SyncSender<(usize, Notice)>,
     ) -> Result<Self> {
         let instance = &stage.plan.processes[index];
@@ -110,13 +119,9 @@ impl Child {
             .env("SKEWLAB_SEED", values.seed.to_string())
             .envs(invocation.env.iter().cloned());
         let mut program = Program::of(&command);
-        (program.user, program.is_measured) = (home.user.cloned(), true);
+        (program.user, program.is_followed) = (home.user.cloned(), true);
         let streams = [File::open("/dev/null")?.into(), theirs.try_clone()?, theirs];
-        let process = stage
-            .lab
-            .spawn(instance.host, &program, streams)
-            .map_err(|error| explain(error, &instance.label, &invocation))?;
-        stage.watch_process(process.ancestor());
+        let process = stage.lab.prepare(instance.host, &program, streams, &gate)?;
 
         // A send fails only once the trial is over, when nobody needs to know.
         let (sender, theirs) = (notices.clone(), spec.clone());
@@ -126,12 +131,18 @@ impl Child {
             .spawn(move || {
                 let outcome = output::follow(ours.into(), log, &theirs, &tell);
                 tell(Notice::OutputEnded(
+                    number,
                     outcome.context("cannot write a process's log"),
                 ));
             })?;
         Ok(Self {
             spec,
             process,
+            number,
+            gate,
+            label: instance.label.clone(),
+            invocation,
+            started: TrueTime::default(),
             ending: None,
             has_exited: false,
             is_gone: false,
@@ -139,8 +150,35 @@ impl Child {
         })
     }
 
+    pub fn await_prepared(&mut self) -> Result<()> {
+        self.process.await_prepared()
+    }
+
+    /// It counts as started from `now`. Gives the gate that the caller must open for that.
+    pub fn release(&mut self, now: TrueTime) -> Arc<Gate> {
+        self.started = now;
+        self.gate.clone()
+    }
+
     pub fn started(&self) -> TrueTime {
-        self.process.started()
+        self.started
+    }
+
+    /// Whether the program has been found and run. If it cannot be, the process has failed.
+    pub fn is_under_way(&self) -> Result<bool, ProcessFailed> {
+        let (label, Invocation { program, dir, .. }) = (&self.label, &self.invocation);
+        let program = program.display();
+        self.process.has_started().map_err(|NotRun(cause)| {
+            ProcessFailed(match cause.kind() {
+                _ if !dir.is_dir() => {
+                    format!("process {label} has no working folder {}", dir.display())
+                }
+                ErrorKind::NotFound => format!(
+                    "process {label} cannot start: {program} was not found. Is it installed?"
+                ),
+                _ => format!("process {label} cannot start {program}: {cause}"),
+            })
+        })
     }
 
     /// In the background it runs as long as any of its processes, and otherwise as long as its first.
@@ -222,20 +260,4 @@ impl Child {
             thread::sleep(Duration::from_millis(1));
         }
     }
-}
-
-/// A program that cannot be run has failed. Any other error is the machine's.
-fn explain(error: Error, label: &str, invocation: &Invocation) -> Error {
-    let (program, dir) = (invocation.program.display(), &invocation.dir);
-    let Some(NotRun(cause)) = error.downcast_ref() else {
-        return error.context(format!("cannot start process {label}"));
-    };
-    ProcessFailed(match cause.kind() {
-        _ if !dir.is_dir() => format!("process {label} has no working folder {}", dir.display()),
-        ErrorKind::NotFound => {
-            format!("process {label} cannot start: {program} was not found. Is it installed?")
-        }
-        _ => format!("process {label} cannot start {program}: {cause}"),
-    })
-    .into()
 }

@@ -3,6 +3,7 @@
 use anyhow::Result;
 use skewlab_node::contract::TrueTime;
 
+use crate::lab::process::Usage;
 use crate::results::rows::{MetricRow, ProcessRow};
 use crate::run::Stage;
 
@@ -10,6 +11,7 @@ use crate::run::Stage;
 pub enum Entry {
     Sample {
         index: usize,
+        since: Since,
         at: TrueTime,
         metric: String,
         value: f64,
@@ -22,7 +24,15 @@ pub enum Entry {
     Run {
         started: TrueTime,
         row: ProcessRow,
+        usage: Usage,
     },
+}
+
+/// What is known of when a sample's operation began.
+pub enum Since {
+    /// Not before this.
+    Origin(TrueTime),
+    Start(TrueTime),
 }
 
 impl Entry {
@@ -31,10 +41,15 @@ impl Entry {
         match self {
             Self::Sample {
                 index,
+                since,
                 at,
                 metric,
                 value,
             } => {
+                match since {
+                    Since::Origin(origin) => stage.samples.add(&metric, index, origin, at),
+                    Since::Start(start) => stage.samples.add_span(&metric, index, start, at),
+                }
                 let instance = &plan.processes[index];
                 let (host, process) = (
                     plan.network.name(instance.host).to_owned(),
@@ -52,10 +67,17 @@ impl Entry {
             Self::BadSample { index, at, detail } => {
                 stage.write_event(at, Some(plan.processes[index].host), "bad-sample", detail)
             }
-            Self::Run { started, row } => stage.write(&ProcessRow {
-                started_ms: stage.clock.ms(started),
-                ..row
-            }),
+            Self::Run {
+                started,
+                row,
+                usage,
+            } => {
+                stage
+                    .usage
+                    .add(format!("{}@{}", row.process, row.host), usage);
+                let started_ms = stage.clock.ms(started);
+                stage.write(&ProcessRow { started_ms, ..row })
+            }
         }
     }
 }

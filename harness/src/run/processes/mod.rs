@@ -6,6 +6,7 @@ mod metrics;
 mod output;
 mod ports;
 mod slot;
+mod starts;
 
 use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::time::Duration;
@@ -20,7 +21,6 @@ use self::slot::Slot;
 use super::performance::Purpose;
 use super::{Progress, Stage};
 use crate::exit::ProcessFailed;
-use crate::lab::limits::name_limit;
 use crate::lab::process::{Order, User};
 use crate::plan::Plan;
 use crate::plan::timeline::Fault;
@@ -130,41 +130,6 @@ impl Processes {
         Ok(())
     }
 
-    /// Starts each process whose turn has come, and says whether none is left to wait for.
-    fn start_due(&mut self, stage: &mut Stage, now: TrueTime) -> Result<bool> {
-        let (mut ended, mut earlier_are_ready, mut is_done) = (Vec::new(), true, true);
-        for group in self.slots.chunk_by_mut(|a, b| a.spec.order == b.spec.order) {
-            let spec = group[0].spec.clone();
-            let due = spec.at.map(|at| stage.clock.start + at);
-            if due.is_some() && !self.in_trial {
-                ended.push(false);
-                continue;
-            }
-            if earlier_are_ready && spec.after.iter().all(|&order| ended[order]) {
-                match due.filter(|&due| due > now) {
-                    Some(due) => self.next_tick = self.next_tick.min(due),
-                    None => group
-                        .iter_mut()
-                        .filter(|slot| slot.is_waiting())
-                        .try_for_each(|slot| slot.start(stage, &self.sender))
-                        .map_err(name_limit)?,
-                }
-            }
-            let (are_ready, have_ended) = (
-                group.iter().all(Slot::is_ready),
-                group.iter().all(Slot::has_ended),
-            );
-            earlier_are_ready &= are_ready || spec.table.ready.is_none();
-            is_done &= if self.in_trial {
-                have_ended || spec.background
-            } else {
-                are_ready
-            };
-            ended.push(have_ended);
-        }
-        Ok(is_done)
-    }
-
     fn write_entries(&mut self, stage: &mut Stage) -> Result<()> {
         let writable = if self.in_trial { self.entries.len() } else { 0 };
         self.entries
@@ -172,13 +137,15 @@ impl Processes {
             .try_for_each(|entry| entry.write(stage))
     }
 
-    /// Hits them together, and returns once the fault is in force for all.
-    pub fn fault(&mut self, group: &[usize], fault: Fault) -> Result<()> {
-        let now = TrueTime::now();
+    /// Sets a fault going, which [`Processes::confirm`] then waits for.
+    pub fn hit(&mut self, group: &[usize], fault: Fault, now: TrueTime) -> Result<()> {
         self.next_tick = TrueTime::default();
         group
             .iter()
-            .try_for_each(|&index| self.slots[index].hit(fault, now))?;
+            .try_for_each(|&index| self.slots[index].hit(fault, now))
+    }
+
+    pub fn confirm(&mut self, group: &[usize]) -> Result<()> {
         group
             .iter()
             .try_for_each(|&index| self.slots[index].confirm())
@@ -187,6 +154,7 @@ impl Processes {
     /// Stops what still runs, within its grace, and writes the last rows.
     pub fn stop(&mut self, stage: &mut Stage) -> Result<()> {
         self.in_trial = true;
+        self.slots.iter_mut().for_each(Slot::retire);
         let asked = TrueTime::now();
         let mut outcome = self.end(stage, Order::Terminate, |_| true);
         let mut last_activity = asked;

@@ -1,19 +1,20 @@
 //! The life of one process on one host, across its restarts.
 
+use std::collections::{BTreeSet, VecDeque};
 use std::os::unix::process::ExitStatusExt;
 use std::sync::Arc;
 use std::sync::mpsc::SyncSender;
 use std::time::Duration;
 
-use anyhow::{Error, Result};
+use anyhow::{Context, Error, Result};
 use skewlab_node::contract::TrueTime;
 
 use super::child::{self, Child, Home, Notice};
-use super::entry::Entry;
+use super::entry::{Entry, Since};
 use super::metrics::{Line, MetricsFile};
 use super::{log_end, ports};
 use crate::exit::ProcessFailed;
-use crate::lab::process::{Order, User};
+use crate::lab::process::{Gate, Order, User};
 use crate::plan::processes::Spec;
 use crate::plan::timeline::Fault;
 use crate::report::wording::printable;
@@ -31,11 +32,13 @@ pub struct Slot {
     phase: Phase,
     /// The latest start's.
     child: Option<Child>,
-    starts: u32,
+    prepared: VecDeque<Child>,
+    /// How many runs have been prepared.
+    runs: u32,
     /// It was paused between the two halves of a restart.
     starts_paused: bool,
-    /// The logs that are still being read.
-    open_outputs: u32,
+    /// The runs whose logs are still being read.
+    open_outputs: BTreeSet<u32>,
     metrics: Option<MetricsFile>,
     has_bad_sample: bool,
 }
@@ -64,9 +67,10 @@ impl Slot {
             user,
             phase,
             child: None,
-            starts: 0,
+            prepared: VecDeque::new(),
+            runs: 0,
             starts_paused: false,
-            open_outputs: 0,
+            open_outputs: BTreeSet::new(),
             metrics: None,
             has_bad_sample: false,
         }
@@ -95,11 +99,16 @@ impl Slot {
     }
 
     pub fn is_silent(&self) -> bool {
-        self.open_outputs == 0 && self.is_gone()
+        self.open_outputs.is_empty() && self.is_gone()
     }
 
-    pub fn start(&mut self, stage: &Stage, notices: &SyncSender<(usize, Notice)>) -> Result<()> {
-        self.phase = Phase::Over;
+    /// Prepares one more run, which waits at `gate`.
+    pub fn prepare(
+        &mut self,
+        stage: &Stage,
+        gate: Arc<Gate>,
+        notices: &SyncSender<(usize, Notice)>,
+    ) -> Result<()> {
         let label = self.label(stage);
         let metrics = match &self.metrics {
             Some(metrics) => metrics,
@@ -113,19 +122,42 @@ impl Slot {
             metrics: metrics.path(),
             user,
         };
-        self.child = Some(Child::spawn(stage, self.index, &home, notices)?);
-        self.phase = if self.spec.table.ready.is_some() {
-            Phase::Starting { has_logged: false }
-        } else {
-            Phase::Ready
-        };
-        self.starts += 1;
-        self.open_outputs += 1;
-        if std::mem::take(&mut self.starts_paused) {
-            self.hit(Fault::Pause, TrueTime::now())
-                .and_then(|()| self.confirm())?;
-        }
+        self.runs += 1;
+        let child = Child::prepare(stage, (self.index, self.runs), &home, gate, notices);
+        self.prepared
+            .push_back(child.with_context(|| format!("cannot start process {label}"))?);
         Ok(())
+    }
+
+    pub fn is_prepared(&self) -> bool {
+        !self.prepared.is_empty()
+    }
+
+    pub fn await_prepared(&mut self) -> Result<()> {
+        self.prepared.iter_mut().try_for_each(Child::await_prepared)
+    }
+
+    /// Takes its next prepared run. Gives the gate that the caller must open.
+    pub fn release(&mut self, now: TrueTime) -> Option<Arc<Gate>> {
+        let child = self.child.insert(self.prepared.pop_front()?);
+        self.phase = Phase::Starting { has_logged: false };
+        self.open_outputs.insert(child.number);
+        Some(child.release(now))
+    }
+
+    /// Call it once its gate is open.
+    pub fn catch_up_on_faults(&mut self) -> Result<()> {
+        match std::mem::take(&mut self.starts_paused) {
+            true => self
+                .hit(Fault::Pause, TrueTime::now())
+                .and_then(|()| self.confirm()),
+            false => Ok(()),
+        }
+    }
+
+    /// Gives up the runs that have not started.
+    pub fn retire(&mut self) {
+        self.prepared.clear();
     }
 
     /// Sets a fault going. One that has not started is not there to be hit.
@@ -165,8 +197,8 @@ impl Slot {
             }
             Notice::ReadyLine => {}
             Notice::Line(at, line) => self.take_line(stage, at, line, entries),
-            Notice::OutputEnded(outcome) => {
-                self.open_outputs -= 1;
+            Notice::OutputEnded(run, outcome) => {
+                self.open_outputs.remove(&run);
                 outcome?;
             }
         }
@@ -178,6 +210,7 @@ impl Slot {
         match line {
             Line::Sample { metric, value } => entries.push(Entry::Sample {
                 index,
+                since: Since::Origin(self.child.as_ref().map_or(at, Child::started)),
                 at,
                 metric,
                 value,
@@ -200,7 +233,7 @@ impl Slot {
         let Some(child) = &mut self.child else {
             return Ok(());
         };
-        let (index, started) = (self.index, child.started());
+        let (index, started, number) = (self.index, child.started(), child.number);
         let news = match child.news() {
             Ok(news) => news,
             Err(error) => {
@@ -208,10 +241,15 @@ impl Slot {
                 return Err(self.fail(stage, Ending::Exited, &format!("{error:#}")));
             }
         };
+        if let Err(failure) = child.is_under_way() {
+            (self.child, self.phase) = (None, Phase::Over);
+            return Err(failure.into());
+        }
         if let (Some(at), Some(metric)) = (news.finished, self.spec.table.timed.clone()) {
             let value = millis(at - started);
             entries.push(Entry::Sample {
                 index,
+                since: Since::Start(started),
                 at,
                 metric,
                 value,
@@ -226,7 +264,7 @@ impl Slot {
                     .name(stage.plan.processes[index].host)
                     .to_owned(),
                 process: self.spec.name.clone(),
-                start: self.starts,
+                start: number,
                 started_ms: 0.0,
                 duration_ms: millis(exit.at - started),
                 ending,
@@ -235,7 +273,11 @@ impl Slot {
                 cpu_ms: millis(usage.cpu),
                 peak_memory_bytes: usage.peak_memory,
             };
-            entries.push(Entry::Run { started, row });
+            entries.push(Entry::Run {
+                started,
+                row,
+                usage,
+            });
         }
         if let Some(failure) = news.failure {
             return Err(self.fail(stage, Ending::Exited, &failure));
@@ -252,6 +294,9 @@ impl Slot {
         now: TrueTime,
         entries: &mut Vec<Entry>,
     ) -> Result<()> {
+        if self.child.is_none() {
+            return Ok(());
+        }
         self.follow(stage, entries)?;
         self.read_metrics(stage, entries)?;
         let Some(child) = self.child.as_ref().filter(|child| !child.is_ending()) else {
@@ -275,8 +320,13 @@ impl Slot {
     }
 
     fn check_readiness(&mut self, stage: &Stage, age: Duration) -> Result<()> {
-        let (Phase::Starting { has_logged }, Some(ready)) = (self.phase, &self.spec.table.ready)
-        else {
+        let Phase::Starting { has_logged } = self.phase else {
+            return Ok(());
+        };
+        let Some(ready) = &self.spec.table.ready else {
+            if self.child.as_ref().map(Child::is_under_way).transpose()? == Some(true) {
+                self.become_ready();
+            }
             return Ok(());
         };
         let host = stage.plan.processes[self.index].host;
@@ -286,11 +336,7 @@ impl Slot {
                 format!("nothing listened on port {port}")
             }
             _ => {
-                self.phase = if self.is_running() {
-                    Phase::Ready
-                } else {
-                    Phase::Over
-                };
+                self.become_ready();
                 return Ok(());
             }
         };
@@ -304,6 +350,14 @@ impl Slot {
         } else {
             Ok(())
         }
+    }
+
+    fn become_ready(&mut self) {
+        self.phase = if self.is_running() {
+            Phase::Ready
+        } else {
+            Phase::Over
+        };
     }
 
     /// Takes some of the new lines of its metrics file, and says whether there may be more.

@@ -198,11 +198,11 @@ impl Workload for Views {
             Applied::Links {
                 from,
                 until,
-                carrier,
+                carriers,
             } => {
                 self.ledger
                     .delays_changed(from, until, paths::delays(&stage.lab, control));
-                if let Some((link, up)) = carrier {
+                for (link, up) in carriers {
                     for (router, interface) in
                         paths::router_ends(&stage.plan.network, control, link)
                     {
@@ -223,6 +223,9 @@ impl Workload for Views {
         let account = self.ledger.close(end);
         columns::fill(row, stage.plan, &account);
         let history = &account.history;
+        for request in &history.requests {
+            stage.note_span("view requests", request.issued_ms, request.latency_ms);
+        }
         stage.write_all(&history.requests)?;
         stage.write_all(&history.views)?;
         stage.write_all(&history.carriers)?;

@@ -24,6 +24,8 @@ const SHORTEST_INTERVAL: Duration = Duration::from_millis(10);
 const INTERVAL_IF_SEVERAL: Duration = Duration::from_millis(100);
 const INTERVAL_IF_ALONE: Duration = Duration::from_millis(250);
 
+const GROWTH_BEFORE_EXEC_KIB: u64 = 1024;
+
 const MOST_AT_A_GLANCE: usize = 16;
 
 /// Sampling takes at most one part in this many of a core.
@@ -38,6 +40,7 @@ pub struct Usage {
 
 pub struct Meter {
     counter: Option<perf_event::Counter>,
+    is_followed: bool,
     started: Instant,
     due: Instant,
     living: HashMap<Pid, Member>,
@@ -60,30 +63,37 @@ struct Member {
 
 impl Meter {
     /// Call it before the program is started, and [`Meter::begin`] just after.
-    pub fn new() -> Self {
+    pub fn new(is_followed: bool) -> Self {
         let mut counter = perf_event::Builder::new().kind(Software::TASK_CLOCK);
         counter.inherit(true).enable_on_exec(true);
+        let own = proc::read::<Status>("self/status").ok().flatten();
         Self {
-            counter: counter.build().ok(),
+            counter: is_followed.then(|| counter.build().ok()).flatten(),
+            is_followed,
             started: Instant::now(),
             due: Instant::now(),
             living: HashMap::new(),
             cpu_of_gone: Duration::ZERO,
             cpu_forgotten: Duration::ZERO,
             peak_kib: 0,
-            inherited_kib: u64::MAX,
+            inherited_kib: own
+                .and_then(|own| own.vmhwm)
+                .map_or(u64::MAX, |kib| kib + GROWTH_BEFORE_EXEC_KIB),
         }
     }
 
     pub fn begin(&mut self) {
         self.started = Instant::now();
-        self.due = self.started + SHORTEST_INTERVAL;
-        let own = proc::read::<Status>("self/status");
-        self.inherited_kib = own
-            .ok()
-            .flatten()
-            .and_then(|own| own.vmhwm)
-            .unwrap_or(u64::MAX);
+        self.due = self.started + self.interval();
+    }
+
+    fn interval(&self) -> Duration {
+        let age = self.started.elapsed();
+        match self.living.len() {
+            _ if !self.is_followed => age.max(INTERVAL_IF_ALONE),
+            0 | 1 => (2 * age).clamp(SHORTEST_INTERVAL, INTERVAL_IF_ALONE),
+            _ => (age / 2).clamp(SHORTEST_INTERVAL, INTERVAL_IF_SEVERAL),
+        }
     }
 
     pub fn due(&self) -> Instant {
@@ -113,13 +123,10 @@ impl Meter {
             }
             self.peak_kib = self.peak_kib.max(together);
         }
-        let longest = if self.living.len() > 1 {
-            INTERVAL_IF_SEVERAL
-        } else {
-            INTERVAL_IF_ALONE
-        };
-        let interval = (self.started.elapsed() / 2).clamp(SHORTEST_INTERVAL, longest);
-        self.due = Instant::now() + interval.max((own_cpu()? - cpu_before) * SAMPLING_SHARE);
+        self.due = Instant::now()
+            + self
+                .interval()
+                .max((own_cpu()? - cpu_before) * SAMPLING_SHARE);
         Ok(())
     }
 
@@ -210,14 +217,13 @@ impl Member {
             return Ok(None);
         };
         let ignores_exits = |parent: &Self| parent.status.sigign & 1 << (libc::SIGCHLD - 1) != 0;
-        let ticks = (stat.cutime + stat.cstime) as f64;
         Ok(Some(Self {
             is_waited_for: !elders
                 .get(&Pid::from_raw(status.ppid))
                 .is_some_and(ignores_exits),
             status,
             cpu: cpu.into(),
-            cpu_of_children: Duration::from_secs_f64(ticks / procfs::ticks_per_second() as f64),
+            cpu_of_children: proc::ticks((stat.cutime + stat.cstime) as u64),
         }))
     }
 }

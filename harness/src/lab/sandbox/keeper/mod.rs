@@ -54,10 +54,9 @@ pub enum Order {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Report {
-    Started {
-        keeper: u32,
-        at: TrueTime,
-    },
+    /// It waits at its gate.
+    Prepared,
+    Started,
     /// The program could not be run, for this `errno`.
     NotRun(i32),
     /// The last order is in force.
@@ -117,32 +116,48 @@ pub fn run(owner: &OwnedFd, host: &Interior, files: impl Iterator<Item = OwnedFd
     tree::kill(|| {}).and(reported)
 }
 
-fn keep(owner: &OwnedFd, host: &Interior, mut files: impl Iterator<Item = OwnedFd>) -> Result<()> {
+fn keep(owner: &OwnedFd, host: &Interior, files: impl Iterator<Item = OwnedFd>) -> Result<()> {
     let exits = prepare(host)?;
-    let (program, streams) = Program::read(&mut files)?;
-    let mut meter = program.is_measured.then(Meter::new);
-    let at = TrueTime::now();
-    let first = match program.spawn(streams) {
+    let (program, [input, output, errors, gate]) = Program::read(files)?;
+    let mut meter = Meter::new(program.is_followed);
+    let theirs = owner.try_clone()?;
+    let first = match program.spawn([input, output, errors], move || await_gate(&gate, &theirs)) {
         Ok(first) => first,
         Err(error) => {
             let errno = error.raw_os_error().unwrap_or(libc::EINVAL);
-            return message::send(owner, &Report::NotRun(errno), &[]);
+            message::send(owner, &Report::NotRun(errno), &[])?;
+            // An order may have crossed that, and an unread one would cost the owner the report.
+            loop {
+                message::receive::<Order>(owner)?;
+                message::send(owner, &Report::Done, &[])?;
+            }
         }
     };
-    meter.iter_mut().for_each(Meter::begin);
+    meter.begin();
     let mut keeper = Keeper {
         owner,
         first,
-        meter,
+        meter: Some(meter),
         unsettled: None,
         has_seen_crash: false,
         is_gone: false,
     };
-    keeper.report(&Report::Started {
-        keeper: std::process::id(),
-        at,
-    })?;
+    keeper.report(&Report::Started)?;
     keeper.serve(&exits)
+}
+
+/// In the new process. It fails if the owner gives the start up.
+fn await_gate(gate: &OwnedFd, owner: &OwnedFd) -> std::io::Result<()> {
+    message::send(owner, &Report::Prepared, &[]).map_err(std::io::Error::other)?;
+    let mut sources = [
+        PollFd::new(gate.as_fd(), PollFlags::POLLIN),
+        PollFd::new(owner.as_fd(), PollFlags::empty()),
+    ];
+    ppoll(&mut sources, None, None)?;
+    match sources[1].any() {
+        Some(false) => Ok(()),
+        _ => Err(Errno::CANCELED.into()),
+    }
 }
 
 /// Gives the source of SIGCHLD.

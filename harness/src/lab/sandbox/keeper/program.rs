@@ -23,8 +23,8 @@ pub struct Program {
     env: Vec<(OsString, Option<OsString>)>,
     dir: Option<OsString>,
     pub user: Option<User>,
-    /// Whether its CPU time and memory are wanted.
-    pub is_measured: bool,
+    /// Whether it may have many processes, whose use is to be followed closely.
+    pub is_followed: bool,
 }
 
 /// An account of the machine's.
@@ -48,7 +48,7 @@ impl Program {
                 .collect(),
             dir: command.get_current_dir().map(Into::into),
             user: None,
-            is_measured: false,
+            is_followed: false,
         }
     }
 
@@ -60,18 +60,24 @@ impl Program {
         Ok(file)
     }
 
-    /// From the file that [`Program::write`] gave, which its three standard streams follow.
-    pub(super) fn read(files: &mut impl Iterator<Item = OwnedFd>) -> Result<(Self, [OwnedFd; 3])> {
-        let files = <[_; 4]>::try_from(Vec::from_iter(files));
-        let [file, streams @ ..] = files.map_err(|_| anyhow!("a program's files are missing"))?;
+    /// From the file that [`Program::write`] gave. Its standard streams and its gate follow that.
+    pub(super) fn read(files: impl Iterator<Item = OwnedFd>) -> Result<(Self, [OwnedFd; 4])> {
+        let files = <[_; 5]>::try_from(Vec::from_iter(files));
+        let [file, rest @ ..] = files.map_err(|_| anyhow!("a program's files are missing"))?;
         Ok((
             serde_json::from_reader(BufReader::new(File::from(file)))?,
-            streams,
+            rest,
         ))
     }
 
+    /// The new process calls `wait` when all that is left is to run the program.
+    ///
     /// The caller must have one thread, and must reap it.
-    pub(super) fn spawn(self, [input, output, errors]: [OwnedFd; 3]) -> io::Result<Pid> {
+    pub(super) fn spawn(
+        self,
+        [input, output, errors]: [OwnedFd; 3],
+        wait: impl Fn() -> io::Result<()> + Send + Sync + 'static,
+    ) -> io::Result<Pid> {
         let mut command = Command::new(self.name);
         command.args(self.arguments).process_group(0);
         command.stdin(input).stdout(output).stderr(errors);
@@ -81,16 +87,17 @@ impl Program {
                 None => command.env_remove(name),
             };
         }
-        if let Some(dir) = self.dir {
-            command.current_dir(dir);
-        }
         let settle = move || {
+            wait()?;
             for ignored in [Signal::SIGINT, Signal::SIGTERM] {
                 // SAFETY: the default action runs no code of ours.
                 unsafe { signal(ignored, SigHandler::SigDfl) }?;
             }
             SigSet::empty().thread_set_mask()?;
-            // By now it is in its working folder, which the user may be unable to reach.
+            // An earlier process may have made the folder, and the user may be unable to reach it.
+            self.dir
+                .as_ref()
+                .map_or(Ok(()), std::env::set_current_dir)?;
             Ok(self.user.as_ref().map_or(Ok(()), User::assume)?)
         };
         // SAFETY: the caller has one thread, so the child finds no lock held.
