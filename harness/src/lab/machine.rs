@@ -71,8 +71,10 @@ impl Machine {
                 (Shaper::Netem, netem::probe().context(advice)?)
             }
         };
-        let host = Namespace::create(|| settings::apply_to_host(Role::Host, tcp).map(drop))
-            .map_err(super::limits::name_limit)?;
+        let host = Namespace::create(|| {
+            settings::apply_to_host(Role::Host, tcp, &Default::default()).map(drop)
+        })
+        .map_err(super::limits::name_limit)?;
         Ok(Self {
             kernel: nix::sys::utsname::uname()?
                 .release()

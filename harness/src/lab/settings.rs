@@ -1,9 +1,10 @@
 //! The kernel settings of a namespace. A new one copies many from the machine, so all that matter
 //! are set here, before it has any link.
 
+use std::collections::HashMap;
 use std::fs::{self, File};
 use std::io::ErrorKind;
-use std::sync::LazyLock;
+use std::sync::{LazyLock, Mutex};
 
 use anyhow::{Context, Result};
 use nix::errno::Errno;
@@ -20,9 +21,29 @@ pub const TCP_BUFFER_BYTES: u64 = 128 << 20;
 /// The highest group that every kernel takes in `ping_group_range`.
 const LAST_GROUP: u64 = i32::MAX as u64;
 
+/// What the namespaces of one lab start with, as far as it has been read. Finding a setting takes
+/// time in proportion to the number of namespaces, so one that is right already is left alone.
+#[derive(Default)]
+pub struct Inherited(Mutex<HashMap<String, String>>);
+
+impl Inherited {
+    /// The calling thread's namespace must not have changed the setting.
+    fn is(&self, name: &str, value: &str) -> Result<bool> {
+        let mut known = self.0.lock().expect("reading a setting does not panic");
+        if !known.contains_key(name) {
+            known.insert(name.to_owned(), get(&format!("ipv4/{name}"))?);
+        }
+        Ok(known[name] == value)
+    }
+}
+
 /// Applies to the calling thread's namespace. Gives the congestion control if the machine does not
 /// allow it as a default, so that routes must name it.
-pub fn apply_to_host(role: Role, tcp: &Tcp) -> Result<Option<&str>> {
+pub fn apply_to_host<'a>(
+    role: Role,
+    tcp: &'a Tcp,
+    inherited: &Inherited,
+) -> Result<Option<&'a str>> {
     silence_ipv6()?;
     if role == Role::Switch {
         return Ok(None);
@@ -30,6 +51,9 @@ pub fn apply_to_host(role: Role, tcp: &Tcp) -> Result<Option<&str>> {
     // Finding this folder takes time in proportion to the number of namespaces, so it is done once.
     let folder = File::open("/proc/sys/net/ipv4")?;
     let set = |name: &str, value: &str| {
+        if inherited.is(name, value)? {
+            return Ok(());
+        }
         write_in(&folder, name, value).with_context(|| format!("cannot set net/ipv4/{name}"))
     };
     set("ip_forward", if role == Role::Router { "1" } else { "0" })?;

@@ -32,10 +32,11 @@ pub struct Hosts {
 impl Hosts {
     /// Makes the namespaces, as yet without links.
     pub fn create(network: &Network, addresses: &Addresses, tcp: &Tcp) -> Result<Self> {
-        let for_routes = OnceLock::new();
+        let (inherited, for_routes) = (settings::Inherited::default(), OnceLock::new());
         let namespaces = for_each_host(network, |host| {
             Namespace::create(|| {
-                if let Some(name) = settings::apply_to_host(network.host(host).role, tcp)? {
+                let role = network.host(host).role;
+                if let Some(name) = settings::apply_to_host(role, tcp, &inherited)? {
                     for_routes.get_or_init(|| name.to_owned());
                 }
                 Ok(())
