@@ -20,6 +20,7 @@ pub struct Link {
     /// When the rate will have sent all that it has accepted.
     free_at: TrueTime,
     last_due: TrueTime,
+    latest_arrival: TrueTime,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,6 +50,7 @@ impl Link {
             in_bad_state: false,
             free_at: TrueTime(0),
             last_due: TrueTime(0),
+            latest_arrival: TrueTime(0),
         };
         link.set_shape(shape);
         link
@@ -81,7 +83,10 @@ impl Link {
         let corruption = self
             .chance(self.shape.corrupt)
             .then(|| self.random.random());
-        let wait = (self.free_at - arrival) + self.shape.time_to_send(bytes);
+        // A forwarded packet counts from when it was due, which a late shaper leaves far behind the
+        // packets before it. That gap is not in the buffer.
+        self.latest_arrival = self.latest_arrival.max(arrival);
+        let wait = (self.free_at - self.latest_arrival) + self.shape.time_to_send(bytes);
         if self.shape.rate.is_some() && wait > self.buffer {
             return Fate::BufferFull;
         }
@@ -166,6 +171,15 @@ mod tests {
             .collect();
         assert_eq!(dues[..4], [11, 12, 13, 14].map(|ms| Some(ms * MS)));
         assert_eq!(dues[4], None);
+    }
+
+    #[test]
+    fn a_packet_that_counts_from_long_ago_finds_an_empty_buffer_empty() {
+        let mut shape = Shape::with_delay(MS);
+        shape.rate = Some(Rate(8_000_000));
+        let mut link = Link::new(shape, 1);
+        link.admit(TrueTime(0) + 300 * MS, 1_000);
+        assert_eq!(due(link.admit(TrueTime(0), 1_000)), Some(303 * MS));
     }
 
     #[test]
