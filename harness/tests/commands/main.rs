@@ -20,6 +20,7 @@ mod verdict;
 mod views;
 
 use std::process::ExitCode;
+use std::sync::RwLock;
 
 use libtest_mimic::{Arguments, Trial};
 
@@ -61,9 +62,15 @@ const OTHERS: &[&[Case]] = &[
 /// Those of them that root runs once more as an ordinary user.
 const FOR_BOTH_USERS: &[&[Case]] = &[descendants::CASES, hosts::CASES];
 
+static CORES: RwLock<()> = RwLock::new(());
+
 fn main() -> ExitCode {
     let trial = |case: &'static Case, suffix: &str, shell: fn() -> Shell| {
         let run = move || {
+            // The cases of the verdict fill the cores, which would distort every trial of the others.
+            let is_greedy = case.name.contains("::verdict::");
+            let _alone = is_greedy.then(|| CORES.write());
+            let _beside_others = (!is_greedy).then(|| CORES.read());
             (case.run)(&shell());
             Ok(())
         };

@@ -14,7 +14,7 @@ use crate::lab::lateness::Lateness;
 use crate::lab::shaping::Counters;
 use crate::lab::sieve::Sieve;
 use crate::lab::wire;
-use crate::plan::network::{Direction, HostId, LinkId, Network};
+use crate::plan::network::{Direction, HostId, LinkId, Network, Role};
 use crate::plan::shape::Shape;
 
 /// Beyond this, a flood is dropped and put down to the machine.
@@ -42,6 +42,7 @@ pub struct Engine {
 struct Lane {
     link: Link,
     sender: HostId,
+    is_fed_by_links: bool,
     has_carrier: bool,
     sieve: Sieve,
     /// The packets that the receiver did not take.
@@ -80,6 +81,10 @@ impl Engine {
                 wire::seed_for(seed, direction, 0),
             ),
             sender: network.ends(direction).0,
+            is_fed_by_links: matches!(
+                network.host(network.ends(direction).0).role,
+                Role::Router | Role::Switch
+            ),
             has_carrier: true,
             sieve: Sieve::default(),
             refused: 0,
@@ -163,7 +168,10 @@ impl Engine {
         match lane.link.admit(arrival, extent.bytes as usize) {
             Fate::Lost => lane.counters.dropped_loss += extent.packets,
             // A shaper that catches up sends faster than any link would have, and fills the next one.
-            Fate::BufferFull if lane.link.was_flooded_by(self.lateness.stalls(), arrival) => {
+            Fate::BufferFull
+                if lane.is_fed_by_links
+                    && lane.link.was_flooded_by(self.lateness.stalls(), arrival) =>
+            {
                 lane.counters.dropped_host += extent.packets;
             }
             Fate::BufferFull => lane.counters.dropped_queue += extent.packets,
