@@ -168,6 +168,10 @@ impl CellStudy {
         by_repeat.flat_map(BTreeMap::values).copied().collect()
     }
 
+    pub fn value(&self, measure: &str, repeat: u32) -> Option<f64> {
+        self.samples.get(measure)?.get(&repeat).copied()
+    }
+
     pub fn estimate(&self, measure: &str) -> Option<Estimate> {
         Estimate::of(&self.values(measure))
     }
