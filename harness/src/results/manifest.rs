@@ -79,6 +79,8 @@ pub struct MetricDeclaration {
     pub name: String,
     pub unit: Option<String>,
     pub higher_is_better: bool,
+    /// Whether the scenario says `higher_is_better = false`. Older folders do not record it.
+    pub lower_is_better: Option<bool>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

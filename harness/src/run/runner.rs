@@ -78,7 +78,8 @@ impl Runner {
             .map(|(name, metric)| MetricDeclaration {
                 name: name.clone(),
                 unit: metric.unit.clone(),
-                higher_is_better: metric.higher_is_better,
+                higher_is_better: metric.higher_is_better == Some(true),
+                lower_is_better: Some(metric.higher_is_better == Some(false)),
             });
         Ok(Manifest {
             seed: scenario.seed,

@@ -127,8 +127,8 @@ pub enum Finding {
 pub struct Metric {
     /// For tables and axes.
     pub unit: Option<String>,
-    /// With true, `compare` takes a fall for a regression.
-    pub higher_is_better: bool,
+    /// With true, `compare` takes a fall for a regression, and with false a rise. Without it, the unit decides.
+    pub higher_is_better: Option<bool>,
 }
 
 pub fn json_schema() -> Value {
