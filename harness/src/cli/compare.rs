@@ -58,6 +58,9 @@ pub struct Args {
     /// A metric of yours that is better when it is higher
     #[arg(long, value_name = "METRIC")]
     higher_is_better: Vec<String>,
+    /// A metric of yours that is better when it is lower
+    #[arg(long, value_name = "METRIC")]
+    lower_is_better: Vec<String>,
     /// The most trials of each side and cell
     #[arg(long, value_name = "N", default_value_t = 100, value_parser = clap::value_parser!(u32).range(2..))]
     trials: u32,
@@ -81,9 +84,16 @@ pub fn run(args: &Args) -> Result<Status> {
             "--threshold must be above 0%, or nothing could pass".into()
         ));
     }
+    let is_both = |name: &&String| args.lower_is_better.contains(name);
+    if let Some(name) = args.higher_is_better.iter().find(is_both) {
+        bail!(BadInput(format!(
+            "`{name}` is given to both --higher-is-better and --lower-is-better"
+        )));
+    }
     let criteria = Criteria {
         threshold: args.threshold.0,
         higher_is_better: args.higher_is_better.clone(),
+        lower_is_better: args.lower_is_better.clone(),
     };
     let (comparison, cut_short) = match &args.head_dir {
         Some(head) => (
@@ -94,7 +104,13 @@ pub fn run(args: &Args) -> Result<Status> {
     };
     print(comparison.render(args.format)?)?;
     if args.format == Format::Csv {
-        eprintln!("{}", report::wording::printable(&comparison.headline()));
+        for text in comparison
+            .reach()
+            .into_iter()
+            .chain([comparison.headline()])
+        {
+            eprintln!("{}", report::wording::printable(&text));
+        }
     }
     Ok(cut_short.unwrap_or(comparison.decision().status()))
 }

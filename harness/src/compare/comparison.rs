@@ -2,13 +2,15 @@
 
 use anyhow::{Result, bail};
 
-use super::Criteria;
-use super::change::{Change, Verdict, judge};
+use super::change::Verdict;
+use super::line::{Line, Sides};
 use super::metric::{self, Kind, Metric};
+use super::mishap::{Mishap, broken_trials};
+use super::rarity::{PAIRS_FOR_A_PASS, Strikes};
+use super::resources::Resources;
+use super::{ALPHA, Criteria, pace};
 use crate::exit::{BadInput, Status};
 use crate::report::study::{CellStudy, Study};
-use crate::report::wording::clip;
-use crate::results::Cell;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Decision {
@@ -36,32 +38,21 @@ pub struct Comparison {
 
 #[derive(Debug)]
 pub(super) struct CellComparison {
-    number: u32,
+    pub number: u32,
     /// The swept values in words.
     pub setting: String,
     pub lines: Vec<Line>,
-    pub distorted: usize,
-}
-
-#[derive(Debug)]
-pub(super) struct Line {
-    pub metric: Metric,
+    /// The repeats that count on both sides.
     pub pairs: usize,
-    /// The means of the base and the head.
-    pub means: [Option<f64>; 2],
-    pub change: Option<Change>,
-    pub verdict: Verdict,
-    pub remark: Option<String>,
+    pub distorted: usize,
 }
 
 impl Comparison {
     /// `alpha` is shared among the metrics and cells.
     pub(super) fn of(base: &Study, head: &Study, criteria: &Criteria, alpha: f64) -> Result<Self> {
-        let mut metrics = metric::all(base, head, criteria)?;
-        metrics.retain(|m| [base, head].iter().any(|s| s.measures.contains(&m.measure)));
+        let metrics = metric::all(base, head, criteria)?;
+        let resources = Resources::of(base, head)?;
         let cells = base.manifest().cells.len();
-        let tests = metrics.iter().filter(|m| m.kind != Kind::Context).count();
-        let alpha = alpha / (tests.max(1) * cells) as f64;
         let absent = CellStudy::default();
         let compare = |number: u32| {
             let [ours, theirs] = [base, head].map(|study| {
@@ -71,9 +62,19 @@ impl Comparison {
                 at.map_or(&absent, |at| &study.cells[at])
             });
             let planned = &head.manifest().cells[number as usize - 1];
-            let mut lines: Vec<_> = broken_trials(ours, theirs, planned).into_iter().collect();
-            let line = |metric| Line::of(metric, ours, theirs, alpha, criteria.threshold);
-            lines.extend(metrics.iter().filter_map(line));
+            let sides = Sides {
+                base: ours,
+                head: theirs,
+            };
+            let mut lines = Vec::from_iter(broken_trials(sides, planned));
+            lines.extend(judge_cell(
+                &metrics,
+                sides,
+                cells,
+                alpha,
+                criteria.threshold,
+            ));
+            lines.extend(resources.lines(sides));
             let (study, named) = if ours.levels.is_empty() {
                 (head, theirs)
             } else {
@@ -86,6 +87,7 @@ impl Comparison {
                     false => format!("cell {number}"),
                 },
                 lines,
+                pairs: sides.repeats().len(),
                 distorted: ours.distorted.len() + theirs.distorted.len(),
             }
         };
@@ -101,112 +103,73 @@ impl Comparison {
         decisions.max().unwrap_or(Decision::Undecided)
     }
 
-    /// The cells that more trials could decide.
+    /// The cells that need more trials.
     pub(super) fn open_cells(&self) -> Vec<u32> {
-        let open = |cell: &&CellComparison| cell.decision() == Decision::Undecided;
-        self.cells.iter().filter(open).map(|c| c.number).collect()
+        let open = self.cells.iter().filter(|cell| cell.is_open());
+        open.map(|cell| cell.number).collect()
     }
 
-    /// A cell that has passed gets no more trials, so it keeps the intervals of the look that passed it.
-    pub(super) fn keep_passed(&mut self, earlier: Self) {
+    /// A cell that gets no more trials keeps the intervals of the look that closed it.
+    pub(super) fn keep_closed(&mut self, earlier: Self) {
         for (cell, before) in self.cells.iter_mut().zip(earlier.cells) {
-            if before.decision() == Decision::Pass {
+            if !before.is_open() {
                 *cell = before;
             }
         }
     }
+
+    pub(super) fn lines(&self) -> impl Iterator<Item = &Line> {
+        self.cells.iter().flat_map(|cell| &cell.lines)
+    }
+
+    /// The least share of trials that a gross flaw is shown not to strike, in any metric or cell.
+    pub(super) fn share_ruled_out(&self) -> Option<f64> {
+        let amounts = self
+            .lines()
+            .filter(|line| line.is_decisive() && line.metric.kind == Kind::Amount);
+        let strikes = amounts.map(|line| Strikes::of(&line.pairs, &line.metric, self.threshold));
+        strikes.map(Strikes::share_ruled_out).reduce(f64::max)
+    }
+}
+
+/// `alpha` is this look's, for all of the `cells`.
+fn judge_cell(
+    metrics: &[Metric],
+    sides: Sides,
+    cells: usize,
+    alpha: f64,
+    threshold: f64,
+) -> Vec<Line> {
+    let mut lines = Vec::from_iter(metrics.iter().filter_map(|m| Line::gather(m, sides)));
+    let missing = metrics.iter().filter_map(|m| Mishap::missing(m, sides));
+    let mishaps = Vec::from_iter(missing.chain(Mishap::crowding(sides)));
+    let intervals = lines.iter().filter(|l| l.metric.kind != Kind::Context);
+    let tests = ((intervals.count() + mishaps.len()).max(1) * cells) as f64;
+    for line in &mut lines {
+        line.judge(sides, alpha / tests, threshold);
+    }
+    pace::excuse_counts(&mut lines, sides);
+    lines.extend(mishaps.into_iter().filter_map(|m| m.judge(ALPHA / tests)));
+    lines
 }
 
 impl CellComparison {
     pub fn decision(&self) -> Decision {
         let decisions = self.lines.iter().filter_map(|line| match line.verdict {
             Verdict::Worse => Some(Decision::Regression),
-            Verdict::Undecided => Some(Decision::Undecided),
+            Verdict::Undecided | Verdict::Fell => Some(Decision::Undecided),
             Verdict::Fine | Verdict::Better => Some(Decision::Pass),
             Verdict::NoAlarm | Verdict::Shown => None,
         });
         // Where nothing was measured, nothing has passed.
         decisions.max().unwrap_or(Decision::Undecided)
     }
-}
 
-impl Line {
-    fn of(
-        metric: &Metric,
-        base: &CellStudy,
-        head: &CellStudy,
-        alpha: f64,
-        threshold: f64,
-    ) -> Option<Self> {
-        let pairs = base.pairs(head, &metric.measure);
-        let mean = |of: fn(&(f64, f64)) -> f64| {
-            Some(pairs.iter().map(of).sum::<f64>() / pairs.len() as f64)
-        };
-        let means = match pairs.is_empty() {
-            true => [base, head].map(|cell| cell.mean(&metric.measure)),
-            false => [mean(|pair| pair.0), mean(|pair| pair.1)],
-        };
-        let idle = |mean: &Option<f64>| mean.is_none_or(|mean| mean == 0.0);
-        if means == [None, None] || (metric.kind == Kind::Context && means.iter().all(idle)) {
-            return None;
-        }
-        let (change, verdict) = judge(&pairs, metric, alpha, threshold).unzip();
-        let (verdict, remark) = match (verdict, means) {
-            (Some(verdict), _) => (verdict, None),
-            _ if metric.kind == Kind::Context => (Verdict::Shown, None),
-            (None, [None, _]) if !base.trials.is_empty() => {
-                (Verdict::Shown, Some("only the head has it"))
-            }
-            (None, [_, None]) => (Verdict::Undecided, Some("the head has no value")),
-            (None, _) => (Verdict::Undecided, Some("no pair of trials counts")),
-        };
-        Some(Self {
-            metric: metric.clone(),
-            pairs: pairs.len(),
-            means,
-            change,
-            verdict,
-            remark: remark.map(String::from),
-        })
+    pub fn is_open(&self) -> bool {
+        let decisive = self.lines.iter().filter(|line| line.is_decisive());
+        let pairs = decisive.map(|line| line.pairs.len()).min();
+        pairs < Some(PAIRS_FOR_A_PASS) || self.lines.iter().any(|l| l.verdict == Verdict::Undecided)
     }
-}
-
-/// A head that crashes or violates a property has regressed, however fast its other trials are.
-fn broken_trials(base: &CellStudy, head: &CellStudy, planned: &Cell) -> Option<Line> {
-    let [in_base, in_head] = [base, head].map(|cell| {
-        let faults = cell.all_trials().filter_map(|trial| {
-            let mut violated = trial
-                .violations
-                .iter()
-                .flat_map(|list| list.split_whitespace());
-            let unexpected = violated.find(|name| !planned.permits(name));
-            let violation = unexpected.map(|name| format!("violated {name}"));
-            let fault = trial.failure.clone().or(violation)?;
-            Some(format!(
-                "trial {}: {}",
-                trial.trial.0,
-                clip(fault.lines().next()?, 200)
-            ))
-        });
-        faults.collect::<Vec<_>>()
-    });
-    let (verdict, remark) = match (in_head.first(), in_base.first()) {
-        (Some(fault), _) => (Verdict::Worse, format!("the head's {fault}")),
-        (None, fault) => (Verdict::Shown, format!("the base's {}", fault?)),
-    };
-    Some(Line {
-        metric: Metric {
-            title: "broken trials".into(),
-            measure: "trials_broken".into(),
-            kind: Kind::Count,
-            higher_is_better: false,
-        },
-        pairs: 0,
-        means: [in_base, in_head].map(|faults| Some(faults.len() as f64)),
-        change: None,
-        verdict,
-        remark: Some(remark),
-    })
 }
 
 /// Stored results compare only if the network was the same.

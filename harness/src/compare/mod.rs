@@ -2,8 +2,14 @@
 
 mod change;
 mod comparison;
+mod direction;
+mod line;
 mod metric;
+mod mishap;
 mod output;
+mod pace;
+mod rarity;
+mod resources;
 mod schedule;
 #[cfg(test)]
 mod tests;
@@ -24,8 +30,9 @@ const ALPHA: f64 = 0.05;
 pub struct Criteria {
     /// The smallest change of interest, as a share of the base.
     pub threshold: f64,
-    /// User metrics that are better when higher, besides those that the scenario declares so.
+    /// User metrics that are better when higher, whatever the scenario says.
     pub higher_is_better: Vec<String>,
+    pub lower_is_better: Vec<String>,
 }
 
 /// Compares two result folders, with one look at the trials that they hold.
@@ -67,7 +74,7 @@ pub fn sequential(
         let more = schedule.run_to_next_look(&open, &mut run)?;
         let mut comparison = look(ALPHA * schedule.share_of_alpha())?;
         if let Some(earlier) = earlier {
-            comparison.keep_passed(earlier);
+            comparison.keep_closed(earlier);
         }
         open = comparison.open_cells();
         if !more || open.is_empty() || comparison.decision() == Decision::Regression {

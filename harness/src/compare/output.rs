@@ -3,7 +3,11 @@
 use anyhow::Result;
 
 use super::change::{Change, Verdict};
-use super::comparison::{CellComparison, Comparison, Decision, Line};
+use super::comparison::{CellComparison, Comparison, Decision};
+use super::direction::Direction;
+use super::line::Line;
+use super::metric::Kind;
+use super::rarity::PAIRS_FOR_A_PASS;
 use crate::report::summary_csv::field;
 use crate::report::table::{Column, Table, markdown_text};
 use crate::report::wording::{count, decimals, number, paragraph};
@@ -45,7 +49,7 @@ impl Comparison {
     pub fn headline(&self) -> String {
         let with = |verdict| {
             let mut titles = Vec::new();
-            for line in self.cells.iter().flat_map(|cell| &cell.lines) {
+            for line in self.lines() {
                 if line.verdict == verdict && !titles.contains(&line.metric.title) {
                     titles.push(line.metric.title.clone());
                 }
@@ -56,6 +60,12 @@ impl Comparison {
         match (self.decision(), with(Verdict::Undecided).as_str()) {
             (Decision::Regression, _) => format!("Regression in {}.", with(Verdict::Worse)),
             (Decision::Pass, _) => format!("No regression of {threshold}% or more."),
+            (Decision::Undecided, _) if self.lines().any(|line| line.verdict == Verdict::Fell) => {
+                format!(
+                    "Undecided: {} fell, and its direction is unknown. Set `higher_is_better` to true or false under [metrics], or give --higher-is-better or --lower-is-better.",
+                    with(Verdict::Fell)
+                )
+            }
             (Decision::Undecided, "") => {
                 "Undecided: no valid pair of trials measured requests, jobs or metrics.".into()
             }
@@ -65,18 +75,37 @@ impl Comparison {
         }
     }
 
+    /// How rare a flaw a pass may have missed.
+    pub fn reach(&self) -> Option<String> {
+        let share = self
+            .share_ruled_out()
+            .filter(|_| self.decision() == Decision::Pass)?;
+        let mut text = format!(
+            "The rarest flaw ruled out, with 95% confidence, is one that makes {}% of trials {}.",
+            (100.0 * share).ceil(),
+            match self.threshold < 1.0 {
+                true => "twice as bad",
+                false => "worse by more than the threshold",
+            }
+        );
+        if self.cells.iter().any(|cell| cell.pairs < PAIRS_FOR_A_PASS) {
+            text += &format!(" One trial in five takes {PAIRS_FOR_A_PASS} pairs.");
+        }
+        Some(text)
+    }
+
     fn explanation(&self) -> Vec<String> {
         let mut notes = vec![
             "The intervals of the metrics with a verdict hold all together with 95% confidence."
                 .to_owned(),
         ];
-        let mut lines = self.cells.iter().flat_map(|cell| &cell.lines);
-        if lines.any(|line| line.verdict == Verdict::NoAlarm) {
+        if self.lines().any(|line| line.verdict == Verdict::NoAlarm) {
             notes.push(
                 "No alarm: it does not look worse, but is too noisy to rule that out.".into(),
             );
         }
         notes.extend(self.notes.clone());
+        notes.extend(self.reach());
         notes
     }
 
@@ -99,7 +128,7 @@ impl Comparison {
                 let mut row = vec![
                     cell.setting.clone(),
                     line.metric.measure.clone(),
-                    line.pairs.to_string(),
+                    line.pairs.len().to_string(),
                 ];
                 row.extend(line.means.map(field));
                 row.extend(sizes.map(|size| field(size.map(|size| size * scale))));
@@ -117,8 +146,7 @@ impl Comparison {
 }
 
 fn table(cell: &CellComparison) -> Table {
-    let pairs = cell.lines.iter().map(|line| line.pairs).max().unwrap_or(0);
-    let mut title = format!("{} of trials", count(pairs, "pair"));
+    let mut title = format!("{} of trials", count(cell.pairs, "pair"));
     if !cell.setting.is_empty() {
         title = format!("{}: {title}", cell.setting);
     }
@@ -144,7 +172,7 @@ fn table(cell: &CellComparison) -> Table {
 
 fn row(line: &Line) -> Vec<String> {
     let mut title = line.metric.title.clone();
-    if line.metric.higher_is_better {
+    if line.metric.direction == Direction::Higher && line.metric.kind == Kind::Amount {
         title += ", higher is better";
     }
     let [base, head] = line.means.map(|mean| mean.map(number).unwrap_or_default());
@@ -183,7 +211,7 @@ fn word(verdict: Verdict) -> &'static str {
         Verdict::Better => "better",
         Verdict::Fine => "ok",
         Verdict::NoAlarm => "no alarm",
-        Verdict::Undecided => "undecided",
+        Verdict::Undecided | Verdict::Fell => "undecided",
         Verdict::Shown => "",
     }
 }

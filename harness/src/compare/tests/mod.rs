@@ -1,13 +1,10 @@
+mod flaws;
+mod rates;
+
 use std::time::Duration;
 
-use rand::{RngExt, SeedableRng};
-use rand_chacha::ChaCha8Rng;
-use rand_distr::StandardNormal;
 use tempfile::TempDir;
 
-use super::change::{Verdict, judge};
-use super::metric::{Kind, Metric};
-use super::schedule::Schedule;
 use super::*;
 use crate::exit::Status;
 use crate::report::sample;
@@ -23,77 +20,7 @@ fn criteria() -> Criteria {
     Criteria {
         threshold: 0.03,
         higher_is_better: Vec::new(),
-    }
-}
-
-/// How often each of pass, undecided and regression ends 1,000 comparisons of one noisy metric.
-/// It gets the whole of alpha, which is the hardest case for the error rates.
-fn outcomes(slowdown: f64, noise: fn(&mut ChaCha8Rng) -> f64) -> [u32; 3] {
-    let metric = Metric {
-        title: String::new(),
-        measure: String::new(),
-        kind: Kind::Amount,
-        higher_is_better: false,
-    };
-    let mut random = ChaCha8Rng::seed_from_u64(1);
-    let mut outcomes = [0; 3];
-    for seed in 0..1000 {
-        let mut schedule = Schedule::new(BUDGET, seed);
-        let (mut base, mut head) = (Vec::new(), Vec::new());
-        let decision = loop {
-            let mut run = |side, _, _| {
-                let value = 100.0 + noise(&mut random);
-                match side {
-                    Side::Base => base.push(value),
-                    Side::Head => head.push(value * (1.0 + slowdown)),
-                }
-                Ok(true)
-            };
-            let more = schedule.run_to_next_look(&[1], &mut run).unwrap();
-            let pairs: Vec<_> = base.iter().copied().zip(head.iter().copied()).collect();
-            let alpha = ALPHA * schedule.share_of_alpha();
-            match judge(&pairs, &metric, alpha, 0.03).unwrap().1 {
-                Verdict::Worse => break Decision::Regression,
-                Verdict::Undecided if more => {}
-                Verdict::Undecided => break Decision::Undecided,
-                _ => break Decision::Pass,
-            }
-        };
-        outcomes[decision as usize] += 1;
-    }
-    outcomes
-}
-
-fn normal(random: &mut ChaCha8Rng) -> f64 {
-    3.0 * random.sample::<f64, _>(StandardNormal)
-}
-
-/// Mostly quiet, with one trial in twenty held up by a tenth.
-fn spiky(random: &mut ChaCha8Rng) -> f64 {
-    normal(random) / 10.0 + if random.random_bool(0.05) { 10.0 } else { 0.0 }
-}
-
-#[test]
-fn equal_sides_raise_at_most_one_false_alarm_in_forty() {
-    for noise in [normal, spiky] {
-        let [_, undecided, alarms] = outcomes(0.0, noise);
-        assert!(alarms <= 25 && undecided <= 100, "{alarms} {undecided}");
-    }
-}
-
-#[test]
-fn slowdown_at_the_threshold_passes_at_most_once_in_forty() {
-    for noise in [normal, spiky] {
-        let [passes, ..] = outcomes(0.03, noise);
-        assert!(passes <= 25, "{passes}");
-    }
-}
-
-#[test]
-fn slowdown_of_five_percent_is_caught_nineteen_times_in_twenty() {
-    for noise in [normal, spiky] {
-        let [.., caught] = outcomes(0.05, noise);
-        assert!(caught >= 950, "{caught}");
+        lower_is_better: Vec::new(),
     }
 }
 
@@ -101,6 +28,7 @@ fn slowdown_of_five_percent_is_caught_nineteen_times_in_twenty() {
 fn run(change: impl Fn(&mut TrialRow, &mut TrialFiles)) -> TempDir {
     sample::folder(sample::manifest(&[], 5), |_, row, files| {
         sample::views(row, "scvca", 100.0 + f64::from(row.repeat) / 10.0, 440);
+        row.requests = Some(1000);
         change(row, files);
     })
 }
@@ -158,7 +86,7 @@ fn crash_violation_or_failed_requests_in_the_head_are_regressions() {
     for head in [
         run(|row, _| row.failure = (row.repeat == 3).then(|| "cn1 crashed".into())),
         run(|row, _| row.violations = (row.repeat == 3).then(|| "C3".into())),
-        run(|row, _| (row.requests, row.requests_failed) = (Some(1000), Some(1))),
+        run(|row, _| row.requests_failed = Some(1)),
     ] {
         assert_eq!(compare(&base, &head).decision(), Decision::Regression);
         assert_eq!(compare(&head, &base).decision(), Decision::Pass);
@@ -169,7 +97,14 @@ fn crash_violation_or_failed_requests_in_the_head_are_regressions() {
 fn direction_of_a_users_metric_can_be_declared() {
     let [fast, slow] =
         [900.0, 800.0].map(|rate| run(|_, files| sample::metric(files, "rate", rate)));
-    assert_eq!(compare(&fast, &slow).decision(), Decision::Pass);
+    let fallen = compare(&fast, &slow);
+    assert_eq!(fallen.decision(), Decision::Undecided);
+    assert!(
+        fallen
+            .headline()
+            .contains("rate fell, and its direction is unknown")
+    );
+    assert_eq!(compare(&slow, &fast).decision(), Decision::Regression);
     let declared = |name: &str| Criteria {
         higher_is_better: vec![name.into()],
         ..criteria()
@@ -184,7 +119,7 @@ fn missing_evidence_is_never_a_pass() {
     let reporting = run(|_, files| sample::metric(files, "put_ms", 1.0));
     assert_eq!(
         compare(&reporting, &run(|_, _| {})).decision(),
-        Decision::Undecided
+        Decision::Regression
     );
     let silent = sample::folder(sample::manifest(&[], 5), |_, _, _| {});
     assert_eq!(compare(&silent, &silent).decision(), Decision::Undecided);
@@ -210,43 +145,54 @@ fn stored_results_of_another_shaper_topology_or_sweep_are_refused() {
     assert!(refusal(|m| *m = sample::manifest(&[("x", &["1"])], 0)).contains("swept"));
 }
 
-#[test]
-fn only_undecided_cells_get_more_trials_and_the_order_varies() {
+/// A measured comparison of at most so many pairs, whose trials `fill` completes.
+fn measure(
+    manifest: Manifest,
+    mut fill: impl FnMut(Side, &mut TrialRow, &mut TrialFiles),
+) -> Comparison {
     let dirs = [(); 2].map(|()| tempfile::tempdir().unwrap());
-    let manifest = sample::manifest(&[("x", &["quiet", "noisy"])], 12);
     let mut folders = dirs
         .each_ref()
         .map(|dir| Folder::create(dir.path(), manifest.clone()).unwrap());
-    let mut order = Vec::new();
     let trial = |side, cell: u32, repeat: u32| {
-        order.push((side, cell));
-        let trial = TrialId((cell * 100 + repeat).into());
         let mut row = TrialRow {
-            trial,
+            trial: TrialId((cell * 1000 + repeat).into()),
             cell,
             repeat,
             valid: true,
             ..TrialRow::default()
         };
-        let noisy = cell == 2 && repeat % 2 == side as u32;
-        sample::views(&mut row, "scm", if noisy { 150.0 } else { 100.0 }, 4);
         let folder = &mut folders[side as usize];
-        folder.commit(folder.begin(trial)?, &row)?;
+        let mut files = folder.begin(row.trial)?;
+        fill(side, &mut row, &mut files);
+        folder.commit(files, &row)?;
         Ok(true)
     };
     let budget = Budget {
-        trials: 12,
+        trials: manifest.trials,
         ..BUDGET
     };
-    let comparison = sequential(
+    sequential(
         dirs.each_ref().map(TempDir::path),
         &criteria(),
         budget,
         trial,
-    );
-    assert_eq!(comparison.unwrap().decision(), Decision::Undecided);
+    )
+    .unwrap()
+}
+
+#[test]
+fn only_undecided_cells_get_more_trials_and_the_order_varies() {
+    let mut order = Vec::new();
+    let manifest = sample::manifest(&[("x", &["quiet", "noisy"])], 20);
+    let comparison = measure(manifest, |side, row, _| {
+        order.push((side, row.cell));
+        let noisy = row.cell == 2 && row.repeat % 2 == side as u32;
+        sample::views(row, "scm", if noisy { 150.0 } else { 100.0 }, 4);
+    });
+    assert_eq!(comparison.decision(), Decision::Undecided);
     let trials_of = |cell| order.iter().filter(|trial| trial.1 == cell).count();
-    assert_eq!([trials_of(1), trials_of(2)], [2 * 5, 2 * 12]);
+    assert_eq!([trials_of(1), trials_of(2)], [2 * 14, 2 * 20]);
     for first in [Side::Base, Side::Head] {
         assert!(order.chunks(2).any(|pair| pair[0].0 == first));
     }
