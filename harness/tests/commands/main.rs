@@ -5,6 +5,7 @@
 
 mod descendants;
 mod faults;
+mod gate;
 mod history;
 mod hosts;
 mod jobs;
@@ -45,6 +46,7 @@ macro_rules! cases {
 /// The cases that a shaper has no bearing on.
 const OTHERS: &[&[Case]] = &[
     faults::CASES,
+    gate::CASES,
     jobs::CASES,
     history::CASES,
     manual::CASES,
