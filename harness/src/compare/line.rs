@@ -83,7 +83,9 @@ impl Line {
             (None, [None, _]) if !sides.base.trials.is_empty() => {
                 (Verdict::Shown, Some("only the head has it"))
             }
-            (None, [_, None]) => (Verdict::Undecided, Some("the head has no value")),
+            (None, [_, None]) if !sides.head.trials.is_empty() => {
+                (Verdict::Undecided, Some("the head has no value"))
+            }
             (None, _) => (Verdict::Undecided, Some("no pair of trials counts")),
         };
         (self.verdict, self.remark) = (verdict, remark.map(String::from));

@@ -194,6 +194,8 @@ fn change_and_interval(change: Change) -> [String; 2] {
         false => decimals(low.abs().max(high.abs())).min(3),
     };
     let signed = |size: f64| match change.relative {
+        // Two or three pairs can put the end of an interval at a hundred digits.
+        true if size > 1e4 => "over +1000000%".into(),
         true => format!("{:+.1}%", 100.0 * size),
         false => format!("{size:+.decimals$}"),
     };
