@@ -3,6 +3,7 @@
 use std::io::Write;
 
 use crate::plan::Plan;
+use crate::plan::shape::Loss;
 use crate::results::as_text;
 use crate::units::millis;
 
@@ -12,6 +13,24 @@ pub enum Listing {
     Links,
     /// Every ordered pair that has a route
     Pairs,
+}
+
+/// The share of packets that are lost in the long run.
+fn loss_percent(loss: Loss) -> f64 {
+    let share = match loss {
+        Loss::Independent(share) => share.0,
+        Loss::Bursty {
+            to_bad, in_good, ..
+        } if to_bad.0 == 0.0 => in_good.0,
+        Loss::Bursty {
+            to_bad,
+            to_good,
+            in_bad,
+            in_good,
+        } => (to_bad.0 * in_bad.0 + to_good.0 * in_good.0) / (to_bad.0 + to_good.0),
+    };
+    // Hides the binary rounding of shares such as 0.07.
+    (share * 1e14).round() / 1e12
 }
 
 pub fn write(listing: Listing, plan: &Plan, out: impl Write) -> csv::Result<()> {
@@ -45,11 +64,14 @@ pub fn write(listing: Listing, plan: &Plan, out: impl Write) -> csv::Result<()> 
                 "rate_bps",
                 "estimated",
                 "reverse_rate_bps",
+                "loss_percent",
+                "reverse_loss_percent",
             ])?;
             for link in &network.links {
                 let [a, b] = link.ends.map(|end| network.name(end));
                 let [delay, reverse_delay] = link.shapes.map(|shape| millis(shape.delay));
                 let [rate, reverse_rate] = link.shapes.map(|shape| shape.rate.map(|rate| rate.0));
+                let [loss, reverse_loss] = link.shapes.map(|shape| loss_percent(shape.loss));
                 out.serialize((
                     a,
                     b,
@@ -58,6 +80,8 @@ pub fn write(listing: Listing, plan: &Plan, out: impl Write) -> csv::Result<()> 
                     rate,
                     link.estimated,
                     reverse_rate,
+                    loss,
+                    reverse_loss,
                 ))?;
             }
         }

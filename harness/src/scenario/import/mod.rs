@@ -4,6 +4,7 @@ mod generate;
 mod graph;
 mod matrix;
 mod names;
+mod quantity;
 mod source;
 
 use std::collections::BTreeMap;

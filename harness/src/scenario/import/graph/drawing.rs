@@ -7,6 +7,9 @@ use crate::scenario::import::source::Source;
 
 #[derive(Debug, Default)]
 pub struct Drawing {
+    pub is_gml: bool,
+    /// Those of the graph as a whole.
+    pub attributes: Attributes,
     pub nodes: Vec<Node>,
     pub edges: Vec<Edge>,
 }

@@ -1,96 +1,117 @@
-//! What an edge's attributes say about its link.
+//! What an edge's attributes say about its link, and a node's about the hosts that attach to it.
 
 use std::time::Duration;
 
 use super::drawing::Attributes;
 use super::geography::fibre_delay;
+use super::reading::Reader;
+use crate::scenario::Problem;
+use crate::scenario::import::quantity::Quantity::{
+    self, Delay, Jitter, Length, Loss, RateDown, RateUp, RoundTrip,
+};
 use crate::units::{Rate, Share, Span};
 
 /// Beyond the Moon, so most likely a length in metres.
 const LONGEST_KM: f64 = 1e6;
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug)]
 pub struct Stated {
     pub delay: Option<Duration>,
     pub jitter: Duration,
     pub loss: Share,
     pub rate: Option<Rate>,
-    /// The latency had no unit, and was read as milliseconds.
-    pub bare_latency: bool,
-    /// The bandwidth had no unit, and could not be used.
-    pub bare_bandwidth: bool,
+}
+
+/// Shadow gives each node the speeds and the loss of the hosts that attach to it.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Access {
+    /// From the host, and to it.
+    pub rates: [Option<Rate>; 2],
+    pub loss: Share,
 }
 
 impl Stated {
-    pub fn read(attributes: &Attributes) -> Result<Self, String> {
-        let mut stated = Self::default();
-        if let Some((name, text)) = attributes.get(&["latency", "delay", "latency_ms", "delay_ms"])
-        {
-            stated.delay = Some(duration(name, text)?);
-            stated.bare_latency = is_bare(text) && !name.ends_with("_ms");
-        } else if let Some((name, text)) =
-            attributes.get(&["dist", "distance", "length", "length_km", "distance_km"])
-        {
-            let km = number(
-                name,
-                text.to_lowercase().trim_end_matches("km").trim(),
-                LONGEST_KM,
-            )?;
-            stated.delay = Some(fibre_delay(km));
+    pub fn read<'a>(reader: &mut Reader<'a>, edge: &'a Attributes) -> Result<Self, Problem> {
+        reader.reject_others(
+            edge,
+            &[Delay, RoundTrip, Jitter, Loss, Quantity::Rate],
+            "an edge",
+        )?;
+        let mut delay = duration(reader, edge, &[Delay, RoundTrip])?;
+        if delay.is_none() {
+            delay =
+                at_most(reader, edge, Length, LONGEST_KM, "a million kilometres")?.map(fibre_delay);
         }
-        if let Some((name, text)) = attributes.get(&["jitter"]) {
-            stated.jitter = duration(name, text)?;
-        }
-        if let Some((name, text)) = attributes.get(&["packet_loss", "packetloss"]) {
-            stated.loss = Share(number(name, text, 1.0)?);
-        }
-        if let Some((name, text)) = attributes.get(&["LinkSpeedRaw"]) {
-            let bits = number(name, text, f64::MAX)?;
-            stated.rate = (bits > 0.0)
-                .then(|| rate(name, &format!("{bits}bit")))
-                .transpose()?;
-        } else if let Some((name, text)) =
-            attributes.get(&["bandwidth", "rate", "capacity", "speed"])
-        {
-            stated.bare_bandwidth = is_bare(text);
-            stated.rate = (!is_bare(text)).then(|| rate(name, text)).transpose()?;
-        }
-        Ok(stated)
+        Ok(Self {
+            delay,
+            jitter: duration(reader, edge, &[Jitter])?.unwrap_or_default(),
+            loss: loss(reader, edge)?,
+            rate: rate(reader, edge, Quantity::Rate)?,
+        })
     }
 }
 
-fn is_bare(text: &str) -> bool {
-    text.parse::<f64>().is_ok()
-}
-
-fn number(name: &str, text: &str, most: f64) -> Result<f64, String> {
-    match text.parse::<f64>() {
-        Ok(number) if number > most => {
-            Err(format!("the {name} {text} is above the limit of {most}"))
-        }
-        Ok(number) if number >= 0.0 => Ok(number),
-        _ => Err(format!(
-            "the {name} {text:?} is not a number of zero or more"
-        )),
+impl Access {
+    pub fn read<'a>(reader: &mut Reader<'a>, node: &'a Attributes) -> Result<Self, Problem> {
+        reader.reject_others(node, &[RateUp, RateDown, Loss], "a node")?;
+        Ok(Self {
+            rates: [rate(reader, node, RateUp)?, rate(reader, node, RateDown)?],
+            loss: loss(reader, node)?,
+        })
     }
 }
 
-fn duration(name: &str, text: &str) -> Result<Duration, String> {
-    let with_unit = text
-        .parse::<f64>()
-        .map_or(text.to_owned(), |ms| format!("{ms}ms"));
-    with_unit
-        .parse()
-        .map(|Span(span)| span)
-        .map_err(|error| explain(name, error))
+fn at_most<'a>(
+    reader: &mut Reader<'a>,
+    of: &'a Attributes,
+    quantity: Quantity,
+    most: f64,
+    limit: &str,
+) -> Result<Option<f64>, Problem> {
+    match reader.read(of, &[quantity])? {
+        Some((field, value)) if !(0.0..=most).contains(&value) => {
+            Err(reader.refuse(field, &format!("is not between zero and {limit}")))
+        }
+        found => Ok(found.map(|(_, value)| value)),
+    }
 }
 
-pub fn rate(name: &str, text: &str) -> Result<Rate, String> {
-    // In a drawing of a network, `Mbps` is always bits.
-    let text = text.replace("bps", "bit").replace("b/s", "bit");
-    text.parse().map_err(|error| explain(name, error))
+fn loss<'a>(reader: &mut Reader<'a>, of: &'a Attributes) -> Result<Share, Problem> {
+    Ok(Share(
+        at_most(reader, of, Loss, 1.0, "all packets")?.unwrap_or(0.0),
+    ))
 }
 
-fn explain(name: &str, error: String) -> String {
-    format!("in the {name}, {}", error.replace('\n', "; "))
+fn duration<'a>(
+    reader: &mut Reader<'a>,
+    of: &'a Attributes,
+    quantities: &[Quantity],
+) -> Result<Option<Duration>, Problem> {
+    let span: Option<Span> = in_range(reader, of, quantities, "ns")?;
+    Ok(span.map(|span| span.0))
+}
+
+fn rate<'a>(
+    reader: &mut Reader<'a>,
+    of: &'a Attributes,
+    quantity: Quantity,
+) -> Result<Option<Rate>, Problem> {
+    in_range(reader, of, &[quantity], "bit")
+}
+
+/// Goes through the scenario's notation, so that a file has the same limits.
+fn in_range<'a, T: std::str::FromStr<Err = String>>(
+    reader: &mut Reader<'a>,
+    of: &'a Attributes,
+    quantities: &[Quantity],
+    unit: &str,
+) -> Result<Option<T>, Problem> {
+    let Some((field, value)) = reader.read(of, quantities)? else {
+        return Ok(None);
+    };
+    let parsed = format!("{value}{unit}").parse().map_err(|error: String| {
+        let limits = error.lines().last().unwrap_or_default();
+        reader.refuse(field, &format!("is out of range: {limits}"))
+    });
+    parsed.map(Some)
 }

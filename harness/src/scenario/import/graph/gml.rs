@@ -28,7 +28,7 @@ enum Value<'a> {
 pub fn parse(source: &Source) -> Result<Drawing, Problem> {
     let top = Reader { source, offset: 0 }.list(0, None)?;
     let mut graphs = lists(&top, "graph");
-    let (_, graph) = graphs.next().ok_or_else(|| {
+    let (start, graph) = graphs.next().ok_or_else(|| {
         source
             .problem("there is no graph in this file")
             .remedy("give a GraphML or a GML file")
@@ -47,7 +47,11 @@ pub fn parse(source: &Source) -> Result<Drawing, Problem> {
     };
 
     let directed = matches!(scalars(0, graph).value(&["directed"]), Some("1" | "true"));
-    let mut drawing = Drawing::default();
+    let mut drawing = Drawing {
+        is_gml: true,
+        attributes: scalars(start, graph),
+        ..Drawing::default()
+    };
     for (offset, entries) in lists(graph, "node") {
         let attributes = scalars(offset, entries);
         drawing.nodes.push(Node {
@@ -56,7 +60,8 @@ pub fn parse(source: &Source) -> Result<Drawing, Problem> {
         });
     }
     for (offset, entries) in lists(graph, "edge") {
-        let attributes = scalars(offset, entries);
+        let mut attributes = scalars(offset, entries);
+        attributes.values.extend(nested(entries));
         let ends = [
             required(&attributes, "edge", "source")?,
             required(&attributes, "edge", "target")?,
@@ -94,6 +99,20 @@ fn scalars(offset: usize, entries: &[Entry]) -> Attributes {
         offset,
         values: values.collect(),
     }
+}
+
+/// The values in inner lists, under names such as `qos.delay`. Those that only say how to draw are left out.
+fn nested(entries: &[Entry]) -> Vec<(String, String)> {
+    let mut values = Vec::new();
+    for Entry { key, value, .. } in entries {
+        if let Value::List(inner) = value
+            && !key.to_lowercase().contains("graphics")
+        {
+            let all = scalars(0, inner).values.into_iter().chain(nested(inner));
+            values.extend(all.map(|(name, text)| (format!("{key}.{name}"), text)));
+        }
+    }
+    values
 }
 
 struct Reader<'a> {

@@ -61,7 +61,10 @@ pub fn parse(source: &Source) -> Result<Drawing, Problem> {
     }
     let keys = Keys::declared_in(root);
     let directed = graph.attribute("edgedefault") == Some("directed");
-    let mut drawing = Drawing::default();
+    let mut drawing = Drawing {
+        attributes: keys.attributes(graph, skipped),
+        ..Drawing::default()
+    };
     for element in graph
         .descendants()
         .filter(|e| e.tag_name().namespace() == graph.tag_name().namespace())
@@ -136,8 +139,13 @@ impl<'a> Keys<'a> {
                 ));
             }
         }
+        let tag = element.tag_name().name();
+        if tag == "edge" {
+            let inline = element.attributes();
+            values.extend(inline.map(|it| (it.name().to_owned(), it.value().to_owned())));
+        }
         for &(kind, name, value) in &self.defaults {
-            if kind == "all" || kind == element.tag_name().name() {
+            if kind == tag || kind == "all" && tag != "graph" {
                 values.push((name.to_owned(), value.to_owned()));
             }
         }

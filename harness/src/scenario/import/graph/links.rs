@@ -8,6 +8,7 @@ use super::Graph;
 use super::drawing::Drawing;
 use super::edge::Stated;
 use super::geography::{self, Point};
+use super::reading::Reader;
 use crate::plan::network::{HostId, Link, Network};
 use crate::plan::shape::{Loss, Shape};
 use crate::scenario::Problem;
@@ -32,17 +33,17 @@ struct Candidate {
 }
 
 /// Gives the routers, which are the drawing's nodes in order, their places and their links.
-pub fn add(
+pub fn add<'a>(
     settings: &Graph,
     source: &Source,
-    drawing: &Drawing,
+    drawing: &'a Drawing,
+    reader: &mut Reader<'a>,
     imported: &mut Imported,
 ) -> Result<(), Problem> {
     let mut edges = Vec::new();
     for (edge, ends) in drawing.edges.iter().zip(drawing.resolve(source)?) {
         if ends[0] != ends[1] {
-            let stated = Stated::read(&edge.attributes)
-                .map_err(|message| source.problem_at(edge.attributes.offset, message))?;
+            let stated = Stated::read(reader, &edge.attributes)?;
             edges.push((edge, ends, stated));
         }
     }
@@ -77,7 +78,7 @@ pub fn add(
         let shape = Shape {
             jitter: stated.jitter,
             loss: Loss::Independent(stated.loss),
-            rate: stated.rate.filter(|_| settings.rates),
+            rate: stated.rate,
             ..Shape::with_delay(delay)
         };
         let sides = pairs.entry([from.min(to), from.max(to)]).or_default();
@@ -107,8 +108,6 @@ pub fn add(
         });
     }
 
-    let with =
-        |test: fn(&Stated) -> bool| edges.iter().filter(|(_, _, stated)| test(stated)).count();
     let tally = [
         (drawing.edges.len() - edges.len(), "self-loop", "dropped"),
         (
@@ -132,16 +131,6 @@ pub fn add(
             "with no delay, because both ends were placed at one spot; default_delay would apply there",
         ),
         (defaulted, "link", "estimated as default_delay"),
-        (
-            with(|stated| stated.bare_latency),
-            "edge",
-            "with a latency that has no unit, read as milliseconds",
-        ),
-        (
-            with(|stated| stated.bare_bandwidth),
-            "edge",
-            "left unlimited, because a bandwidth without a unit is ambiguous",
-        ),
     ];
     let notes = tally.iter().filter(|(count, ..)| *count > 0);
     imported

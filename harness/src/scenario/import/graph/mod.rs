@@ -1,5 +1,7 @@
 //! Real networks from GraphML and GML files.
 
+#[cfg(test)]
+mod attribute_tests;
 mod drawing;
 mod edge;
 mod geography;
@@ -7,22 +9,26 @@ mod gml;
 mod graphml;
 mod links;
 mod placement;
+mod reading;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use self::drawing::{Drawing, Node};
+use self::drawing::Node;
+use self::edge::Access;
 use self::placement::Backbone;
+use self::reading::Reader;
 use super::names::{Namer, find_site, tidy, words};
 use super::source::Source;
 use super::{Imported, MAX_HOSTS, counted, some_of};
 use crate::plan::network::{Host, HostId, Link, Network, Role};
-use crate::plan::shape::Shape;
+use crate::plan::shape::{Loss, Shape};
 use crate::scenario::Problem;
 use crate::units::Span;
 
@@ -48,6 +54,9 @@ pub struct Graph {
     /// Whether the file's link speeds limit the links.
     #[serde(default = "yes")]
     pub rates: bool,
+    /// What attributes of the file mean: for each, a plain name such as "delay_us", or "ignore".
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub attributes: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -109,7 +118,15 @@ impl Graph {
             .iter()
             .map(|node| router(node, &mut namer))
             .collect();
-        links::add(self, source, &drawing, &mut imported)?;
+        let mut reader = Reader::new(self, source, &drawing)?;
+        reader.reject_others(&drawing.attributes, &[], "the whole graph")?;
+        links::add(self, source, &drawing, &mut reader, &mut imported)?;
+        let access = drawing
+            .nodes
+            .iter()
+            .map(|node| Access::read(&mut reader, &node.attributes));
+        let access = access.collect::<Result<Vec<_>, _>>()?;
+        imported.notes.extend(reader.notes());
         let backbone = Backbone::of(&imported.network);
         imported
             .notes
@@ -129,36 +146,19 @@ impl Graph {
             )
             .remedy(format!("write {} or fewer", sites.len())));
         }
-        self.attach(&sites, source, &drawing, &mut imported)?;
+        self.attach(&sites, &access, &mut imported);
         Ok(imported)
     }
 
-    fn attach(
-        &self,
-        sites: &[HostId],
-        source: &Source,
-        drawing: &Drawing,
-        imported: &mut Imported,
-    ) -> Result<(), Problem> {
+    fn attach(&self, sites: &[HostId], access: &[Access], imported: &mut Imported) {
         let network = &mut imported.network;
         let mut placed = Vec::new();
         for (index, &site) in sites.iter().enumerate() {
             let cn = network.add_host(Host::new(format!("cn{}", index + 1), Role::Cn));
             let mut link = Link::new(cn, site, Shape::with_delay(self.access_delay.0));
-            // Shadow gives each node the speeds of the hosts that attach to it.
-            let attributes = &drawing.nodes[site.0].attributes;
-            for (shape, name) in link
-                .shapes
-                .iter_mut()
-                .zip(["host_bandwidth_up", "host_bandwidth_down"])
-            {
-                let rate = attributes
-                    .value(&[name])
-                    .filter(|_| self.rates)
-                    .map(|text| edge::rate(name, text));
-                shape.rate = rate
-                    .transpose()
-                    .map_err(|message| source.problem_at(attributes.offset, message))?;
+            let Access { rates, loss } = access[site.0];
+            for (shape, rate) in link.shapes.iter_mut().zip(rates) {
+                (shape.rate, shape.loss) = (rate, Loss::Independent(loss));
             }
             network.add_link(link);
             imported.domains.insert(site, cn);
@@ -169,7 +169,14 @@ impl Graph {
                 .notes
                 .push(some_of(placed.iter().map(String::as_str)));
         }
-        Ok(())
+        let is_unused =
+            |&node: &usize| access[node] != Access::default() && !sites.contains(&HostId(node));
+        if let unused @ 1.. = (0..access.len()).filter(is_unused).count() {
+            imported.notes.push(format!(
+                "{} with a bandwidth or a loss for hosts, which is not used: it applies only to the link of a CN",
+                counted(unused, "node")
+            ));
+        }
     }
 }
 

@@ -10,12 +10,12 @@ const GRAPHML: &str = include_str!("../../../../tests/networks/ring.graphml");
 /// Nine degrees of a great circle, at 200 km a millisecond.
 const NINE_DEGREES_MS: f64 = 6_371.0 * std::f64::consts::PI / 20.0 / 200.0;
 
-fn import(settings: &str, text: &str) -> Result<Imported, Problem> {
+pub(super) fn import(settings: &str, text: &str) -> Result<Imported, Problem> {
     let graph: Graph = toml::from_str(&format!("file = 'net'\n{settings}")).unwrap();
     graph.import(&Source::new(FILE, "net".into(), text))
 }
 
-fn between<'a>(network: &'a Network, from: &str, to: &str) -> (&'a Shape, bool) {
+pub(super) fn between<'a>(network: &'a Network, from: &str, to: &str) -> (&'a Shape, bool) {
     let direction = network
         .direction(network.find(from).unwrap(), network.find(to).unwrap())
         .unwrap();
@@ -25,7 +25,7 @@ fn between<'a>(network: &'a Network, from: &str, to: &str) -> (&'a Shape, bool) 
     )
 }
 
-fn pair(edge: &str) -> String {
+pub(super) fn pair(edge: &str) -> String {
     format!(
         "graph [\nnode [ id 0 label \"a\" ]\nnode [ id 1 label \"b\" ]\nedge [ source 0 target 1 {edge} ]\n]"
     )

@@ -34,6 +34,7 @@ impl Delays {
         let unit = settings.unit.or(table.unit).unwrap_or(Unit::Ms);
         let mut values: BTreeMap<Pair, Duration> = BTreeMap::new();
         let (mut repeated, mut diagonal) = (BTreeSet::new(), BTreeSet::new());
+        let mut unmeasured = BTreeSet::new();
         for entry in &table.entries {
             let Some(pair) = positions[entry.from].zip(positions[entry.to]) else {
                 continue;
@@ -51,6 +52,10 @@ impl Delays {
                 let [from, to] = [entry.from, entry.to].map(|site| &table.sites[site]);
                 source.problem_at(entry.offset, format!("from {from:?} to {to:?}, {why}"))
             })?;
+            if value.is_zero() && !settings.allow_zero {
+                unmeasured.insert(pair);
+                continue;
+            }
             if let Some(earlier) = values.insert(pair, value) {
                 values.insert(pair, earlier.min(value));
                 repeated.insert(pair);
@@ -93,6 +98,10 @@ impl Delays {
             {
                 remedy += ", or use the opposite direction with mirror = true";
             }
+            if !missing.is_disjoint(&unmeasured) {
+                message += "; a zero marks a pair that was not measured";
+                remedy += ", or set allow_zero = true if zero is meant";
+            }
             return Err(source.problem(message).remedy(remedy));
         }
 
@@ -112,6 +121,11 @@ impl Delays {
                 diagonal.len(),
                 "site",
                 "with a latency to itself, which is ignored",
+            ),
+            (
+                unmeasured.len(),
+                "pair",
+                "with a zero, which is taken as not measured",
             ),
             (zero, "pair", "of different sites with a latency of zero"),
         ];

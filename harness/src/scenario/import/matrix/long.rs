@@ -8,6 +8,7 @@ use super::sheet::Row;
 use super::table::Table;
 use crate::scenario::Problem;
 use crate::scenario::import::names::{folded, loose, words};
+use crate::scenario::import::quantity::{Meaning, Quantity};
 use crate::scenario::import::source::Source;
 
 const FROM: [&str; 6] = ["from", "src", "source", "origin", "sender", "sending"];
@@ -55,6 +56,30 @@ pub fn read<'a>(
 
     let mut table = Table::default();
     table.unit = Unit::in_heading(&layout.headings[value]);
+    for (column, heading) in layout.headings.iter().enumerate() {
+        match Meaning::of(heading) {
+            _ if column == from || column == to => {}
+            Some(Meaning::Unit(of)) if of.is_none_or(Quantity::is_time) => {
+                if settings.unit.is_none() {
+                    table.unit = layout.unit_in(source, column)?.or(table.unit);
+                }
+            }
+            Some(Meaning::Value(quantity, _) | Meaning::Open(quantity))
+                if !matches!(quantity, Quantity::Delay | Quantity::RoundTrip) =>
+            {
+                if column != value {
+                    table.notes.push(format!(
+                        "the column {heading:?} is not used: a matrix gives delays only"
+                    ));
+                } else if settings.column.is_none() {
+                    return Err(source
+                        .problem(format!("the only column of numbers, {heading:?}, does not seem to hold latencies"))
+                        .remedy(format!("if it does, set topology.matrix.column = {heading:?}")));
+                }
+            }
+            _ => {}
+        }
+    }
     if layout.headings.len() > 3 {
         let [from, to, value] = [from, to, value].map(|column| &layout.headings[column]);
         table.notes.push(format!(
@@ -132,6 +157,26 @@ impl<'a> Layout<'a> {
             .filter(|cell| is_name(cell) || is_number(cell))
             .collect();
         2 * known.iter().filter(|cell| test(cell)).count() > known.len()
+    }
+
+    /// The unit that every cell of a column names.
+    fn unit_in(&self, source: &Source, column: usize) -> Result<Option<Unit>, Problem> {
+        let heading = &self.headings[column];
+        let mut rows = self
+            .body
+            .iter()
+            .filter(|row| !["", heading].contains(&row.cell(column)));
+        let unit = |row: &Row| Unit::in_heading(row.cell(column));
+        let first = rows.clone().next().and_then(|row| unit(row));
+        match rows.find(|row| first.is_none() || unit(row) != first) {
+            Some(row) => Err(source
+                .problem_at(
+                    row.offset,
+                    format!("the column {heading:?} does not name one unit of time throughout"),
+                )
+                .remedy("write each value with its unit, or set topology.matrix.unit for all")),
+            None => Ok(first),
+        }
     }
 
     fn labels(&self, column: usize) -> HashSet<String> {

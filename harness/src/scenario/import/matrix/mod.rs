@@ -58,6 +58,9 @@ pub struct Matrix {
     /// Whether a pair without a value takes that of the opposite direction.
     #[serde(default)]
     pub mirror: bool,
+    /// Whether zero between two sites is a latency. Otherwise it marks a pair that was not measured.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub allow_zero: bool,
     /// What each site becomes.
     #[serde(default)]
     pub role: SiteRole,

@@ -152,9 +152,14 @@ fn ungrouped(cell: &str) -> Cow<'_, str> {
     }
 }
 
-/// A quote after a space, as in `a, "b"`, is not CSV's own and so is still there.
+/// Takes off Markdown's emphasis, and a quote after a space, as in `a, "b"`, which is not CSV's own.
 fn unquoted(cell: &str) -> &str {
-    let cell = cell.trim();
-    let inside = |quote| cell.strip_prefix(quote)?.strip_suffix(quote);
-    inside('"').or_else(|| inside('\'')).map_or(cell, str::trim)
+    let mut cell = cell.trim();
+    while let Some(inside) = ['"', '\'', '*', '_', '`']
+        .into_iter()
+        .find_map(|mark| cell.strip_prefix(mark)?.strip_suffix(mark))
+    {
+        cell = inside.trim();
+    }
+    cell
 }

@@ -257,3 +257,40 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn zero_between_two_sites_is_no_measurement_unless_allowed() {
+    let text = ",a,b\na,0,0\nb,7,0";
+    let problem = import("", text).unwrap_err();
+    assert!(problem.message.contains("no value from \"a\" to \"b\""));
+    assert!(problem.remedy.unwrap().contains("allow_zero"));
+    assert_eq!(read("allow_zero = true", text), [0.0, 7.0]);
+    assert_eq!(read("mirror = true", text), [7.0, 7.0]);
+    assert_eq!(read("", "from,to,ms\na,b,0\na,b,5\nb,a,7"), [5.0, 7.0]);
+}
+
+#[test]
+fn markdowns_emphasis_is_no_part_of_a_name_or_a_value() {
+    let text = "| Site | a | b |\n|---|---|---|\n| **a** | - | *40* |\n| `b` | 42 | - |\n{: caption=\"Pings\"}";
+    assert_eq!(read("values = 'rtt'", text), [20.0, 21.0]);
+}
+
+#[test]
+fn columns_of_units_loss_and_rate_are_not_passed_over() {
+    assert_eq!(
+        read("", "from,to,delay,unit\na,b,500,us\nb,a,250,us"),
+        [0.5, 0.25]
+    );
+    let mixed = import("", "from,to,delay,unit\na,b,500,us\nb,a,2,ms");
+    assert!(mixed.unwrap_err().message.contains("one unit"));
+    let rates = import("", "from,to,bandwidth\na,b,500\nb,a,250");
+    assert!(rates.unwrap_err().remedy.unwrap().contains("column"));
+    let notes = import("", "from,to,delay,loss\na,b,5,1%\nb,a,2,2%")
+        .unwrap()
+        .notes;
+    assert!(
+        notes
+            .iter()
+            .any(|note| note.contains("\"loss\" is not used"))
+    );
+}
