@@ -1,6 +1,10 @@
 //! A network-emulation testbed. Data flows one way: scenario, plan, lab, run, results, then check
 //! and report.
 
+// First, so that its macros replace the standard ones in every module below.
+#[macro_use]
+mod console;
+
 pub mod check;
 pub mod cli;
 pub mod compare;

@@ -4,7 +4,6 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::print;
 use crate::check;
 use crate::exit::Status;
 use crate::results::Results;
@@ -18,7 +17,7 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<Status> {
     let tally = check::folder(&Results::open(&args.dir)?)?;
-    print(tally.to_string())?;
+    print!("{tally}");
     Ok(if tally.holds() {
         Status::Done
     } else {

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::print;
+use super::tell_unmatched;
 use crate::exit::Status;
 use crate::{report, results};
 
@@ -35,16 +35,22 @@ pub struct Merge {
 }
 
 pub fn report(args: &Report) -> Result<Status> {
-    summarise(&args.dir)
+    summarise(&args.dir)?;
+    Ok(Status::Done)
 }
 
 pub fn merge(args: &Merge) -> Result<Status> {
     results::merge(&args.dirs, &args.out)?;
-    summarise(&args.out)
+    summarise(&args.out)?;
+    // No shard may have held enough of the sweep to judge a pattern.
+    Ok(match tell_unmatched(&results::Results::open(&args.out)?)? {
+        true => Status::Failed,
+        false => Status::Done,
+    })
 }
 
-fn summarise(dir: &Path) -> Result<Status> {
-    print(report::finish(dir)?)?;
+fn summarise(dir: &Path) -> Result<()> {
+    print!("{}", report::finish(dir)?);
     eprintln!("Report: {}", dir.join(results::REPORT).display());
-    Ok(Status::Done)
+    Ok(())
 }

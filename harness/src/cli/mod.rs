@@ -10,10 +10,9 @@ mod plan;
 mod run;
 mod scenario;
 
-use std::io::{self, Write};
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::{Parser, Subcommand};
 
 use crate::exit::Status;
@@ -87,11 +86,16 @@ fn run(command: Command) -> Result<Status> {
     }
 }
 
-/// Writes a result. A reader that stops early, as `head` does, is no error.
+/// Writes a result that exists nowhere else, so that losing it to a full disk is an error.
 fn print(text: impl AsRef<[u8]>) -> Result<()> {
-    let mut out = io::stdout().lock();
-    match out.write_all(text.as_ref()).and_then(|()| out.flush()) {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(()),
+    crate::console::write(text.as_ref()).context("cannot write to standard output")
+}
+
+/// Prints an error for each pattern that took no sample, and says whether there was one.
+fn tell_unmatched(results: &crate::results::Results) -> Result<bool> {
+    let unmatched = crate::check::patterns::unmatched(results)?;
+    for pattern in &unmatched {
+        eprintln!("error: {pattern}");
     }
+    Ok(!unmatched.is_empty())
 }

@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 
-use super::print;
 use super::scenario::ScenarioArgs;
+use super::tell_unmatched;
 use crate::exit::{BadInput, Status};
 use crate::lab::{ShaperChoice, sandbox};
 use crate::plan::Experiment;
@@ -78,20 +78,22 @@ pub fn run(args: &Args) -> Result<Status> {
         sweep::run(&runner, &mut folder, &earlier).inspect_err(|_| eprintln!("{how_to_resume}"))?;
     drop(folder);
 
-    let tally = check::folder(&Results::open(&dir)?)?;
-    print(format!("\n{}", report::finish(&dir)?))?;
+    let results = Results::open(&dir)?;
+    let tally = check::folder(&results)?;
+    print!("\n{}", report::finish(&dir)?);
     if tally.has_news() {
-        print(format!("\n{tally}"))?;
+        print!("\n{tally}");
     }
-    print(format!(
-        "\nResults: {}\nReport:  {}\n",
+    println!(
+        "\nResults: {}\nReport:  {}",
         dir.display(),
         dir.join(REPORT).display()
-    ))?;
+    );
+    let has_unmatched = tell_unmatched(&results)?;
     Ok(if ending.was_interrupted {
         eprintln!("Interrupted. {how_to_resume}");
         Status::Interrupted
-    } else if ending.has_failures || !tally.holds() {
+    } else if ending.has_failures || !tally.holds() || has_unmatched {
         Status::Failed
     } else if ending.distorted_cells > 0 {
         eprintln!(

@@ -8,9 +8,10 @@ use serde_json::Value;
 use super::Plan;
 use crate::check;
 use crate::exit::BadInput;
-use crate::results::{Cell, hash_bytes};
+use crate::results::{Cell, RequiredPattern, hash_bytes};
 use crate::scenario::Problem;
 use crate::scenario::load::Document;
+use crate::scenario::tables::process::Process;
 use crate::scenario::tables::{Expect, Scenario};
 
 const MAX_TRIALS: u64 = 10_000_000;
@@ -143,8 +144,33 @@ impl Experiment {
                 .cloned()
                 .collect(),
             allow: expected.flat_map(|expect| &expect.allow).cloned().collect(),
+            patterns: plan
+                .scenario
+                .process
+                .iter()
+                .flat_map(required_patterns)
+                .collect(),
         }
     }
+}
+
+fn required_patterns(process: &Process) -> impl Iterator<Item = RequiredPattern> {
+    let metrics = process
+        .samples
+        .iter()
+        .map(|sample| &sample.metric)
+        .chain(&process.timed);
+    let required = process.samples.iter().filter(|sample| !sample.optional);
+    required.map(move |sample| RequiredPattern {
+        process: process.name.clone(),
+        metric: sample.metric.clone(),
+        pattern: sample.pattern.clone(),
+        shares_metric: metrics
+            .clone()
+            .filter(|&name| *name == sample.metric)
+            .count()
+            > 1,
+    })
 }
 
 /// Each dotted key of `when` with its value. An unquoted key arrives as nested tables.

@@ -20,6 +20,7 @@ const MOST_ROWS: usize = 2000;
 struct Page<'a> {
     name: &'a str,
     started: &'a str,
+    alarms: &'a [String],
     headlines: &'a [String],
     trust: &'a Trust,
     tables: Vec<&'a Table>,
@@ -33,6 +34,7 @@ pub fn render(study: &Study, summary: &Summary, figures: &[Figure]) -> Result<St
     let page = Page {
         name: &manifest.name,
         started: &manifest.started,
+        alarms: &summary.alarms,
         headlines: &summary.headlines,
         trust: &summary.trust,
         tables: summary.findings.iter().chain(&summary.tables).collect(),

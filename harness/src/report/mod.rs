@@ -3,6 +3,8 @@
 //! A new table is a line in [`TABLES`], and a new figure a line in [`figures::ALL`]. A new numeric
 //! column of `trials.csv` reaches `summary.csv` and [`Study`] by itself.
 
+#[cfg(test)]
+mod alarm_tests;
 pub mod cell_table;
 pub mod draw;
 pub mod factor;
@@ -29,6 +31,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 
+use crate::check::patterns;
 use crate::results::{FIGURES, REPORT, SUMMARY};
 use study::Study;
 use table::Table;
@@ -45,15 +48,18 @@ const TABLES: &[fn(&Study) -> Table] = &[
     tables::checks,
 ];
 
+/// A longer summary may scroll its first lines out of sight, so it repeats its alarms.
+const SCREEN_LINES: usize = 20;
+
 /// The terminal's summary.
 pub fn summary(dir: &Path) -> Result<String> {
-    Ok(Summary::of(&Study::load(dir)?).text())
+    Ok(Summary::of(&Study::load(dir)?)?.text())
 }
 
 /// Writes `summary.csv`, `report.html` and `figures/`, and returns the terminal's summary.
 pub fn finish(dir: &Path) -> Result<String> {
     let study = Study::load(dir)?;
-    let summary = Summary::of(&study);
+    let summary = Summary::of(&study)?;
     write(&dir.join(SUMMARY), &summary_csv::render(&study)?)?;
     let mut figures = Vec::new();
     for draw in figures::ALL {
@@ -76,6 +82,8 @@ fn write(path: &Path, content: &[u8]) -> Result<()> {
 
 /// What the terminal and the page both say.
 struct Summary {
+    /// What a reader must know before any number.
+    alarms: Vec<String>,
     headlines: Vec<String>,
     tables: Vec<Table>,
     findings: Vec<Table>,
@@ -83,14 +91,22 @@ struct Summary {
 }
 
 impl Summary {
-    fn of(study: &Study) -> Self {
+    fn of(study: &Study) -> Result<Self> {
+        let mut alarms = findings::failures::all(study);
+        let unmatched = patterns::unmatched(&study.results)?;
+        alarms.extend(
+            unmatched
+                .iter()
+                .map(|it| format!("Not measured: {}.", it.headline())),
+        );
         let tables = TABLES.iter().map(|table| table(study));
-        Self {
+        Ok(Self {
+            alarms,
             tables: tables.filter(|table| !table.rows.is_empty()).collect(),
             headlines: findings::headlines::all(study),
             findings: findings::all(study),
             trust: Trust::of(study),
-        }
+        })
     }
 
     /// The conclusions come last, where a terminal leaves them in sight.
@@ -102,6 +118,16 @@ impl Summary {
             .map(|text| wording::paragraph(text))
             .collect();
         let parts: Vec<_> = tables.chain([headlines + &self.trust.text()]).collect();
-        parts.join("\n")
+        let body = parts.join("\n");
+        let alarms: String = self
+            .alarms
+            .iter()
+            .map(|text| wording::paragraph(text))
+            .collect();
+        match body.lines().count() {
+            _ if alarms.is_empty() => body,
+            ..SCREEN_LINES => format!("{alarms}\n{body}"),
+            _ => format!("{alarms}\n{body}\n{alarms}"),
+        }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use csv::{DeserializeErrorKind, StringRecord};
 use serde::de::{self, Visitor};
 
 use super::rows::Row;
@@ -40,6 +41,23 @@ pub(super) fn stored<'a>(column: &str, field: &'a str) -> Cow<'a, str> {
         return format!("{:.3}", (time * 1e3).round() / 1e3 + 0.0).into();
     }
     as_text(field)
+}
+
+/// Mends the field that `error` is about, if another program saved `true` as `TRUE` or `2` as `2.0`.
+pub(super) fn respelled(record: &StringRecord, error: &csv::Error) -> Option<StringRecord> {
+    let csv::ErrorKind::Deserialize { err, .. } = error.kind() else {
+        return None;
+    };
+    let at = err.field()? as usize;
+    let field = record.get(at)?;
+    let mended = match err.kind() {
+        DeserializeErrorKind::ParseBool(_) => field.to_ascii_lowercase(),
+        DeserializeErrorKind::ParseInt(_) => field.strip_suffix(".0")?.to_owned(),
+        _ => return None,
+    };
+    let fields = record.iter().enumerate();
+    let fields = fields.map(|(index, field)| if index == at { &mended } else { field });
+    (mended != field).then(|| fields.collect())
 }
 
 /// A row type's column names, which a file needs even when it has no row.

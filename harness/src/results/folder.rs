@@ -2,12 +2,13 @@
 
 use std::collections::BTreeSet;
 use std::fs::{self, File, TryLockError};
-use std::io::Seek;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 
+use super::append::append;
+use super::inventory::WrittenRow;
 use super::rows::{EventRow, LinkRow, MessageRow, RequestRow, Row, TrialId, TrialRow};
 use super::{FIGURES, LOGS, MANIFEST, Manifest, REPORT, Results, TrialFiles, fields, journal};
 use crate::exit::BadInput;
@@ -25,7 +26,8 @@ pub struct Folder {
 
 impl Folder {
     /// Starts a folder. It refuses one that holds results, or files that results would replace.
-    pub fn create(dir: &Path, manifest: Manifest) -> Result<Self> {
+    pub fn create(dir: &Path, mut manifest: Manifest) -> Result<Self> {
+        manifest.counts_rows = true;
         // Before the lock, so that a refused folder is left as it was, and again under it.
         refuse_occupied(dir)?;
         let folder = Self::lock(dir, manifest)?;
@@ -80,9 +82,11 @@ impl Folder {
     pub fn commit(&mut self, mut files: TrialFiles, row: &TrialRow) -> Result<()> {
         self.refuse_double(row.trial)?;
         let cell = self.manifest.cell(row.cell);
-        let swept = cell.context("a trial of an unknown cell")?.labels();
+        let labels = cell.context("a trial of an unknown cell")?.labels();
+        let swept: Vec<_> = self.swept_columns().into_iter().zip(labels).collect();
         files.write(row)?;
-        journal::begin(&self.dir, files.staged.keys().map(String::as_str))?;
+        let touched = files.staged.keys().map(String::as_str);
+        journal::begin(&self.dir, touched.chain([WrittenRow::FILE]))?;
         if let Err(error) = self.append_all(&mut files, &swept) {
             journal::roll_back(&self.dir)?;
             return Err(error);
@@ -99,17 +103,42 @@ impl Folder {
         Ok(())
     }
 
-    fn append_all(&self, files: &mut TrialFiles, swept: &[String]) -> Result<()> {
-        let mut staged: Vec<_> = std::mem::take(&mut files.staged).into_iter().collect();
-        // Last, so that even a program that knows no journal finds each listed trial whole.
-        staged.sort_by_key(|(name, _)| name == TrialRow::FILE);
-        for (name, writer) in staged {
-            let path = self.dir.join(&name);
-            let extra = if name == TrialRow::FILE { swept } else { &[] };
-            append(&path, writer, extra)
-                .with_context(|| format!("cannot write {}", path.display()))?;
+    fn append_all(&self, files: &mut TrialFiles, swept: &[(String, String)]) -> Result<()> {
+        let add = |file: &str, writer, extra| {
+            let path = self.dir.join(file);
+            append(&path, writer, extra).with_context(|| format!("cannot write {}", path.display()))
+        };
+        let mut staged = std::mem::take(&mut files.staged);
+        let listing = staged
+            .remove(TrialRow::FILE)
+            .context("the trial has no row")?;
+        let mut counts = vec![(TrialRow::FILE.to_owned(), 1)];
+        for (file, writer) in staged {
+            let rows = add(&file, writer, &[])?;
+            counts.push((file, rows));
         }
+        // It counts its own rows too, or a file could vanish along with the row that names it.
+        counts.push((WrittenRow::FILE.to_owned(), counts.len() as u64 + 1));
+        let trial = files.trial();
+        for (file, rows) in counts {
+            files.write(&WrittenRow { trial, file, rows })?;
+        }
+        for (file, writer) in std::mem::take(&mut files.staged) {
+            add(&file, writer, &[])?;
+        }
+        // Last, so that even a program that knows no journal finds each listed trial whole.
+        add(TrialRow::FILE, listing, swept)?;
         Ok(())
+    }
+
+    /// The names under which `trials.csv` has the swept keys.
+    fn swept_columns(&self) -> Vec<String> {
+        let own = fields::columns::<TrialRow>();
+        let column = |key: &String| match own.contains(&key.as_str()) {
+            true => format!("sweep.{key}"),
+            false => fields::as_text(key).into_owned(),
+        };
+        self.manifest.swept.iter().map(column).collect()
     }
 
     fn lock(dir: &Path, manifest: Manifest) -> Result<Self> {
@@ -142,21 +171,13 @@ impl Folder {
         self.write_header::<MessageRow>(&[])?;
         self.write_header::<LinkRow>(&[])?;
         self.write_header::<EventRow>(&[])?;
-        self.write_header::<TrialRow>(&self.manifest.swept)
+        self.write_header::<TrialRow>(&self.swept_columns())
     }
 
     fn write_header<R: Row>(&self, swept: &[String]) -> Result<()> {
         let own = fields::columns::<R>();
         let mut writer = csv::Writer::from_writer(Vec::new());
-        own.iter().try_for_each(|name| writer.write_field(name))?;
-        for key in swept {
-            if own.contains(&key.as_str()) {
-                writer.write_field(format!("sweep.{key}"))?;
-            } else {
-                writer.write_field(&*fields::as_text(key))?;
-            }
-        }
-        writer.write_record(None::<&str>)?;
+        writer.write_record(own.iter().copied().chain(swept.iter().map(String::as_str)))?;
         journal::replace(&self.dir.join(R::FILE), &writer.into_inner()?)
     }
 }
@@ -185,30 +206,4 @@ fn refuse_occupied(dir: &Path) -> Result<()> {
         }
     }
     Ok(())
-}
-
-/// Copies staged rows to the end of a CSV file, with `extra` fields after each.
-fn append(path: &Path, staged: csv::Writer<File>, extra: &[String]) -> Result<()> {
-    let mut staged = staged.into_inner().map_err(|error| error.into_error())?;
-    staged.rewind()?;
-    let mut reader = csv::Reader::from_reader(staged);
-    let columns = reader.headers()?.clone();
-    let file = File::options().append(true).create(true).open(path)?;
-    let mut writer = csv::Writer::from_writer(&file);
-    if file.metadata()?.len() == 0 {
-        writer.write_record(&columns)?;
-    }
-    let mut record = csv::StringRecord::new();
-    while reader.read_record(&mut record)? {
-        for (column, field) in columns.iter().zip(&record) {
-            writer.write_field(&*fields::stored(column, field))?;
-        }
-        for field in extra {
-            writer.write_field(&*fields::as_text(field))?;
-        }
-        writer.write_record(None::<&str>)?;
-    }
-    writer.flush()?;
-    // Network file systems report a full disk only now.
-    Ok(file.sync_data()?)
 }

@@ -13,7 +13,7 @@ use anyhow::{Context, Result};
 
 const JOURNAL: &str = ".journal";
 
-type Lengths = BTreeMap<String, u64>;
+pub(super) type Lengths = BTreeMap<String, u64>;
 
 pub(super) fn begin<'a>(dir: &Path, files: impl Iterator<Item = &'a str>) -> Result<()> {
     let mut lengths = Lengths::new();
@@ -58,6 +58,24 @@ pub(super) fn committed_length(dir: &Path, file: &str) -> Result<u64> {
         // A running sweep may have finished an append between the two looks.
         if length(&path)? == seen {
             return Ok(seen);
+        }
+    }
+}
+
+/// The committed length of every CSV file at one instant. Each commit lengthens the file `last`.
+pub(super) fn committed_lengths(dir: &Path, last: &str) -> Result<Lengths> {
+    loop {
+        let before = committed_length(dir, last)?;
+        let mut lengths = Lengths::new();
+        for entry in fs::read_dir(dir)? {
+            let name = entry?.file_name().to_string_lossy().into_owned();
+            if name.ends_with(".csv") {
+                let length = committed_length(dir, &name)?;
+                lengths.insert(name, length);
+            }
+        }
+        if committed_length(dir, last)? == before {
+            return Ok(lengths);
         }
     }
 }

@@ -32,6 +32,8 @@ pub struct Manifest {
     /// Whether `trials` is only a limit, as under `compare`.
     pub open_ended: bool,
     pub shard: Option<Shard>,
+    /// Whether `written.csv` counts the rows of each trial. Older folders have no such file.
+    pub counts_rows: bool,
     pub shaper: String,
     /// Whether the shaper's jitter and loss follow from the seed.
     pub seeded: bool,
@@ -70,6 +72,18 @@ pub struct Cell {
     pub expect: Vec<String>,
     /// Those that may be violated along with them.
     pub allow: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub patterns: Vec<RequiredPattern>,
+}
+
+/// A pattern that must take a sample somewhere in the run.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct RequiredPattern {
+    pub process: String,
+    pub metric: String,
+    pub pattern: String,
+    /// Whether the process has another way to this metric, so that a sample is no proof of a match.
+    pub shares_metric: bool,
 }
 
 /// What a scenario says about a metric of the user's.

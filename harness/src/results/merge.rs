@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 
+use super::inventory::WrittenRow;
 use super::reader::{Index, Table};
 use super::rows::{Row, TrialRow};
 use super::trial_files::logs_of;
@@ -86,7 +87,9 @@ impl<'a> Source<'a> {
         let mut files = Vec::new();
         for entry in fs::read_dir(dir)? {
             let name = entry?.file_name().to_string_lossy().into_owned();
-            if name.ends_with(".csv") && name != TrialRow::FILE && name != SUMMARY {
+            if name.ends_with(".csv")
+                && ![TrialRow::FILE, WrittenRow::FILE, SUMMARY].contains(&name.as_str())
+            {
                 let table = Table::open(dir, &name)?;
                 if table.columns.iter().any(|column| column == "trial") {
                     files.push((name, Index::new(table)?));

@@ -3,9 +3,13 @@
 //! [`Folder`] writes it and [`Results`] reads it. A new CSV file needs only a row type and its line
 //! in [`row_of!`](crate::row_of): the file appears with its first row.
 
+mod append;
+#[cfg(test)]
+mod damage_tests;
 mod fields;
 mod folder;
 pub mod history_rows;
+mod inventory;
 pub mod job_rows;
 mod journal;
 mod manifest;
@@ -16,10 +20,13 @@ mod shard;
 #[cfg(test)]
 mod tests;
 mod trial_files;
+mod uncounted;
 
 pub use fields::as_text;
 pub use folder::Folder;
-pub use manifest::{Cell, FORMAT, Machine, Manifest, MetricDeclaration, hash_bytes, hash_file};
+pub use manifest::{
+    Cell, FORMAT, Machine, Manifest, MetricDeclaration, RequiredPattern, hash_bytes, hash_file,
+};
 pub use merge::merge;
 pub use reader::{ByTrial, Results};
 pub use shard::Shard;

@@ -1,5 +1,6 @@
 //! Reads a result folder without holding its rows in memory.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::Read;
@@ -9,8 +10,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail};
 use csv::{Position, StringRecord};
 
-use super::rows::{Row, TrialId, TrialRow};
-use super::{Manifest, fields, journal};
+use super::rows::{ProcessRow, Row, TrialId, TrialRow};
+use super::trial_files::logs_of;
+use super::{Manifest, fields, inventory, journal};
 use crate::exit::BadInput;
 
 #[derive(Debug)]
@@ -20,11 +22,27 @@ pub struct Results {
 }
 
 impl Results {
+    /// Refuses a folder that has lost or doubled rows or files.
     pub fn open(dir: &Path) -> Result<Self> {
-        Ok(Self {
+        let results = Self {
             dir: dir.to_owned(),
             manifest: Manifest::load(dir)?,
-        })
+        };
+        inventory::verify(&results)?;
+        Ok(results)
+    }
+
+    /// The refusal of a folder whose files do not fit together.
+    pub fn damaged(&self, why: &str) -> BadInput {
+        BadInput(format!(
+            "{} is not as skewlab wrote it: {why}; restore the folder from a copy, or run it again",
+            self.dir.display()
+        ))
+    }
+
+    /// Where a process's output is kept.
+    pub fn log_of(&self, run: &ProcessRow) -> PathBuf {
+        logs_of(&self.dir, run.trial).join(format!("{}@{}.log", run.process, run.host))
     }
 
     pub fn dir(&self) -> &Path {
@@ -93,19 +111,16 @@ pub(super) struct Index {
 impl Index {
     pub fn new(mut table: Table) -> Result<Self> {
         let mut runs = BTreeMap::<_, Vec<(Position, u64)>>::new();
-        let column = table.columns.iter().position(|name| name == "trial");
         let mut last = None;
         while table.advance()? {
             let start = table.record.position().cloned().unwrap_or(Position::new());
-            let Some(number) = column.and_then(|at| table.record[at].parse().ok()) else {
-                bail!(table.damaged(format!("line {} names no trial", start.line())));
-            };
-            let of_trial = runs.entry(TrialId(number)).or_default();
+            let trial = table.trial()?;
+            let of_trial = runs.entry(trial).or_default();
             match of_trial.last_mut() {
-                Some((_, rows)) if last == Some(number) => *rows += 1,
+                Some((_, rows)) if last == Some(trial) => *rows += 1,
                 _ => of_trial.push((start, 1)),
             }
-            last = Some(number);
+            last = Some(trial);
         }
         let Table { path, length, .. } = table;
         Ok(Self { path, length, runs })
@@ -144,7 +159,7 @@ impl Table {
         Self::up_to(dir.join(file), journal::committed_length(dir, file)?)
     }
 
-    fn up_to(path: PathBuf, length: u64) -> Result<Self> {
+    pub fn up_to(path: PathBuf, length: u64) -> Result<Self> {
         let mut table = Self {
             path,
             length,
@@ -161,7 +176,7 @@ impl Table {
         Ok(table)
     }
 
-    fn advance(&mut self) -> Result<bool> {
+    pub fn advance(&mut self) -> Result<bool> {
         let Some(reader) = &mut self.reader else {
             return Ok(false);
         };
@@ -169,18 +184,40 @@ impl Table {
         Ok(more.map_err(|error| self.damaged(error))?)
     }
 
-    fn row<R: Row>(&self) -> Result<R> {
-        let row = if self.record.as_slice().contains('\'') {
-            let mut plain: StringRecord = self.record.iter().map(fields::original).collect();
-            plain.set_position(self.record.position().cloned());
-            plain.deserialize(Some(&self.columns))
-        } else {
-            self.record.deserialize(Some(&self.columns))
-        };
-        Ok(row.map_err(|error| self.damaged(error))?)
+    pub fn column(&self, name: &str) -> Option<usize> {
+        self.columns.iter().position(|column| column == name)
     }
 
-    fn next_row<R: Row>(&mut self) -> Result<Option<R>> {
+    /// The trial of the current record.
+    pub fn trial(&self) -> Result<TrialId> {
+        let number = self
+            .column("trial")
+            .and_then(|at| self.record[at].parse().ok());
+        let line = self.record.position().map_or(0, Position::line);
+        let nameless = || self.damaged(format!("line {line} names no trial"));
+        Ok(TrialId(number.ok_or_else(nameless)?))
+    }
+
+    fn row<R: Row>(&self) -> Result<R> {
+        let mut record = Cow::Borrowed(&self.record);
+        if self.record.as_slice().contains('\'') {
+            record = Cow::Owned(self.record.iter().map(fields::original).collect());
+        }
+        loop {
+            if let Cow::Owned(record) = &mut record {
+                record.set_position(self.record.position().cloned());
+            }
+            match record.deserialize(Some(&self.columns)) {
+                Ok(row) => return Ok(row),
+                Err(error) => {
+                    let mended = fields::respelled(&record, &error);
+                    record = Cow::Owned(mended.ok_or_else(|| self.damaged(error))?);
+                }
+            }
+        }
+    }
+
+    pub fn next_row<R: Row>(&mut self) -> Result<Option<R>> {
         self.advance()?.then(|| self.row()).transpose()
     }
 

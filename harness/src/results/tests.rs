@@ -9,7 +9,7 @@ use super::rows::{EventRow, MetricRow, Row, TrialId, TrialRow};
 use super::*;
 use crate::exit::Status;
 
-fn manifest() -> Manifest {
+pub(super) fn manifest() -> Manifest {
     Manifest {
         seed: 7,
         trials: 4,
@@ -24,7 +24,7 @@ fn manifest() -> Manifest {
     }
 }
 
-fn trial_row(number: u64) -> TrialRow {
+pub(super) fn trial_row(number: u64) -> TrialRow {
     TrialRow {
         trial: TrialId(number),
         cell: 1,
@@ -35,7 +35,7 @@ fn trial_row(number: u64) -> TrialRow {
     }
 }
 
-fn event(number: u64) -> EventRow {
+pub(super) fn event(number: u64) -> EventRow {
     EventRow {
         planned_ms: None,
         trial: TrialId(number),
@@ -46,18 +46,18 @@ fn event(number: u64) -> EventRow {
     }
 }
 
-fn add_trial(folder: &mut Folder, number: u64) {
+pub(super) fn add_trial(folder: &mut Folder, number: u64) {
     let mut files = folder.begin(TrialId(number)).unwrap();
     files.write_all(&[event(number), event(number)]).unwrap();
     fs::write(files.logs().join("cn1.log"), "hello").unwrap();
     folder.commit(files, &trial_row(number)).unwrap();
 }
 
-fn text(dir: &Path, file: &str) -> String {
+pub(super) fn text(dir: &Path, file: &str) -> String {
     fs::read_to_string(dir.join(file)).unwrap()
 }
 
-fn refusal<T: std::fmt::Debug>(result: anyhow::Result<T>) -> String {
+pub(super) fn refusal<T: std::fmt::Debug>(result: anyhow::Result<T>) -> String {
     let error = result.unwrap_err();
     assert_eq!(Status::of(&error), Status::BadInput);
     error.to_string()
@@ -68,7 +68,7 @@ fn formula_is_stored_as_text_and_negative_time_as_a_number() {
     let dir = tempfile::tempdir().unwrap();
     add_trial(&mut Folder::create(dir.path(), manifest()).unwrap(), 1);
     let events = text(dir.path(), "events.csv");
-    assert_eq!(events.lines().nth(1), Some("1,-1.235,,kill,'=1+1"));
+    assert_eq!(events.lines().nth(1), Some("1,-1.235,,kill,'=1+1,"));
     let trials = text(dir.path(), "trials.csv");
     assert!(trials.contains(",vars.label,sweep.seed\n") && trials.ends_with(",'=1+1,3\n"));
     let results = Results::open(dir.path()).unwrap();

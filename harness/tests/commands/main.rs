@@ -13,6 +13,7 @@ mod postgres;
 mod processes;
 mod runs;
 mod shell;
+mod silence;
 mod sweeps;
 mod timing;
 mod users;
@@ -51,6 +52,7 @@ const OTHERS: &[&[Case]] = &[
     postgres::CASES,
     processes::CASES,
     runs::CASES,
+    silence::CASES,
     sweeps::CASES,
     users::CASES,
     views::CASES,

@@ -2,6 +2,7 @@
 
 mod distribution;
 mod layout;
+mod sources;
 mod space_time;
 pub mod sweep;
 pub mod timeline;
@@ -27,7 +28,7 @@ pub const ALL: &[Draw] = &[
     distribution::staleness,
     super::jobs::figures,
     super::history::figures,
-    sweep::metrics,
+    sources::metrics,
     timeline::metrics,
 ];
 

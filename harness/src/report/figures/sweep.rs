@@ -1,15 +1,22 @@
-//! A measure against a swept key: the paper's Figures 5 and 6, and the user's metrics.
+//! A measure against a swept key: the paper's Figures 5 and 6.
+
+use std::collections::BTreeMap;
 
 use anyhow::Result;
 
-use super::{Figure, MOST_METRICS, MOST_PANELS, algorithm_look, thin, thinned};
+use super::{Figure, MOST_PANELS, algorithm_look, thin, thinned};
 use crate::report::draw::{Axis, Chart, Look, Panel, Point, Series, Style};
 use crate::report::factor::{ALGORITHM, Factor, RATE, REQUESTERS};
 use crate::report::measures::FLOOR;
+use crate::report::stats::Estimate;
 use crate::report::study::{CellStudy, Study};
 
-/// A factor with more levels than this is spread over panels, not over lines.
-const MOST_LINES: usize = 8;
+/// A line of its own, in place of the measure.
+pub struct Curve {
+    pub name: String,
+    /// By the cell's number.
+    pub estimates: BTreeMap<u32, Estimate>,
+}
 
 /// Draws one measure over the sweep. The factors that are neither `along` nor `lines` make panels.
 pub struct Sweep<'a> {
@@ -28,6 +35,18 @@ impl Sweep<'_> {
     /// None if no cell has the measure, or nothing is swept.
     pub fn figure(
         &self,
+        study: &Study,
+        name: &str,
+        title: &str,
+        caption: &str,
+    ) -> Result<Option<Figure>> {
+        self.figure_of(&[], study, name, title, caption)
+    }
+
+    /// As [`figure`](Self::figure), but any `curves` are the lines.
+    pub fn figure_of(
+        &self,
+        curves: &[Curve],
         study: &Study,
         name: &str,
         title: &str,
@@ -53,7 +72,7 @@ impl Sweep<'_> {
         let (axis, places) = axis(&study.factors[along]);
         let panel = |cells: Vec<&CellStudy>| Panel {
             title: study.describe(cells[0], &varying),
-            series: self.series(study, &cells, along, &places),
+            series: self.series(curves, study, &cells, along, &places),
             ..Panel::default()
         };
         let panels = thin(groups, MOST_PANELS).into_iter().map(panel).collect();
@@ -67,6 +86,7 @@ impl Sweep<'_> {
 
     fn series(
         &self,
+        curves: &[Curve],
         study: &Study,
         cells: &[&CellStudy],
         along: usize,
@@ -75,7 +95,7 @@ impl Sweep<'_> {
         let factor = &study.factors[along];
         let ordered = factor.numbers().is_some() || study.size_factor() == Some(along);
         let lines = self.lines.map(|at| &study.factors[at]);
-        let count = lines.map_or(1, |factor| factor.levels.len());
+        let count = lines.map_or(curves.len().max(1), |factor| factor.levels.len());
         let mut all = Vec::new();
         for line in 0..count {
             let on_line = |cell: &&CellStudy| self.lines.is_none_or(|at| cell.levels[at] == line);
@@ -88,10 +108,11 @@ impl Sweep<'_> {
             let nudge = step * (line as f64 - (count - 1) as f64 / 2.0);
             let points = |measure: &str| {
                 let point = |cell: &&CellStudy| {
-                    Some(Point::estimate(
-                        places[cell.levels[along]],
-                        cell.estimate(measure)?,
-                    ))
+                    let estimate = match curves.get(line) {
+                        Some(curve) => *curve.estimates.get(&cell.number)?,
+                        None => cell.estimate(measure)?,
+                    };
+                    Some(Point::estimate(places[cell.levels[along]], estimate))
                 };
                 let mut points: Vec<_> = cells.iter().filter_map(point).collect();
                 points.sort_by(|a, b| a.x.total_cmp(&b.x));
@@ -99,6 +120,7 @@ impl Sweep<'_> {
             };
             let name = lines
                 .map(|factor| factor.describe(line))
+                .or_else(|| Some(curves.get(line)?.name.clone()))
                 .unwrap_or_default();
             let look = algorithm_look(&name).unwrap_or(Look::nth(line));
             let (style, dashed) = match ordered && cells.len() > 1 {
@@ -173,31 +195,6 @@ pub fn messages(study: &Study) -> Result<Vec<Figure>> {
     if let Some(share) = first.and(study.factor(REQUESTERS)) {
         let title = "View messages by the share of CNs that ask";
         figures.extend(sweep(Some(share)).figure(study, "messages-by-share", title, caption)?);
-    }
-    Ok(figures)
-}
-
-pub fn metrics(study: &Study) -> Result<Vec<Figure>> {
-    let factors = || 0..study.factors.len();
-    let along = factors().find(|&at| study.factors[at].numbers().is_some());
-    let along = along.or(factors().next());
-    let few = |&at: &usize| Some(at) != along && study.factors[at].levels.len() <= MOST_LINES;
-    let pooled = study.metrics.iter().filter(|m| m.source.is_none());
-    let mut figures = Vec::new();
-    for (number, metric) in (1..=MOST_METRICS).zip(pooled) {
-        let sweep = Sweep {
-            measure: &metric.measure("median"),
-            reference: None,
-            y_title: &study.metric_title(metric),
-            along,
-            lines: factors().find(few),
-        };
-        let (name, title) = (
-            format!("metric-{number}"),
-            format!("{} over the sweep", metric.name),
-        );
-        let caption = "Each trial's median, over every process that reported it.";
-        figures.extend(sweep.figure(study, &name, &title, caption)?);
     }
     Ok(figures)
 }

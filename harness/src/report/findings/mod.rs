@@ -3,6 +3,7 @@
 mod claims;
 mod contest;
 mod crossover;
+pub mod failures;
 pub mod headlines;
 
 use super::study::Study;

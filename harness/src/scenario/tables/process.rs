@@ -73,4 +73,7 @@ pub struct Sample {
     pub pattern: String,
     /// Multiplies the number.
     pub scale: Option<f64>,
+    /// With true, it is no failure if the pattern matches nothing in a whole run.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub optional: bool,
 }

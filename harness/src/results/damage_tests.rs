@@ -1,0 +1,152 @@
+use std::fs;
+use std::path::Path;
+
+use tempfile::TempDir;
+
+use super::rows::{Cause, StallRow};
+use super::tests::{add_trial, event, manifest, refusal, text, trial_row};
+use super::*;
+use crate::{check, report};
+
+fn counted() -> TempDir {
+    let dir = tempfile::tempdir().unwrap();
+    let mut folder = Folder::create(dir.path(), manifest()).unwrap();
+    add_trial(&mut folder, 1);
+    let row = trial_row(2);
+    let mut files = folder.begin(row.trial).unwrap();
+    files.write(&event(2)).unwrap();
+    let stall = StallRow {
+        trial: row.trial,
+        at_ms: 1.0,
+        length_ms: 2.0,
+        delay_ms: 2.0,
+        cause: Cause::Frozen,
+    };
+    files.write(&stall).unwrap();
+    folder.commit(files, &row).unwrap();
+    dir
+}
+
+fn released() -> TempDir {
+    let dir = tempfile::tempdir().unwrap();
+    let sample = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/samples/results-1");
+    for entry in fs::read_dir(sample).unwrap().flatten() {
+        fs::copy(entry.path(), dir.path().join(entry.file_name())).unwrap();
+    }
+    dir
+}
+
+fn edit(dir: &Path, file: &str, change: impl Fn(&mut Vec<&str>)) {
+    let content = text(dir, file);
+    let mut lines = content.lines().collect();
+    change(&mut lines);
+    fs::write(dir.join(file), lines.join("\r\n")).unwrap();
+}
+
+const DAMAGES: [fn(&Path, &str); 3] = [
+    |dir, file| fs::remove_file(dir.join(file)).unwrap(),
+    |dir, file| edit(dir, file, |lines| lines.truncate(lines.len() - 1)),
+    |dir, file| edit(dir, file, |lines| lines.push(lines[1])),
+];
+
+#[test]
+fn lost_and_doubled_rows_and_files_are_named_by_every_reader() {
+    for file in ["trials.csv", "events.csv", "stalls.csv", "written.csv"] {
+        for damage in DAMAGES {
+            let folder = counted();
+            let (dir, out) = (folder.path(), folder.path().join("merged"));
+            damage(dir, file);
+            for message in [
+                refusal(report::summary(dir)),
+                refusal(Folder::resume(dir, &manifest())),
+                refusal(merge(&[dir.into()], &out)),
+            ] {
+                assert!(message.contains(file), "{file}: {message}");
+            }
+            assert!(!out.exists());
+        }
+    }
+}
+
+#[test]
+fn released_folder_is_held_to_the_counts_of_its_trials() {
+    for file in ["trials.csv", "requests.csv", "messages.csv"] {
+        for damage in DAMAGES {
+            let dir = released();
+            damage(dir.path(), file);
+            assert!(refusal(Results::open(dir.path())).contains(file));
+        }
+    }
+    for file in [
+        "views.csv",
+        "leases.csv",
+        "carriers.csv",
+        "hosts.csv",
+        "links.csv",
+        "events.csv",
+    ] {
+        let dir = released();
+        fs::remove_file(dir.path().join(file)).unwrap();
+        assert!(refusal(Results::open(dir.path())).contains(file));
+    }
+}
+
+#[test]
+fn doubled_row_does_not_make_up_for_a_lost_one() {
+    let dir = released();
+    edit(dir.path(), "requests.csv", |lines| lines[2] = lines[1]);
+    assert!(refusal(Results::open(dir.path())).contains("doubled row in trial 1: request 1"));
+}
+
+#[test]
+fn violation_that_the_rows_no_longer_show_is_not_acquitted() {
+    let dir = released();
+    let trials = text(dir.path(), "trials.csv").replacen("true,,,,", "true,,,C2,", 1);
+    fs::write(dir.path().join("trials.csv"), trials).unwrap();
+    let checked = check::folder(&Results::open(dir.path()).unwrap());
+    assert!(refusal(checked.map(drop)).contains("trial 1 violated C2"));
+}
+
+#[test]
+fn released_folder_merges_to_the_same_summary() {
+    let dir = released();
+    let out = dir.path().join("merged");
+    merge(&[dir.path().into()], &out).unwrap();
+    assert_eq!(
+        report::summary(&out).unwrap(),
+        report::summary(dir.path()).unwrap()
+    );
+}
+
+#[test]
+fn folder_that_was_sorted_and_saved_elsewhere_is_whole_and_resumes() {
+    let folder = counted();
+    let dir = folder.path();
+    for file in ["trials.csv", "events.csv", "written.csv"] {
+        edit(dir, file, |lines| lines[1..].reverse());
+        let saved = text(dir, file)
+            .replace("true", "TRUE")
+            .replace(",1,0,", ",1.0,0,");
+        let indexed = saved.replace('\n', "\n7,");
+        fs::write(dir.join(file), format!("\u{feff},{indexed}")).unwrap();
+    }
+    fs::write(dir.join("mine.csv"), "trial,remark\n99,odd\n").unwrap();
+    add_trial(&mut Folder::resume(dir, &manifest()).unwrap().0, 3);
+    let trials = Results::open(dir).unwrap().trials().unwrap();
+    assert_eq!(trials, [2, 1, 3].map(trial_row));
+}
+
+#[test]
+fn folder_is_whole_at_every_instant_of_a_sweep() {
+    let dir = tempfile::tempdir().unwrap();
+    let mut folder = Folder::create(dir.path(), manifest()).unwrap();
+    let sweep =
+        std::thread::spawn(move || (1..=30).for_each(|trial| add_trial(&mut folder, trial)));
+    while !sweep.is_finished() {
+        Results::open(dir.path()).unwrap();
+    }
+    assert_eq!(
+        Results::open(dir.path()).unwrap().trials().unwrap().len(),
+        30
+    );
+}
