@@ -191,8 +191,8 @@ fn a_folder_with_a_record_taken_out_fails_its_check(shell: &Shell) {
     shell.skewlab(&["check", "out"]).exits(0);
 
     let all = shell.read("out/history.csv");
-    let (kept, last) = all.trim_end().rsplit_once('\n').unwrap();
+    let (_, last) = all.trim_end().rsplit_once('\n').unwrap();
     assert!(last.contains("audit"));
-    shell.write("out/history.csv", &format!("{kept}\n"));
+    shell.unwrite_last_row("history.csv");
     shell.skewlab(&["check", "out"]).exits(1).says("H1");
 }

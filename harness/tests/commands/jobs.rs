@@ -102,9 +102,7 @@ fn a_loaded_cn_is_passed_over_as_rscn(shell: &Shell) {
 fn check_finds_a_job_that_has_no_result(shell: &Shell) {
     shell.write("s.toml", &triangle("1ms", "count = 5"));
     shell.run("s.toml", &[]);
-    let runs = shell.read("out/job_runs.csv");
-    let (all_but_one, _) = runs.trim_end().rsplit_once('\n').unwrap();
-    shell.write("out/job_runs.csv", &format!("{all_but_one}\n"));
+    shell.unwrite_last_row("job_runs.csv");
     shell
         .skewlab(&["check", "out"])
         .exits(1)

@@ -184,6 +184,20 @@ impl Shell {
         self.rows_where("processes.csv", "process", name).remove(0)
     }
 
+    /// Makes a folder of one trial in `out/` look as if that trial had never written a file's last row.
+    pub fn unwrite_last_row(&self, file: &str) {
+        let (path, rows) = (format!("out/{file}"), self.rows(file).len());
+        let all = self.read(&path);
+        let (kept, _) = all.trim_end().rsplit_once('\n').unwrap();
+        self.write(&path, &format!("{kept}\n"));
+        self.skewlab(&["check", "out"]).exits(2).says(file);
+        let [before, after] = [rows, rows - 1].map(|rows| format!(",{file},{rows}\n"));
+        self.write(
+            "out/written.csv",
+            &self.read("out/written.csv").replace(&before, &after),
+        );
+    }
+
     /// The rows of a file in `out/`.
     pub fn rows(&self, file: &str) -> Vec<Row> {
         rows_of(&self.read(&format!("out/{file}")))
