@@ -14,6 +14,7 @@ mod postgres;
 mod processes;
 mod runs;
 mod shell;
+mod silence;
 mod sweeps;
 mod timing;
 mod users;
@@ -55,6 +56,7 @@ const OTHERS: &[&[Case]] = &[
     postgres::CASES,
     processes::CASES,
     runs::CASES,
+    silence::CASES,
     sweeps::CASES,
     users::CASES,
     verdict::CASES,
