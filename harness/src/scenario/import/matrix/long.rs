@@ -59,10 +59,10 @@ pub fn read<'a>(
     for (column, heading) in layout.headings.iter().enumerate() {
         match Meaning::of(heading) {
             _ if column == from || column == to => {}
-            Some(Meaning::Unit(of)) if of.is_none_or(Quantity::is_time) => {
-                if settings.unit.is_none() {
-                    table.unit = layout.unit_in(source, column)?.or(table.unit);
-                }
+            Some(Meaning::Unit(of))
+                if settings.unit.is_none() && of.is_none_or(Quantity::is_time) =>
+            {
+                table.unit = layout.unit_in(source, column)?.or(table.unit);
             }
             Some(Meaning::Value(quantity, _) | Meaning::Open(quantity))
                 if !matches!(quantity, Quantity::Delay | Quantity::RoundTrip) =>
