@@ -8,6 +8,7 @@ import tempfile
 from pathlib import Path
 from statistics import median
 
+from gate import gate
 from graphs import backbone, line
 from tools import Skewlab, in_wirefilter, mininet_seconds, output, settle
 from verdict import builtins, verdict
@@ -97,7 +98,8 @@ def scale(skewlab: Skewlab) -> None:
 
 def main() -> None:
     program, shaper, *names = sys.argv[1:]
-    known = {part.__name__: part for part in (build, delay, tcp, idle, scale, verdict, builtins)}
+    parts = build, delay, tcp, idle, scale, verdict, builtins, gate
+    known = {part.__name__: part for part in parts}
     if unknown := set(names) - known.keys():
         sys.exit(f"unknown: {', '.join(unknown)}; choose from {', '.join(known)}")
     print(f"Linux {os.uname().release}, {os.cpu_count()} cores, shaper {shaper}")

@@ -4,15 +4,15 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 
-use super::print;
 use super::run::{fresh_dir, refuse_idle};
 use super::scenario::Overrides;
+use super::{print, tell_unmatched};
 use crate::compare::{self, Budget, Comparison, Criteria, Format, Side};
 use crate::exit::{BadInput, Status};
 use crate::lab::{ShaperChoice, sandbox};
 use crate::plan::Experiment;
 use crate::report;
-use crate::results::{Folder, Manifest};
+use crate::results::{Folder, Manifest, Results};
 use crate::run::Runner;
 use crate::scenario::load::Setting;
 use crate::units::{Share, Span};
@@ -96,10 +96,13 @@ pub fn run(args: &Args) -> Result<Status> {
         lower_is_better: args.lower_is_better.clone(),
     };
     let (comparison, cut_short) = match &args.head_dir {
-        Some(head) => (
-            compare::stored(Path::new(&args.first), head, &criteria)?,
-            None,
-        ),
+        Some(head) => {
+            let base = Path::new(&args.first);
+            (
+                compare::stored(base, head, &criteria)?,
+                fail_unmatched([base, head])?,
+            )
+        }
         None => measure(args, &criteria)?,
     };
     print(comparison.render(args.format)?)?;
@@ -168,7 +171,20 @@ fn measure(args: &Args, criteria: &Criteria) -> Result<(Comparison, Option<Statu
     for dir in &dirs {
         report::finish(dir)?;
     }
-    Ok((comparison, cut_short))
+    match cut_short {
+        Some(status) => Ok((comparison, Some(status))),
+        None => Ok((comparison, fail_unmatched([&dirs[0], &dirs[1]])?)),
+    }
+}
+
+/// What a pattern never took was never compared.
+fn fail_unmatched(dirs: [&Path; 2]) -> Result<Option<Status>> {
+    for dir in dirs {
+        if tell_unmatched(&Results::open(dir)?)? {
+            return Ok(Some(Status::Failed));
+        }
+    }
+    Ok(None)
 }
 
 fn load(args: &Args, side: &[Setting]) -> Result<Experiment> {

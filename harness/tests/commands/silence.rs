@@ -6,6 +6,7 @@ use crate::shell::{PAIR, SKEWLAB, Shell};
 
 crate::cases![
     a_pattern_that_never_matches_fails_the_run_and_its_resumption,
+    a_pattern_that_never_matches_fails_a_comparison,
     a_pattern_may_be_optional_or_match_in_one_cell_only,
     a_pattern_is_not_excused_by_another_of_its_metric,
     a_pattern_whose_process_never_started_says_so,
@@ -39,6 +40,18 @@ fn a_pattern_that_never_matches_fails_the_run_and_its_resumption(shell: &Shell) 
             .read("out/report.html")
             .contains("no sample of rtt_ms")
     );
+}
+
+fn a_pattern_that_never_matches_fails_a_comparison(shell: &Shell) {
+    let samples = format!("{RIGHT}, {}", TYPO.replace("rtt_ms", "other_ms"));
+    shell.write("s.toml", &format!("{PAIR}\n{}", echo("time=4", &samples)));
+    for sides in [
+        "s.toml --head retries=1 --trials 2 --out out",
+        "out/base out/head",
+    ] {
+        let outcome = shell.sh(&format!("skewlab compare {sides}"));
+        outcome.exits(1).says("no sample of other_ms");
+    }
 }
 
 fn a_pattern_may_be_optional_or_match_in_one_cell_only(shell: &Shell) {
