@@ -34,9 +34,9 @@ pub struct Window {
     pub stolen: Duration,
     /// Summed over the cores.
     pub throttled: Duration,
-    /// How late the watch itself woke, and how much of that it waited for a core.
+    /// How late the watch itself woke at worst.
     pub overslept: Duration,
-    pub own_wait: Duration,
+    pub own: Account,
 }
 
 /// It belongs to the thread that made it.
@@ -82,21 +82,21 @@ impl Gauges {
         })
     }
 
-    /// `due` is when the watch meant to wake. What could be read at first must stay readable.
-    pub fn read(&mut self, due: TrueTime) -> Result<Window> {
+    /// What could be read at first must stay readable.
+    pub fn read(&mut self, overslept: Duration) -> Result<Window> {
         let until = TrueTime::now();
         let from = std::mem::replace(&mut self.read_at, until);
         let mut window = Window {
             from,
             until,
-            overslept: until - due,
+            overslept,
             ..Window::default()
         };
         let average = LoadAverage::current();
         if let Some((file, before, threads)) = &mut self.accounts {
             let own = Account::read(file)
                 .ok_or(anyhow::anyhow!("cannot read the scheduler's accounts"))?;
-            window.own_wait = own.since(std::mem::replace(before, own)).waited;
+            window.own = own.since(std::mem::replace(before, own));
             window.hosts = Some(threads.read(average?.latest_pid as i32));
         } else if let Ok(average) = average {
             // SAFETY: the call takes only a number.

@@ -36,6 +36,9 @@ use waits::Waits;
 const INTERVAL: Duration = Duration::from_millis(10);
 const WATCHING_SHARE: u32 = 40;
 
+/// In between it wakes this often, for a standstill shows only as a wake-up that comes late.
+const TICK: Duration = Duration::from_millis(2);
+
 /// Watches over one trial.
 pub struct Watch {
     calibration: Calibration,
@@ -108,17 +111,34 @@ impl Watch {
 fn watch(mut gauges: Gauges, stop: &mpsc::Receiver<()>) -> Result<(Waits, Gauges)> {
     let mut waits = Waits::new(gauges.cores.len());
     let own_cpu = || ClockId::CLOCK_THREAD_CPUTIME_ID.now().map(Duration::from);
-    let (mut due, mut cpu) = (TrueTime::now() + INTERVAL, own_cpu()?);
+    let mut due = TrueTime::now() + INTERVAL;
+    // A reading that finds many new threads is dear, and says nothing of the next.
+    let mut costs = [Duration::ZERO; 3];
     loop {
-        let is_over = stop.recv_timeout(due - TrueTime::now()) != Err(RecvTimeoutError::Timeout);
-        let window = gauges.read(due)?;
+        let (overslept, is_over) = tick_until(due, stop);
+        let cpu = own_cpu()?;
+        let window = gauges.read(overslept)?;
         waits.add(&window);
         if is_over {
             return Ok((waits, gauges));
         }
-        let now = own_cpu()?;
-        due =
-            window.until + INTERVAL.max((now - std::mem::replace(&mut cpu, now)) * WATCHING_SHARE);
+        costs = [costs[1], costs[2], own_cpu()? - cpu];
+        let cost = costs.into_iter().min().unwrap_or_default();
+        due = window.until + INTERVAL.max(cost * WATCHING_SHARE);
+    }
+}
+
+/// Gives how late the latest tick came, and whether the watch was told to stop.
+fn tick_until(due: TrueTime, stop: &mpsc::Receiver<()>) -> (Duration, bool) {
+    let (mut now, mut overslept) = (TrueTime::now(), Duration::ZERO);
+    loop {
+        let tick = due.min(now + TICK);
+        let is_over = stop.recv_timeout(tick - now) != Err(RecvTimeoutError::Timeout);
+        now = TrueTime::now();
+        overslept = overslept.max(now - tick);
+        if is_over || now >= due {
+            return (overslept, is_over);
+        }
     }
 }
 

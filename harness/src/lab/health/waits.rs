@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use skewlab_node::contract::TrueTime;
 
+use super::TICK;
 use super::gauges::Window;
 use super::threads::{Activity, Host};
 use crate::lab::stall::{self, Cause, Stall};
@@ -110,15 +111,14 @@ impl Waits {
             self.demand.1 += elapsed;
         }
         let stretch = self.stretches.last_mut().expect("one was begun above");
-        stretch.watch.0 += window.own_wait.mul_f64(beyond_noise(outside, hosts));
-        stretch.watch.1 += 1;
+        stretch.watch.0 += window.own.waited.mul_f64(beyond_noise(outside, hosts));
+        stretch.watch.1 += window.own.turns;
         self.stalls.extend(stall_in(window, worst));
 
         let throttled = (window.throttled / self.cores as u32).max(window.throttled.min(elapsed));
-        let frozen = window
-            .overslept
-            .saturating_sub(window.own_wait)
-            .max(window.stolen);
+        let seen = window.overslept.saturating_sub(window.own.waited);
+        // It may have begun just after the tick before. What is barely seen was more likely brief.
+        let frozen = (seen + seen.saturating_sub(stall::SHORTEST).min(TICK)).max(window.stolen);
         let cause = if is_throttled {
             Cause::Quota
         } else {
