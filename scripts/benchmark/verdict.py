@@ -198,7 +198,9 @@ def run(skewlab: Skewlab, scenario: str, how: Disturbance, results: Path) -> Non
     command = [skewlab.program, "run", *options, "--trials", str(how.trials)]
     settle()
     with quota as prefix, busy_loops(how.loops):
-        subprocess.run([*prefix, *command, skewlab.write(scenario)], capture_output=True)
+        subprocess.run(
+            [*prefix, *command, skewlab.write(scenario)], capture_output=True
+        )
 
 
 def count(results: Path, truth_ms: float, tallies: list[Tally]) -> None:
@@ -226,7 +228,12 @@ def verdict(skewlab: Skewlab) -> None:
         others = ", ".join(f'"c{host}"' for host in range(how.hosts))
         for name, (tables, truth_ms) in WORKLOADS.items():
             results, tally = skewlab.folder / f"verdict-{number}-{name}", Tally()
-            run(skewlab, NETWORK.format(others=others) + tables + how.tables, how, results)
+            run(
+                skewlab,
+                NETWORK.format(others=others) + tables + how.tables,
+                how,
+                results,
+            )
             count(results, truth_ms, [tally, total])
             print(f"{name}, {how.name}: {tally}", flush=True)
     print(f"In all: {total}")
@@ -250,4 +257,7 @@ def builtins(skewlab: Skewlab) -> None:
             sum(trial[column] == "true" for trial in trials)
             for column in ("valid", "tail_valid")
         )
-        print(f"{name}: {valid} of {len(trials)} valid, {tails} with their tail", flush=True)
+        print(
+            f"{name}: {valid} of {len(trials)} valid, {tails} with their tail",
+            flush=True,
+        )
