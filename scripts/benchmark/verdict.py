@@ -7,7 +7,7 @@ import tempfile
 import time
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import mean, median, quantiles
@@ -171,8 +171,11 @@ def busy_loops(count: int) -> Iterator[None]:
 
 
 @contextmanager
-def cgroup(cores: float) -> Iterator[list[str]]:
+def cgroup(cores: float | None) -> Iterator[list[str]]:
     """Gives the words that run a command under that quota."""
+    if cores is None:
+        yield []
+        return
     first = Path("/sys/fs/cgroup/cpu")
     folder = Path(tempfile.mkdtemp(dir=first if first.is_dir() else first.parent))
     try:
@@ -192,12 +195,10 @@ def rows(path: Path) -> list[dict[str, str]]:
 
 
 def run(skewlab: Skewlab, scenario: str, how: Disturbance, results: Path) -> None:
-    quota: AbstractContextManager[list[str]]
-    quota = cgroup(how.quota) if how.quota else nullcontext([])
     options = ["--shaper", skewlab.shaper, "--out", str(results), "--set", "retries=0"]
     command = [skewlab.program, "run", *options, "--trials", str(how.trials)]
     settle()
-    with quota as prefix, busy_loops(how.loops):
+    with cgroup(how.quota) as prefix, busy_loops(how.loops):
         subprocess.run(
             [*prefix, *command, skewlab.write(scenario)], capture_output=True
         )

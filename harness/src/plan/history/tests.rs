@@ -26,7 +26,9 @@ fn records(batches: &[Batch], counts: impl Fn(&Batch) -> bool) -> u32 {
 
 #[test]
 fn each_rate_of_a_list_lasts_an_equal_time_and_ids_rise_with_time() {
-    let batches = load(&[r#"rate=["50/s", "5000/s"]"#]).unwrap().batches(1);
+    let batches = load(&[r#"rate=["50/s", "5000/s"]"#, "duration=2s"])
+        .unwrap()
+        .batches(1);
     assert_eq!(records(&batches, |batch| batch.at.as_secs() == 0), 50);
     assert_eq!(records(&batches, |batch| batch.at.as_secs() == 1), 5000);
     assert!(batches.is_sorted_by_key(|batch| batch.at));
@@ -41,7 +43,7 @@ fn each_rate_of_a_list_lasts_an_equal_time_and_ids_rise_with_time() {
 
 #[test]
 fn skew_sets_the_topics_shares() {
-    let batches = load(&["skew=2", "topics=2", "rate=5000/s"])
+    let batches = load(&["skew=2", "topics=2", "rate=5000/s", "duration=2s"])
         .unwrap()
         .batches(1);
     assert!((7800..8200).contains(&records(&batches, |batch| batch.topic == 0)));
