@@ -239,10 +239,12 @@ impl Outcome {
         self
     }
 
-    /// A run that did its work. A busy machine may have distorted it, but never one with an exact clock.
+    /// A run that did its work. A busy machine may have distorted it. With an exact clock there is one
+    /// core, and only the hosts that queue for it can.
     #[track_caller]
     pub fn measured(self) -> Self {
-        let is_distorted = !has_exact_clock() && self.err.contains("distorted every trial");
+        let is_possible = !has_exact_clock() || self.err.contains("hosts waited for each other");
+        let is_distorted = is_possible && self.err.contains("distorted every trial");
         self.exits(if is_distorted { 3 } else { 0 })
     }
 

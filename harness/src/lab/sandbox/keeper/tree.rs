@@ -17,8 +17,12 @@ const PATIENCE: Duration = Duration::from_secs(10);
 /// run no more of its own code, but may be in the middle of a fork.
 const PATIENCE_IF_HELD: Duration = Duration::from_millis(2);
 
-/// After this many passes that each found new orphans, something is running away.
-const PASSES_BEFORE_CHASE: u32 = 3;
+/// If this many orphans come during a pause, something is running away.
+const ORPHANS_BEFORE_CHASE: usize = 3;
+
+/// A chase strikes at most this often between two passes, each time at so many of the youngest.
+const STRIKES: usize = 100;
+const YOUNGEST: usize = 4;
 
 /// What the liveliest thread of the tree is doing.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -48,8 +52,15 @@ fn own_children() -> Result<Vec<u32>> {
 }
 
 /// Calls `visit` with each descendant, and then looks for that one's children if it says so.
-fn walk(mut visit: impl FnMut(Pid) -> Result<bool>) -> Result<Vec<Pid>> {
-    let (mut pending, mut found) = (own_children()?, Vec::new());
+fn walk(visit: impl FnMut(Pid) -> Result<bool>) -> Result<Vec<Pid>> {
+    walk_from(own_children()?, visit)
+}
+
+fn walk_from(
+    mut pending: Vec<u32>,
+    mut visit: impl FnMut(Pid) -> Result<bool>,
+) -> Result<Vec<Pid>> {
+    let mut found = Vec::new();
     // The youngest first: it is the one that may be running away.
     while let Some(pid) = pending.pop() {
         let pid = Pid::from_raw(pid as i32);
@@ -100,19 +111,41 @@ fn send_with_group(pid: Pid, signal: Signal, groups: &mut HashSet<Pid>) -> Resul
     send(pid, signal)
 }
 
+/// Signals the youngest orphans and their descendants until no new ones come. A process that forks
+/// and exits over and over is seldom an orphan before it exits, and its zombies slow a whole walk.
+fn chase(signal: Signal) -> Result<()> {
+    let mut before = None;
+    for _ in 0..STRIKES {
+        let (orphans, mut groups) = (own_children()?, HashSet::new());
+        let youngest = orphans[orphans.len().saturating_sub(YOUNGEST)..].to_vec();
+        walk_from(youngest, |pid| {
+            send_with_group(pid, signal, &mut groups).map(|()| true)
+        })?;
+        if before.replace(orphans.len()) == Some(orphans.len()) {
+            break;
+        }
+    }
+    Ok(())
+}
+
 /// Stops them all. Says whether that is certain, or should be done again in a moment.
 ///
 /// A parent stands still before its children are touched. A shell that saw a child stop would give
 /// it up, and `su` would stop itself.
 pub fn pause() -> Result<bool> {
     let (start, mut before) = (Instant::now(), None);
-    let (mut orphans, mut changes) = (own_children()?.len(), 0);
+    let at_first = own_children()?.len();
+    let mut orphans = at_first;
     loop {
+        let is_chasing = orphans >= at_first + ORPHANS_BEFORE_CHASE;
+        if is_chasing {
+            chase(Signal::SIGSTOP)?;
+        }
         let (mut most, mut groups) = (Motion::Still, HashSet::new());
         let found = walk(|pid| {
-            match changes < PASSES_BEFORE_CHASE {
-                true => send(pid, Signal::SIGSTOP)?,
-                false => send_with_group(pid, Signal::SIGSTOP, &mut groups)?,
+            match is_chasing {
+                true => send_with_group(pid, Signal::SIGSTOP, &mut groups)?,
+                false => send(pid, Signal::SIGSTOP)?,
             }
             let motion = motion(pid)?;
             most = most.max(motion);
@@ -120,7 +153,6 @@ pub fn pause() -> Result<bool> {
         })?;
         let now = own_children()?.len();
         let is_steady = std::mem::replace(&mut orphans, now) == now;
-        changes += u32::from(!is_steady);
         // A list that is read while it changes may have gaps, so two must agree.
         let is_whole = is_steady && before.as_ref() == Some(&found);
         match most {
@@ -189,6 +221,7 @@ pub fn kill(last_look: impl FnOnce()) -> Result<()> {
         quiet_sweeps = if known.len() == count {
             quiet_sweeps + 1
         } else {
+            chase(Signal::SIGKILL)?;
             0
         };
     }
