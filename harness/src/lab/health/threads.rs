@@ -12,9 +12,8 @@ use crate::lab::sandbox::proc;
 /// Keeping a file open makes it several times quicker to read.
 const MOST_OPEN_FILES: usize = 512;
 
-/// A storm of forks must not keep the watch busy. Ids that wait longer are of processes long gone.
-const IDS_AT_ONCE: i32 = 128;
-const MOST_IDS_WAITING: i32 = 8_192;
+/// A storm of forks must not keep the watch busy. Older ids are of processes long gone.
+const MOST_NEW_IDS: i32 = 16_384;
 
 /// A host, known by its IPC namespace.
 pub type Host = u64;
@@ -108,9 +107,8 @@ impl Threads {
         } else {
             self.last_id + 1
         };
-        let first = first.max(last_id - MOST_IDS_WAITING);
-        self.last_id = last_id.min(first + IDS_AT_ONCE);
-        for id in first..=self.last_id {
+        self.last_id = last_id;
+        for id in first.max(last_id - MOST_NEW_IDS)..=last_id {
             self.threads.extend(self.discover(id));
         }
         let (mut reading, mut reaped) = (Reading::default(), Vec::new());
