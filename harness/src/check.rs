@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use skewlab_experiment::{Catalogue, Status, check};
 
-/// Check a result folder's consistency properties again, offline
+/// Check a result folder's consistency properties and requirements again, offline
 #[derive(clap::Args)]
 pub struct Args {
     /// A result folder
@@ -15,8 +15,9 @@ pub struct Args {
 pub fn run(catalogue: &Catalogue, args: &Args) -> Result<Status> {
     let tally = check::folder(catalogue, &catalogue.results(&args.dir)?)?;
     print!("{tally}");
+    let required = crate::tell_requirements(catalogue, &args.dir)?;
     Ok(if tally.holds() {
-        Status::Done
+        required
     } else {
         Status::Failed
     })

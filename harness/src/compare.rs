@@ -15,7 +15,7 @@ use skewlab_net::wording::printable;
 
 use crate::run::{fresh_dir, refuse_idle};
 use crate::scenario::Overrides;
-use crate::{print, tell_failures};
+use crate::{print, tell_failures, tell_requirements};
 
 const SIDES: [&str; 2] = ["base", "head"];
 
@@ -198,7 +198,8 @@ fn fail_unmeasured(catalogue: &Catalogue, dirs: [&Path; 2]) -> Result<Option<Sta
             return Ok(Some(Status::Failed));
         }
     }
-    Ok(None)
+    // A change may be what makes the head meet a requirement, so the base is not asked.
+    Ok(Some(tell_requirements(catalogue, dirs[1])?).filter(|&status| status == Status::Failed))
 }
 
 fn load(catalogue: &Catalogue, args: &Args, side: &[Setting]) -> Result<Experiment> {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use skewlab_experiment::{Catalogue, Status, report, results};
 
-use crate::tell_failures;
+use crate::{tell_failures, tell_requirements};
 
 /// Print a result folder's summary, and write its report and figures again
 #[derive(clap::Args)]
@@ -41,10 +41,10 @@ pub fn report(catalogue: &Catalogue, args: &Report) -> Result<Status> {
 pub fn merge(catalogue: &Catalogue, args: &Merge) -> Result<Status> {
     results::merge(&catalogue.layout, &args.dirs, &args.out)?;
     summarise(catalogue, &args.out)?;
-    // No shard may have held enough of the sweep to judge a pattern.
+    // No shard may have held enough of the sweep to judge a pattern or a requirement.
     Ok(match tell_failures(catalogue, &args.out)? {
         true => Status::Failed,
-        false => Status::Done,
+        false => tell_requirements(catalogue, &args.out)?,
     })
 }
 

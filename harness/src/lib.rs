@@ -11,6 +11,7 @@ mod builtin;
 mod check;
 mod compare;
 mod completions;
+mod explain;
 mod folders;
 mod inside;
 mod listing;
@@ -32,10 +33,11 @@ Examples:
   skewlab run figure1                 Run a built-in scenario
   skewlab init ping                   Write ping.toml, to edit
   skewlab run ping.toml --out wan     Run it, and keep the CSV in wan/
+  skewlab explain ping.toml           Find the round trips behind its latency
   skewlab exec ping.toml a            Open a shell in host a
   skewlab do set a b delay=80ms       From there, change the link
 
-Exit status: 0 done; 1 a violation, a failed process or a regression; 2 bad input;
+Exit status: 0 done; 1 a violation, a missed requirement, a failed process or a regression; 2 bad input;
 3 this machine cannot run it or distorted it, or compare could not decide.";
 
 /// Runs real programs in Linux network namespaces over shaped links, and measures them.
@@ -60,6 +62,7 @@ enum Command {
     Check(check::Args),
     Report(folders::Report),
     Compare(compare::Args),
+    Explain(explain::Args),
     Merge(folders::Merge),
     /// List the built-in scenarios
     List,
@@ -108,6 +111,7 @@ fn run(catalogue: &Catalogue, command: Command) -> Result<Status> {
         Command::Check(args) => check::run(catalogue, &args),
         Command::Report(args) => folders::report(catalogue, &args),
         Command::Compare(args) => compare::run(catalogue, &args),
+        Command::Explain(args) => explain::run(catalogue, &args),
         Command::Merge(args) => folders::merge(catalogue, &args),
         Command::Completions(args) => completions::run(&args),
         Command::List => listing::list(),
@@ -137,4 +141,18 @@ fn tell_failures(catalogue: &Catalogue, dir: &std::path::Path) -> Result<bool> {
         .iter()
         .for_each(|failure| eprintln!("error: {failure}"));
     Ok(!failures.is_empty())
+}
+
+/// Prints each requirement that was not met, and gives the status that they call for.
+fn tell_requirements(catalogue: &Catalogue, dir: &std::path::Path) -> Result<Status> {
+    let cells = catalogue.results(dir)?.manifest.cells;
+    if cells.iter().all(|cell| cell.requirements.is_empty()) {
+        return Ok(Status::Done);
+    }
+    let study = catalogue.study(dir)?;
+    let requirements = skewlab_experiment::check::Requirements::of(&study);
+    for error in requirements.errors() {
+        eprintln!("error: {error}");
+    }
+    Ok(requirements.status())
 }

@@ -12,7 +12,7 @@ use skewlab_net::wording::count;
 use skewlab_net::{BadInput, Problem};
 
 use crate::scenario::ScenarioArgs;
-use crate::tell_failures;
+use crate::{tell_failures, tell_requirements};
 
 const RESULTS: &str = "results";
 
@@ -92,10 +92,11 @@ pub fn run(catalogue: &Catalogue, args: &Args) -> Result<Status> {
         dir.join(REPORT).display()
     );
     let has_failed = tell_failures(catalogue, &dir)?;
+    let required = tell_requirements(catalogue, &dir)?;
     Ok(if ending.was_interrupted {
         eprintln!("Interrupted. {how_to_resume}");
         Status::Interrupted
-    } else if ending.has_failures || !tally.holds() || has_failed {
+    } else if ending.has_failures || !tally.holds() || has_failed || required == Status::Failed {
         Status::Failed
     } else if ending.distorted_cells > 0 {
         eprintln!(
@@ -104,7 +105,7 @@ pub fn run(catalogue: &Catalogue, args: &Args) -> Result<Status> {
         );
         Status::Inconclusive
     } else {
-        Status::Done
+        required
     })
 }
 

@@ -27,7 +27,7 @@ impl Catalogue {
     /// # Panics
     /// If two workloads give a measure the same name.
     pub fn new(workloads: &[&'static dyn Workload], builtins: &'static [Builtin]) -> Self {
-        let workloads = [workloads, &[&Traffic, &UserProcesses]].concat();
+        let workloads = [workloads, &[&UserProcesses, &Traffic]].concat();
         let (mut syntax, mut layout) = (
             Syntax {
                 builtins,

@@ -3,15 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
-use serde_json::Value;
 use skewlab_net::queue::Discipline;
+use skewlab_net::units::millis;
 use skewlab_net::{BadInput, Problem};
 
-use crate::Catalogue;
 use crate::plan::Plan;
 use crate::results::{Cell, hash_bytes};
 use crate::scenario::load::Document;
-use crate::scenario::tables::{Expect, Scenario};
+use crate::scenario::tables::Scenario;
+use crate::{Catalogue, expectations};
 
 const MAX_TRIALS: u64 = 10_000_000;
 const MAX_RETRIES: u32 = 100;
@@ -54,7 +54,10 @@ impl Experiment {
             .map_err(|problem| experiment.document.explain(0, &problem))?;
         for cell in 0..experiment.document.cells() {
             let plan = experiment.plan(cell)?;
-            experiment.cells.push(experiment.describe(cell, &plan));
+            let described = experiment.describe(cell, &plan);
+            experiment
+                .cells
+                .push(described.map_err(|problem| experiment.document.explain(cell, &problem))?);
             experiment.programs.extend(plan.binaries.clone());
 
             experiment.netem_obstacle = experiment.netem_obstacle.or_else(|| plan.netem_obstacle());
@@ -76,10 +79,7 @@ impl Experiment {
 
     fn validate(&self) -> Result<(), Problem> {
         let Scenario {
-            trials,
-            retries,
-            ref expect,
-            ..
+            trials, retries, ..
         } = self.scenario;
         let total = u64::from(trials) * self.document.cells() as u64;
         if !(1..=MAX_TRIALS).contains(&total) {
@@ -94,48 +94,10 @@ impl Experiment {
                 format!("the limit is {MAX_RETRIES}"),
             ));
         }
-        let properties = Vec::from_iter(
-            self.catalogue
-                .workloads
-                .iter()
-                .flat_map(|it| it.properties())
-                .copied(),
-        );
-        for (index, expect) in expect.iter().enumerate() {
-            for (key, names) in [
-                ("violation", expect.violation.as_slice()),
-                ("allow", &expect.allow),
-            ] {
-                if let Some(name) = names
-                    .iter()
-                    .find(|name| !properties.contains(&name.as_str()))
-                {
-                    let problem = Problem::at(
-                        format!("expect[{index}].{key}"),
-                        format!("there is no property named {name:?}"),
-                    );
-                    return Err(problem.remedy(format!("use one of: {}", properties.join(", "))));
-                }
-            }
-            if let Some((key, _)) =
-                conditions(expect).find(|(key, _)| self.document.value(0, key).is_none())
-            {
-                let problem = Problem::at(
-                    format!("expect[{index}].when"),
-                    format!("the scenario neither sets nor sweeps {key}"),
-                );
-                return Err(problem.remedy("name a key of [sweep]"));
-            }
-        }
         Ok(())
     }
 
-    fn describe(&self, cell: usize, plan: &Plan) -> Cell {
-        let applies = |expect: &&Expect| {
-            conditions(expect)
-                .all(|(key, value)| self.document.value(cell, &key).as_ref() == Some(value))
-        };
-        let expected = self.scenario.expect.iter().filter(applies);
+    fn describe(&self, cell: usize, plan: &Plan) -> Result<Cell, Problem> {
         let mut described = Cell {
             values: self
                 .document
@@ -144,38 +106,18 @@ impl Experiment {
                 .cloned()
                 .collect(),
             topology: hash_bytes(plan.outline().as_bytes()),
-            expect: expected
-                .clone()
-                .flat_map(|expect| expect.violation.as_slice())
-                .cloned()
-                .collect(),
-            allow: expected.flat_map(|expect| &expect.allow).cloned().collect(),
+            warmup_ms: plan.scenario.warmup.map(|span| millis(span.0)),
             ..Cell::default()
         };
         for workload in &self.catalogue.workloads {
             workload.describe_cell(plan, &mut described);
         }
-        described
+        expectations::add(
+            &self.catalogue,
+            (&self.document, cell),
+            &plan.scenario,
+            &mut described,
+        )?;
+        Ok(described)
     }
-}
-
-/// Each dotted key of `when` with its value. An unquoted key arrives as nested tables.
-fn conditions(expect: &Expect) -> impl Iterator<Item = (String, &Value)> {
-    let mut pending: Vec<_> = expect
-        .when
-        .iter()
-        .map(|(key, value)| (key.clone(), value))
-        .collect();
-    std::iter::from_fn(move || {
-        loop {
-            match pending.pop()? {
-                (key, Value::Object(table)) => pending.extend(
-                    table
-                        .iter()
-                        .map(|(step, value)| (format!("{key}.{step}"), value)),
-                ),
-                condition => return Some(condition),
-            }
-        }
-    })
 }

@@ -8,10 +8,13 @@
 
 #![deny(clippy::print_stdout, clippy::print_stderr)]
 
+pub mod breakdown;
 mod catalogue;
 pub mod check;
 pub mod compare;
+mod expectations;
 mod experiment;
+pub mod explain;
 pub mod figure;
 pub mod plan;
 pub mod processes;

@@ -4,9 +4,10 @@ use anyhow::Result;
 use skewlab_net::Problem;
 
 use crate::figure::Figure;
+use crate::figure::draw::Panel;
 use crate::plan::Plan;
 use crate::results::measure::About;
-use crate::results::rows::TrialId;
+use crate::results::rows::{TrialId, TrialRow};
 use crate::results::{Cell, DataFile, Manifest, Results};
 use crate::scenario::tables::Scenario;
 use crate::scenario::{AnyKey, EventKey};
@@ -113,6 +114,11 @@ pub trait Workload: Sync {
     }
 
     fn figures(&self, study: &Study) -> Result<Vec<Figure>> {
+        Ok(Vec::new())
+    }
+
+    /// Its panels in the figure of one trial over time, which is in seconds. Each has a `y_title`.
+    fn over_time(&self, study: &Study, trial: &TrialRow) -> Result<Vec<Panel>> {
         Ok(Vec::new())
     }
 }

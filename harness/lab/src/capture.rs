@@ -67,7 +67,8 @@ impl Capture {
         let layout = Layout {
             largest_frame: shapes.map(|s| s.largest_frame()).max().unwrap_or(0) as usize,
             mebibytes: RING_MEBIBYTES,
-            forwards: false,
+            has_offloads: false,
+            sees_outgoing: true,
             filter: filter(paths.keys().copied()),
         };
         let ring = wire.enter(|| Ring::open(&layout))??;

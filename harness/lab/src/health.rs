@@ -68,7 +68,7 @@ mod tests {
                 Shaper::Builtin => "the shaper died",
             };
             assert!(reason.contains(expected), "{reason}");
-            assert_eq!(lab.finish()?.len(), 2);
+            assert_eq!(lab.finish()?.0.len(), 2);
             Ok(())
         })
     }

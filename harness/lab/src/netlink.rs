@@ -16,8 +16,8 @@ use anyhow::{Context, Error, Result};
 use nix::errno::Errno;
 use nix::sys::socket::{ControlMessageOwned, MsgFlags, recvmsg, setsockopt, sockopt};
 use rtnetlink::packet_core::{
-    NLM_F_ACK, NLM_F_CREATE, NLM_F_DUMP, NLM_F_EXCL, NLM_F_REPLACE, NLM_F_REQUEST, NLMSG_DONE,
-    NLMSG_ERROR, NetlinkBuffer, NetlinkMessage, NlasIterator,
+    NLM_F_ACK, NLM_F_CREATE, NLM_F_DUMP, NLM_F_ECHO, NLM_F_EXCL, NLM_F_REPLACE, NLM_F_REQUEST,
+    NLMSG_DONE, NLMSG_ERROR, NetlinkBuffer, NetlinkMessage, NlasIterator,
 };
 use rtnetlink::packet_route::RouteNetlinkMessage as Message;
 use rtnetlink::sys::{Socket, SocketAddr, protocols::NETLINK_ROUTE};
@@ -112,6 +112,16 @@ impl Netlink {
     /// Gives `read` the payload of the one reply, or nothing if there is no such interface.
     pub fn get(&mut self, message: Message, read: impl FnMut(&[u8])) -> Result<()> {
         self.query(message, NLM_F_ACK, &[Errno::ENODEV], read)
+    }
+
+    /// The same for a qdisc, which the kernel announces in place of replying. It may be absent too.
+    pub fn get_echoed(&mut self, message: Message, read: impl FnMut(&[u8])) -> Result<()> {
+        self.query(
+            message,
+            NLM_F_ACK | NLM_F_ECHO,
+            &[Errno::ENODEV, Errno::ENOENT],
+            read,
+        )
     }
 
     /// Gives `read` the payload of every reply.

@@ -13,8 +13,7 @@ use nix::errno::Errno;
 use nix::sys::mman::{MapFlags, MmapAdvise, ProtFlags, madvise, mmap, munmap};
 use nix::sys::socket::{AddressFamily, SockFlag, SockType, socket};
 
-/// The bytes of a `virtio_net_hdr`, which describes a batch of segments and a pending checksum.
-pub const OFFLOAD_HEADER: usize = 10;
+use crate::batch::OFFLOAD_HEADER;
 
 /// What a slot holds before the frame: the kernel's header, the address and the offload header.
 const SLOT_HEADER: usize = 96;
@@ -23,8 +22,9 @@ const BLOCK_BYTES: usize = 1 << 20;
 pub struct Layout {
     pub largest_frame: usize,
     pub mebibytes: usize,
-    /// Whether frames come, and are sent, behind an offload header, and outgoing ones are skipped.
-    pub forwards: bool,
+    /// Whether frames come, and are sent, behind an offload header.
+    pub has_offloads: bool,
+    pub sees_outgoing: bool,
     /// A classic BPF program that picks the frames.
     pub filter: Vec<libc::sock_filter>,
 }
@@ -80,7 +80,11 @@ impl Ring {
             memory,
             blocks: layout.mebibytes,
             slot_bytes,
-            prefix: if layout.forwards { OFFLOAD_HEADER } else { 0 },
+            prefix: if layout.has_offloads {
+                OFFLOAD_HEADER
+            } else {
+                0
+            },
             next: 0,
             dropped: 0,
         };
@@ -216,8 +220,10 @@ fn configure(socket: &OwnedFd, layout: &Layout, slot_bytes: usize) -> nix::Resul
     set(socket, libc::SOL_PACKET, libc::PACKET_VERSION, &version)?;
     // This has the kernel stamp a frame as it comes in, and not once it is copied.
     set(socket, libc::SOL_SOCKET, libc::SO_TIMESTAMPNS, &1)?;
-    if layout.forwards {
+    if layout.has_offloads {
         set(socket, libc::SOL_PACKET, libc::PACKET_VNET_HDR, &1)?;
+    }
+    if !layout.sees_outgoing {
         ignore_outgoing(socket)?;
     }
     attach(socket, &layout.filter)?;

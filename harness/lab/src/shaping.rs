@@ -2,16 +2,17 @@
 
 use std::collections::HashMap;
 use std::fmt;
-use std::time::Duration;
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use skewlab_net::network::{Direction, LinkId};
 use skewlab_net::shape::Shape;
 
+use crate::counters::Counters;
 use crate::interface::Status;
 use crate::lateness::Lateness;
 use crate::moment::Moment;
+use crate::observer::Observer;
 use crate::sieve::Sieve;
 
 /// What delays, limits and drops the packets. Every link setting means the same under both.
@@ -24,33 +25,19 @@ pub enum Shaper {
     Builtin,
 }
 
-/// What one direction of a link has done with its packets.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Counters {
-    /// Delivered, duplicates among them.
-    pub packets: u64,
-    /// Of whole frames: the IP length plus 14.
-    pub bytes: u64,
-    /// Dropped as the scenario asked: by `loss`, a cut, a partition, or a link or an interface
-    /// that was down.
-    pub dropped_loss: u64,
-    /// Dropped because the rate's buffer was full, or by CoDel.
-    pub dropped_queue: u64,
-    /// Dropped by the machine of its own accord.
-    pub dropped_host: u64,
-    /// Marked by CoDel with ECN, in place of being dropped.
-    pub marked: u64,
-    /// The mean time that packets spent on the link, where the shaper can tell.
-    pub achieved_delay: Option<Duration>,
-}
-
 /// What the two shapers have in common.
 pub trait Shaping: Send {
     /// Takes the links on, once their interfaces exist.
     fn attach(&mut self) -> Result<()>;
     fn set_shapes(&mut self, shapes: Vec<(Direction, Shape)>) -> Result<()>;
-    /// Has the traces count from that time.
-    fn start_traces(&mut self, origin: Moment);
+    /// Has the traces and the observer count from that time.
+    fn start_clock(&mut self, origin: Moment) -> Result<()>;
+
+    /// Shows every frame to the observer from now on. Call it in the wire's namespace.
+    fn observe(&mut self, observer: Observer) -> Result<()>;
+
+    /// Takes it off the wire again.
+    fn take_observer(&mut self) -> Result<Option<Observer>>;
     /// Replaces the sieves of these directions.
     fn set_sieves(&mut self, sieves: Vec<(Direction, Sieve)>) -> Result<()>;
     /// Counts as lost what was in flight to a receiver that has taken its end down. Gives the number

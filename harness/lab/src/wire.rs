@@ -7,6 +7,7 @@ use anyhow::{Result, ensure};
 use skewlab_net::network::{Direction, HostId, LinkId, Network, Role};
 
 use crate::builtin::Builtin;
+use crate::counters::Counters;
 use crate::ends::{WIRE_MTU, entry};
 use crate::hosts::Hosts;
 use crate::interface::{Interface, LOOPBACK, Status};
@@ -14,9 +15,10 @@ use crate::moment::Moment;
 use crate::namespace::Namespace;
 use crate::netem::Netem;
 use crate::netlink::Netlink;
+use crate::observer::Observer;
 use crate::order::{Order, Steering};
 use crate::refusals::{Overflows, Refusals};
-use crate::shaping::{Counters, Shaper, Shaping};
+use crate::shaping::{Shaper, Shaping};
 use crate::sieve::Sieve;
 use crate::{announcements, interface, offload, settings};
 
@@ -27,6 +29,7 @@ pub struct Wire {
     steering: Option<Steering>,
     netlink: Netlink,
     lanes: Vec<Lane>,
+    is_observed: bool,
 }
 
 /// One direction of a link.
@@ -70,6 +73,7 @@ impl Wire {
             steering,
             netlink,
             lanes: network.directions().map(lane).collect(),
+            is_observed: false,
         })
     }
 
@@ -171,6 +175,11 @@ impl Wire {
         Ok(())
     }
 
+    pub fn observe(&mut self, observer: Observer) -> Result<()> {
+        self.is_observed = true;
+        self.namespace.enter(|| self.shaping.observe(observer))?
+    }
+
     /// Stops the links for good, so that their counts stand still.
     pub fn halt(&mut self, links: &[LinkId]) -> Result<()> {
         self.counters()?;
@@ -199,6 +208,22 @@ impl Wire {
             counters.dropped_host = counters.dropped_host - excused + lane.at_entry.while_up;
         }
         Ok(all)
+    }
+
+    /// Takes the observer off the wire, between two readings of the counters.
+    pub fn take_observer(&mut self) -> Result<Option<(Observer, [Vec<Counters>; 2])>> {
+        if !std::mem::take(&mut self.is_observed) {
+            return Ok(None);
+        }
+        let before = self.counters()?;
+        let Some(mut observer) = self.shaping.take_observer()? else {
+            return Ok(None);
+        };
+        let after = self.counters()?;
+        if self.lanes.iter().any(|lane| lane.at_entry.while_up > 0) {
+            observer.miss();
+        }
+        Ok(Some((observer, [before, after])))
     }
 
     fn sort_entry(&mut self, direction: Direction, entry: Option<Status>) -> Result<()> {

@@ -15,6 +15,7 @@ pub mod limits;
 pub mod link;
 mod link_names;
 pub mod link_words;
+pub mod name_patterns;
 pub mod names;
 pub mod netem;
 pub mod network;

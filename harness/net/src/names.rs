@@ -1,11 +1,11 @@
 //! The names that a scenario gives, and finding what they name.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap, HashSet};
 
-use crate::Problem;
 use crate::either::Either;
 use crate::link::{LinkSettings, Pair};
 use crate::network::{Direction, HostId, LinkId, Network, RESERVED_NAMES, Role};
+use crate::{Problem, name_patterns};
 
 /// A link's name, or its two ends.
 pub type LinkName = Either<String, Pair>;
@@ -72,6 +72,49 @@ impl<'a> Directory<'a> {
     pub fn host(&self, key: &str, name: &str) -> Result<HostId, Problem> {
         self.find(name)
             .ok_or_else(|| Problem::unknown(key, "host", name, self.names()))
+    }
+
+    /// The hosts that a name, a range or a pattern stands for. `*` matches only those that are `wanted`.
+    pub fn group(
+        &self,
+        key: &str,
+        name: &str,
+        wanted: impl Fn(Role) -> bool,
+    ) -> Result<Vec<HostId>, Problem> {
+        // A label may hold any character.
+        if let Some(host) = self.find(name) {
+            return Ok(vec![host]);
+        }
+        let mut group = Vec::new();
+        for name in name_patterns::expand(key, name)? {
+            if !name.contains('*') {
+                group.push(self.host(key, &name)?);
+                continue;
+            }
+            let pattern = name.to_lowercase();
+            let fits = |(name, &host): (&String, &HostId)| {
+                (name_patterns::matches(&pattern, name) && wanted(self.network.host(host).role))
+                    .then_some(host)
+            };
+            let found = BTreeSet::from_iter(self.by_name.iter().filter_map(fits));
+            if found.is_empty() {
+                return Err(Problem::at(key, format!("no host matches {name:?}")));
+            }
+            group.extend(found);
+        }
+        let mut seen = HashSet::new();
+        group.retain(|&host| seen.insert(host));
+        Ok(group)
+    }
+
+    /// The same where each must have an address.
+    pub fn addressed_group(&self, key: &str, name: &str) -> Result<Vec<HostId>, Problem> {
+        let group = self
+            .group(key, name, |role| role != Role::Switch)?
+            .into_iter();
+        group
+            .map(|host| self.addressed(key, self.network.name(host)))
+            .collect()
     }
 
     /// A host that has an address, and so can run programs.

@@ -5,6 +5,7 @@
 
 mod descendants;
 mod example;
+mod explain;
 mod faults;
 mod gate;
 mod history;
@@ -17,6 +18,7 @@ mod postgres;
 mod processes;
 mod queues;
 mod runs;
+mod samples;
 mod shell;
 mod silence;
 mod sweeps;
@@ -24,6 +26,7 @@ mod timing;
 mod users;
 mod verdict;
 mod views;
+mod wire;
 
 use std::process::ExitCode;
 use std::sync::RwLock;
@@ -53,6 +56,7 @@ macro_rules! cases {
 /// The cases that a shaper has no bearing on.
 const OTHERS: &[&[Case]] = &[
     example::CASES,
+    explain::CASES,
     faults::CASES,
     gate::CASES,
     jobs::CASES,
@@ -63,11 +67,13 @@ const OTHERS: &[&[Case]] = &[
     queues::CASES,
     processes::CASES,
     runs::CASES,
+    samples::CASES,
     silence::CASES,
     sweeps::CASES,
     users::CASES,
     verdict::CASES,
     views::CASES,
+    wire::CASES,
 ];
 
 /// Those of them that root runs once more as an ordinary user.
@@ -90,7 +96,10 @@ fn main() -> ExitCode {
     let trial = |case: &'static Case, suffix: &str, shell: fn() -> Shell| {
         let run = move || {
             // The cases of the verdict fill the cores, which would distort every trial of the others.
-            let is_greedy = case.name.contains("::verdict::");
+            // Those that explain need trials that count.
+            let is_greedy = ["::verdict::", "::explain::", "::the_tutorial_"]
+                .iter()
+                .any(|sign| case.name.contains(sign));
             let _alone = is_greedy.then(|| CORES.write());
             let _beside_others = (!is_greedy).then(|| CORES.read());
             (case.run)(&shell());

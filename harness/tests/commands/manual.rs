@@ -3,7 +3,7 @@
 use crate::shell::{Shell, column, project_file, rows_of};
 
 crate::cases![
-    the_tutorial_leads_to_a_csv_of_ones_own_program needs ["command -v ping", "command -v python3"],
+    the_tutorial_leads_to_an_explained_latency_and_a_requirement needs ["command -v ping", "command -v python3"],
     a_pytest_suite_makes_its_own_faults needs ["command -v pytest"],
     the_published_schema_is_current,
     every_scenario_in_the_docs_is_valid,
@@ -18,12 +18,25 @@ fn blocks(page: &str, language: &str) -> Vec<String> {
         .collect()
 }
 
-fn the_tutorial_leads_to_a_csv_of_ones_own_program(shell: &Shell) {
+fn the_tutorial_leads_to_an_explained_latency_and_a_requirement(shell: &Shell) {
     let steps = blocks(&project_file("docs/tutorial.md"), "sh");
     assert!(steps.len() >= 4);
     for step in steps {
-        shell.sh(&step).measured();
+        let outcome = shell.sh(&step);
+        if step.contains("skewlab explain") {
+            // Its steps are small, so a busy machine can leave it unclear.
+            assert!([0, 3].contains(&outcome.status), "{outcome:?}");
+        } else if step.contains("--set vars.delay=80ms") {
+            assert!(
+                outcome.status == 1 || outcome.err.contains("distorted every trial"),
+                "{outcome:?}"
+            );
+        } else {
+            outcome.measured();
+        }
     }
+    let explained = rows_of(&shell.read("fetch-why/explain.csv"));
+    assert_eq!(column(&explained, "a"), ["client", ""]);
     let trials = rows_of(&shell.read("fetch-results/trials.csv"));
     let samples = rows_of(&shell.read("fetch-results/metrics.csv"));
     assert_eq!(samples.len(), 5 * trials.len());
@@ -70,6 +83,7 @@ fn every_scenario_in_the_docs_is_valid(shell: &Shell) {
         "docs/faults.md",
         "docs/history.md",
         "docs/addresses.md",
+        "docs/wire.md",
     ] {
         let scenarios = blocks(&project_file(page), "toml");
         assert!(!scenarios.is_empty(), "{page}");

@@ -74,6 +74,7 @@ fn opposite_trends_of_two_sources_are_two_lines() {
                 metric,
                 value,
                 at_ms: 0.0,
+                ..MetricRow::default()
             };
             files.write(&sample).unwrap();
         }

@@ -5,7 +5,9 @@ mod flaws;
 mod gate;
 mod plans;
 mod released;
+mod requirements;
 mod sample;
+mod sizes;
 mod summaries;
 
 use std::path::Path;

@@ -18,7 +18,7 @@ links = [
 ]
 "#;
 
-fn load(text: &str, settings: &[&str]) -> Result<Experiment, String> {
+pub fn load(text: &str, settings: &[&str]) -> Result<Experiment, String> {
     let settings = settings
         .iter()
         .map(|setting| setting.parse().unwrap())
@@ -28,11 +28,11 @@ fn load(text: &str, settings: &[&str]) -> Result<Experiment, String> {
         .map_err(|error| error.0)
 }
 
-fn plan(text: &str, settings: &[&str]) -> Plan {
+pub fn plan(text: &str, settings: &[&str]) -> Plan {
     load(text, settings).unwrap().plan(0).unwrap()
 }
 
-fn refusal(text: &str, settings: &[&str]) -> String {
+pub fn refusal(text: &str, settings: &[&str]) -> String {
     load(text, settings).err().expect("the scenario is refused")
 }
 
@@ -40,7 +40,7 @@ fn built_in(name: &str) -> &'static str {
     CATALOGUE.syntax.builtin(name).unwrap().text
 }
 
-fn delay_ms(plan: &Plan, from: &str, to: &str) -> u128 {
+pub fn delay_ms(plan: &Plan, from: &str, to: &str) -> u128 {
     let [from, to] = [from, to].map(|name| plan.network.find(name).unwrap());
     plan.delay(from, to).unwrap().as_millis()
 }

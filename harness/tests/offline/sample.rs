@@ -83,6 +83,7 @@ pub fn metric(files: &mut TrialFiles, name: &str, value: f64) {
         metric: name.into(),
         value,
         at_ms: 1.0,
+        ..MetricRow::default()
     };
     files.write(&row).unwrap();
 }

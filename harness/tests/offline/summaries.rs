@@ -149,7 +149,7 @@ fn extreme_metric_values_are_drawn() {
                 .for_each(|value| sample::metric(files, "m", value));
         });
         finish(dir.path()).unwrap();
-        assert!(dir.path().join("figures/metric-1-over-time.svg").exists());
+        assert!(dir.path().join("figures/over-time-1.svg").exists());
     }
 }
 

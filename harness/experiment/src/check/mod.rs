@@ -1,9 +1,11 @@
-//! Checks a stored run's properties. Checkers read rows only, and share no logic with what they check.
+//! Checks a stored run's properties and requirements. Checkers read rows only, and share no logic with what they check.
 
+mod requirements;
 mod tally;
 
 use anyhow::{Result, bail};
 
+pub use self::requirements::Requirements;
 pub use self::tally::Tally;
 use crate::Catalogue;
 use crate::results::Results;

@@ -3,9 +3,10 @@
 use anyhow::{Result, bail};
 use skewlab_net::BadInput;
 
-use super::{Criteria, direction};
+use super::Criteria;
+use crate::results::implied;
 use crate::results::measure::{About, Direction, Kind};
-use crate::study::{CellStudy, Study};
+use crate::study::{CellStudy, Part, Study};
 
 /// A user's metric with this many samples in a trial has its tail compared too.
 const SAMPLES_FOR_A_TAIL: f64 = 20.0;
@@ -46,7 +47,7 @@ pub fn all(base: &Study, head: &Study, criteria: &Criteria) -> Result<Vec<Metric
         .filter_map(declared)
         .collect();
     let users = base.metrics.union(&head.metrics);
-    let users: Vec<_> = users.filter(|metric| metric.source.is_none()).collect();
+    let users: Vec<_> = users.filter(|metric| metric.part == Part::All).collect();
     let measured = base.cells.iter().any(|cell| !cell.trials.is_empty());
     let options = [
         ("higher", &criteria.higher_is_better, Direction::Higher),
@@ -68,7 +69,7 @@ pub fn all(base: &Study, head: &Study, criteria: &Criteria) -> Result<Vec<Metric
         // A side that states the direction goes before one that only has a unit.
         let declared =
             declared.min_by_key(|d| !(d.higher_is_better || d.lower_is_better == Some(true)));
-        let direction = match given.map_or(direction::of(&metric.name, declared), |o| o.2) {
+        let direction = match given.map_or(implied::direction(&metric.name, declared), |o| o.2) {
             Direction::Unknown if head.timed.contains(&metric.name) => Direction::Lower,
             direction => direction,
         };
@@ -78,6 +79,24 @@ pub fn all(base: &Study, head: &Study, criteria: &Criteria) -> Result<Vec<Metric
             direction,
             ..Metric::new(&title, &median, Kind::Amount)
         });
+        // A label that only some trials have, such as a version, says nothing of a change.
+        let is_everywhere = |part: &&crate::study::Metric| {
+            let of_part = part.measure("median");
+            let mut cells = base.cells.iter().chain(&head.cells);
+            cells.all(|cell| cell.values(&of_part).len() == cell.values(&median).len())
+        };
+        metrics.extend(
+            head.labelled(metric)
+                .filter(is_everywhere)
+                .map(|part| Metric {
+                    direction,
+                    ..Metric::new(
+                        format!("{title}, {}", part.part),
+                        part.measure("median"),
+                        Kind::Watched,
+                    )
+                }),
+        );
         let has_tail = |cell: &CellStudy| cell.mean(&samples) >= Some(SAMPLES_FOR_A_TAIL);
         if direction != Direction::Higher && base.cells.iter().any(has_tail) {
             metrics.push(Metric {

@@ -2,7 +2,6 @@
 
 mod change;
 mod comparison;
-mod direction;
 mod line;
 mod metric;
 mod mishap;

@@ -1,5 +1,6 @@
 //! What figures are made of.
 
+pub mod distribution;
 pub mod draw;
 pub mod sweep;
 pub mod timeline;

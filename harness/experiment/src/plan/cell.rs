@@ -5,7 +5,7 @@ use std::fmt::Write;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use skewlab_lab::trial::MAX_CAPTURES;
+use skewlab_lab::trial::{MAX_CAPTURES, Observation};
 use skewlab_net::addresses::Addresses;
 use skewlab_net::import::Imported;
 use skewlab_net::names::Directory;
@@ -31,6 +31,9 @@ pub struct Plan {
     pub domains: BTreeMap<HostId, HostId>,
     pub timeline: Timeline,
     pub captures: Vec<LinkId>,
+    pub observation: Option<Observation>,
+    /// Only under `explain`.
+    pub raise: Option<Raise>,
     /// Sentences for the summary.
     pub notes: Vec<String>,
     pub programs: Vec<Program>,
@@ -49,6 +52,13 @@ pub struct Plan {
     pub parts: Parts,
 }
 
+/// More delay on some directions for a whole trial. Routes and timers stay as they were planned.
+#[derive(Clone, Default)]
+pub struct Raise {
+    pub directions: Vec<Direction>,
+    pub step: Duration,
+}
+
 impl Plan {
     /// With no workload's part in it, and an empty timeline.
     pub(crate) fn new(scenario: Scenario, base_dir: &Path) -> Result<Self, Problem> {
@@ -63,6 +73,8 @@ impl Plan {
             addresses: Addresses::assign(&network),
             routes: Routes::new(&network),
             captures: captures(&scenario, &network)?,
+            observation: scenario.wire.observation(scenario.warmup)?,
+            raise: None,
             scenario,
             base_dir,
             network,

@@ -7,7 +7,7 @@ mod programs;
 mod seeds;
 pub mod timeline;
 
-pub use self::cell::Plan;
+pub use self::cell::{Plan, Raise};
 pub use self::parts::Parts;
 pub use self::programs::{Alias, Program, ProgramId};
 pub use self::seeds::{random, trial_seed};

@@ -21,7 +21,7 @@ pub const METRICS: Key<BTreeMap<String, Metric>> = Key::new(
 #[serde(deny_unknown_fields)]
 pub struct Process {
     pub name: String,
-    /// A host or a list of them. `*` in a name matches any text.
+    /// A host or a list of them. `*` in a name matches any text, and "db{1..3}" stands for three.
     #[serde(alias = "hosts")]
     pub host: Names,
     /// The program and its arguments. They never pass through a shell.
@@ -35,6 +35,9 @@ pub struct Process {
     /// With true it starts before the trial, and is stopped at its end.
     #[serde(default)]
     pub background: bool,
+    /// With true it runs to its end before the trial's clock starts, and before later processes.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub setup: bool,
     /// Later processes wait until this one is ready.
     pub ready: Option<Ready>,
     /// Earlier processes that must have ended first.
@@ -50,6 +53,8 @@ pub struct Process {
     /// Samples to take from its output.
     #[serde(default)]
     pub samples: Vec<Sample>,
+    /// Its samples from this soon after each start are left out of the statistics.
+    pub warmup: Option<Span>,
     /// A metric under which to record how long it ran, in milliseconds.
     pub timed: Option<String>,
     /// What stands between the items of a list template: a comma unless given.
@@ -77,8 +82,12 @@ pub struct Ready {
 #[serde(deny_unknown_fields)]
 pub struct Sample {
     pub metric: String,
-    /// A regular expression for a line. Its first group is the number.
+    /// A regular expression for a line. Its first group is the number, or else the one named `value`.
+    /// Beside that, one named `time` is the sample's time, and any other with a name is a label.
     pub pattern: String,
+    /// Labels for each of its samples, as in { op = "read" }.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub labels: BTreeMap<String, Word>,
     /// Multiplies the number.
     pub scale: Option<f64>,
     /// With true, it is no failure if the pattern matches nothing in a whole run.

@@ -2,6 +2,7 @@
 
 mod driver;
 mod keys;
+mod labels;
 mod patterns;
 mod plan;
 mod report;
@@ -14,8 +15,9 @@ use self::driver::{Processes, find_user};
 use self::keys::{METRICS, PROCESS, Process};
 pub use self::plan::{Instance, Planned, TrialValues};
 use crate::figure::Figure;
+use crate::figure::draw::Panel;
 use crate::plan::Plan;
-use crate::results::rows::{MetricRow, ProcessRow, Row};
+use crate::results::rows::{MetricRow, ProcessRow, Row, TrialRow};
 use crate::results::{
     Cell, DataFile, Manifest, MetricDeclaration, Recount, RequiredPattern, Results,
 };
@@ -133,6 +135,10 @@ impl Workload for UserProcesses {
 
     fn figures(&self, study: &Study) -> Result<Vec<Figure>> {
         report::figures(study)
+    }
+
+    fn over_time(&self, study: &Study, trial: &TrialRow) -> Result<Vec<Panel>> {
+        report::over_time(study, trial)
     }
 }
 

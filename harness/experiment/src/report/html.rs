@@ -22,6 +22,7 @@ struct Page<'a> {
     started: &'a str,
     alarms: &'a [String],
     headlines: &'a [String],
+    explained: &'a str,
     trust: &'a Trust,
     tables: Vec<&'a Table>,
     figures: &'a [Figure],
@@ -36,6 +37,7 @@ pub fn render(study: &Study, summary: &Summary, figures: &[Figure]) -> Result<St
         started: &manifest.started,
         alarms: &summary.sections.alarms,
         headlines: &summary.sections.headlines,
+        explained: &summary.explained,
         trust: &summary.trust,
         tables: summary
             .sections

@@ -2,6 +2,7 @@
 
 mod html;
 mod layout;
+mod over_time;
 mod properties;
 pub(crate) mod summary_csv;
 mod topology;
@@ -13,11 +14,12 @@ use std::path::Path;
 use anyhow::{Context, Result};
 
 use self::trust::Trust;
-use crate::Catalogue;
+use crate::check::Requirements;
 use crate::results::{FIGURES, REPORT, SUMMARY};
 use crate::study::table::Table;
 use crate::study::{Study, wording};
 use crate::workload::Sections;
+use crate::{Catalogue, breakdown};
 
 /// A longer summary may scroll its first lines out of sight, so it repeats its alarms.
 const SCREEN_LINES: usize = 20;
@@ -32,7 +34,9 @@ pub fn finish(catalogue: &Catalogue, dir: &Path) -> Result<String> {
     let study = catalogue.study(dir)?;
     let summary = Summary::of(catalogue, &study)?;
     write(&dir.join(SUMMARY), &summary_csv::render(&study)?)?;
-    let mut figures = topology::figures(&study)?;
+    let mut figures = breakdown::figures(&study, &summary.explanation)?;
+    figures.extend(topology::figures(&study)?);
+    figures.extend(over_time::figures(catalogue, &study)?);
     figures.extend(catalogue.gather(|workload| workload.figures(&study))?);
     for figure in &figures {
         let name = format!("{}.svg", figure.name);
@@ -53,6 +57,9 @@ fn write(path: &Path, content: &[u8]) -> Result<()> {
 struct Summary {
     sections: Sections,
     trust: Trust,
+    explanation: Vec<breakdown::Share>,
+    /// The same in words.
+    explained: String,
 }
 
 impl Summary {
@@ -62,10 +69,14 @@ impl Summary {
             workload.summarise(study, &mut sections)?;
         }
         sections.tables.push(properties::table(study));
+        sections.findings.push(Requirements::of(study).table());
         for tables in [&mut sections.tables, &mut sections.findings] {
             tables.retain(|table| !table.rows.is_empty());
         }
+        let explanation = breakdown::load(study.results.dir())?;
         Ok(Self {
+            explained: breakdown::words(study, &explanation),
+            explanation,
             sections,
             trust: Trust::of(study),
         })
@@ -85,7 +96,11 @@ impl Summary {
             .iter()
             .map(|text| wording::paragraph(text))
             .collect();
-        let parts: Vec<_> = tables.chain([headlines + &self.trust.text()]).collect();
+        let explained = Some(self.explained.clone()).filter(|text| !text.is_empty());
+        let parts: Vec<_> = tables
+            .chain([headlines + &self.trust.text()])
+            .chain(explained)
+            .collect();
         let body = parts.join("\n");
         let alarms: String = self
             .sections

@@ -9,6 +9,8 @@ use crate::study::stats::Sorted;
 use crate::study::wording::paragraph;
 use crate::study::{CellStudy, Study};
 
+const MOST_REMARKS: usize = 10;
+
 pub struct Trust {
     /// How many trials count, and how well the machine kept to the plan.
     pub verdict: String,
@@ -27,6 +29,7 @@ impl Trust {
             verdict: verdict(study),
             warnings: warnings.iter().filter_map(|warn| warn(study)).collect(),
             remarks: remarks
+                .chain(study.remarks.iter().take(MOST_REMARKS).cloned())
                 .chain(study.manifest().unknown.clone())
                 .chain(study.manifest().notes.clone())
                 .collect(),

@@ -76,6 +76,19 @@ pub struct Cell {
     pub allow: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub patterns: Vec<RequiredPattern>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub requirements: Vec<Requirement>,
+    /// What is measured before then is left out of the statistics.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub warmup_ms: Option<f64>,
+}
+
+/// Limits on a measure's mean over a cell's trials.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Requirement {
+    pub measure: String,
+    pub below: Option<f64>,
+    pub above: Option<f64>,
 }
 
 /// A pattern that must take a sample somewhere in the run.
@@ -212,6 +225,11 @@ impl Cell {
             .iter()
             .chain(&self.allow)
             .any(|name| name == property)
+    }
+
+    /// Whether what is measured at that time of a trial counts.
+    pub fn is_warm(&self, at_ms: f64) -> bool {
+        self.warmup_ms.is_none_or(|until| at_ms >= until)
     }
 
     /// The swept values as they appear in tables and in the CSV files.

@@ -43,6 +43,8 @@ pub struct About {
     pub direction: Direction,
     /// For a 99th percentile, the measure of the same values' median.
     pub median: Option<&'static str>,
+    /// Whether `explain` finds its critical path.
+    pub is_explained: bool,
     pub(super) parse: fn(&str) -> Option<Value>,
 }
 
@@ -98,6 +100,7 @@ pub const fn column(name: &'static str, unit: &'static str) -> About {
         compared: None,
         direction: Direction::Unknown,
         median: None,
+        is_explained: false,
         parse: f64::parse,
     }
 }
@@ -132,6 +135,14 @@ impl About {
     pub const fn tail_of(self, median: &Measure<f64>) -> Self {
         Self {
             median: Some(median.about.name),
+            ..self
+        }
+    }
+
+    /// It is the median of a latency, in ms.
+    pub const fn explained(self) -> Self {
+        Self {
+            is_explained: true,
             ..self
         }
     }

@@ -8,6 +8,7 @@ mod append;
 mod damage_tests;
 mod fields;
 mod folder;
+pub mod implied;
 mod inventory;
 mod journal;
 mod layout;
@@ -28,7 +29,8 @@ pub use fields::{as_text, label};
 pub use folder::Folder;
 pub use layout::{DataFile, Layout};
 pub use manifest::{
-    Cell, FORMAT, Machine, Manifest, MetricDeclaration, RequiredPattern, hash_bytes, hash_file,
+    Cell, FORMAT, Machine, Manifest, MetricDeclaration, RequiredPattern, Requirement, hash_bytes,
+    hash_file,
 };
 pub use merge::merge;
 pub use reader::Results;
@@ -39,6 +41,8 @@ pub use trial_files::TrialFiles;
 
 pub const MANIFEST: &str = "manifest.json";
 pub const SUMMARY: &str = "summary.csv";
+pub const EXPLANATION: &str = "explain.csv";
+pub const PROBES: &str = "probes";
 pub const REPORT: &str = "report.html";
 pub const FIGURES: &str = "figures";
 pub const LOGS: &str = "logs";

@@ -169,7 +169,7 @@ impl EventRow {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct MetricRow {
     pub trial: TrialId,
     pub host: String,
@@ -177,6 +177,21 @@ pub struct MetricRow {
     pub metric: String,
     pub value: f64,
     pub at_ms: f64,
+    /// As in `op=read size=4`, ordered by key. A key or a value with a space, `=` or `"` is a JSON string.
+    #[serde(default)]
+    pub labels: Option<String>,
+    /// None for a sample of the trial proper.
+    #[serde(default)]
+    pub phase: Option<Phase>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Phase {
+    /// It counts only if its metric has no other samples.
+    Setup,
+    /// It does not count.
+    Warmup,
 }
 
 /// One run of a process on one host.

@@ -56,10 +56,11 @@ pub fn record(
     // No workload runs, so nothing that the scenario asks of one can fail to show.
     for cell in &mut manifest.cells {
         cell.patterns.clear();
+        cell.requirements.clear();
         cell.allow.append(&mut cell.expect);
     }
     let mut folder = Folder::create(&runner.experiment.catalogue.layout, dir, manifest)?;
-    let row = runner.name_trial(plan, (1, 1), 1);
+    let row = runner.name_trial(plan, folder.manifest(), (1, 1), 1);
     let mut status = None;
     let attempt = runner.run_trial(&mut folder, plan, row, |running| {
         let (ended, failure) = accompany(running, host, command)?;

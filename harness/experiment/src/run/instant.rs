@@ -153,18 +153,19 @@ fn change_links(
     now: Moment,
 ) -> Result<Option<LinksChanged>> {
     let plan = trial.plan;
-    let (mut changes, mut of_links, mut shapes) = (Vec::new(), Vec::new(), HashMap::new());
+    let (mut changes, mut of_links, mut has_set) = (Vec::new(), Vec::new(), false);
     for event in events {
         match &event.change {
             Change::Set { link, settings, .. } => {
                 // From the link as it is, which a live change may have made other than planned.
-                let ways = Direction::both(link.link);
-                let shapes = shapes
-                    .entry(link.link)
-                    .or_insert_with(|| ways.map(|way| trial.lab.shape(way)));
-                reshape("set", settings, shapes, link.side, true)
+                let mut shapes = trial.shapes.of_link(link.link);
+                reshape("set", settings, &mut shapes, link.side, true)
                     .map_err(|problem| event.failure(plan, &problem.into()))?;
-                changes.extend(ways.map(|way| LinkChange::Shape(way, shapes[way.side])));
+                changes.extend(
+                    Direction::both(link.link)
+                        .map(|way| trial.shapes.change(way, shapes[way.side])),
+                );
+                has_set = true;
             }
             Change::Cut(link) => changes.push(LinkChange::Cut(link.link)),
             Change::Down(link) => changes.push(LinkChange::Down(link.link)),
@@ -202,7 +203,7 @@ fn change_links(
     of_links
         .iter_mut()
         .for_each(|event| event.in_force = changed.in_force);
-    let moves_delays = !shapes.is_empty() || !changed.carriers.is_empty();
+    let moves_delays = has_set || !changed.carriers.is_empty();
     Ok(moves_delays.then(|| LinksChanged {
         from: now,
         until: Moment::now(),

@@ -1,5 +1,6 @@
 //! Running trials: drive the lab, and record what happens.
 
+mod bar;
 mod drivers;
 mod events;
 pub mod exec;
@@ -12,6 +13,7 @@ mod runner;
 mod running;
 pub mod sweep;
 
+pub(crate) use self::bar::Bar;
 pub use self::record::Attempt;
 pub use self::runner::Runner;
 pub use self::running::Running;

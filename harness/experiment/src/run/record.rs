@@ -1,19 +1,21 @@
 //! One trial, in a fresh lab.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 use skewlab_lab::health::{Health, Watch};
 use skewlab_lab::trial::Moment;
 use skewlab_lab::{Counters, Shaper, sandbox};
-use skewlab_net::network::HostId;
-use skewlab_net::units::millis;
+use skewlab_net::network::{HostId, LinkId};
+use skewlab_net::units::{Span, millis};
 
 use super::Running;
-use crate::Status;
 use crate::plan::Plan;
 use crate::results::TrialFiles;
 use crate::results::rows::{HostRow, LinkRow, StallRow, TrialRow};
 use crate::trial::{Progress, Trial};
 use crate::workload::Workload;
+use crate::{Status, traffic};
 
 /// Each endpoint is paired with this many others for calibration.
 const PARTNERS: usize = 16;
@@ -23,6 +25,8 @@ pub struct Attempt {
     pub row: TrialRow,
     /// Why a program or an event failed, with the end of its log.
     pub failure: Option<String>,
+    /// The links whose delay an event changed.
+    pub moved_delays: BTreeSet<LinkId>,
 }
 
 /// Runs the trial that `row` names, by way of `course`, which returns false if it was interrupted.
@@ -35,6 +39,9 @@ pub fn run(
 ) -> Result<Option<Attempt>> {
     let mut trial = Trial::build(plan, shaper, row, Some(files))?;
     let watch = Watch::start(&mut trial.lab, &pairs(plan))?;
+    if let Some(wanted) = plan.observation {
+        trial.lab.observe(wanted)?;
+    }
     let mut running = Running::new(trial, workloads)?;
     let mut failure = None;
     let is_whole = set_aside(course(&mut running), &mut failure)?;
@@ -52,6 +59,13 @@ pub fn run(
     let mut health = watch.finish(&trial.lab, trial.clock.start)?;
     drop(live);
     events.record(&mut trial)?;
+    if let Some(raise) = plan
+        .raise
+        .as_ref()
+        .filter(|raise| !raise.directions.is_empty())
+    {
+        trial.write_event(trial.built, None, "raise", Span(raise.step).to_string())?;
+    }
     health.late_event = events.latest.take();
     for driver in drivers.each().rev() {
         set_aside(driver.stop(&mut trial, end), &mut failure)?;
@@ -71,9 +85,17 @@ pub fn run(
     row.duration_ms = millis(end - trial.clock.start);
     trial.usage.fill(&mut row);
     judge(&mut trial, &health, &mut row)?;
-    let counters = trial.take_down()?;
+    let (clock, moved_delays) = (trial.clock, std::mem::take(&mut trial.shapes.moved));
+    let (counters, seen) = trial.take_down()?;
     write_network(plan, files, &counters)?;
-    Ok(Some(Attempt { row, failure }))
+    if let Some(seen) = seen {
+        traffic::record(&seen, (&plan.network, clock), (&mut row, files))?;
+    }
+    Ok(Some(Attempt {
+        row,
+        failure,
+        moved_delays,
+    }))
 }
 
 fn judge(trial: &mut Trial, health: &Health, row: &mut TrialRow) -> Result<()> {

@@ -101,12 +101,24 @@ impl Runner {
         folder: &mut Folder,
         (cell, repeat): (u32, u32),
         done: u32,
-        mut take: impl FnMut(Attempt),
+        take: impl FnMut(Attempt),
     ) -> Result<bool> {
         let plan = self.experiment.plan(cell as usize - 1)?;
+        self.run_planned(&plan, folder, (cell, repeat), done, take)
+    }
+
+    /// The same, for a folder whose cell has this plan.
+    pub(crate) fn run_planned(
+        &self,
+        plan: &Plan,
+        folder: &mut Folder,
+        slot: (u32, u32),
+        done: u32,
+        mut take: impl FnMut(Attempt),
+    ) -> Result<bool> {
         for attempt in done + 1..=self.experiment.scenario.retries + 1 {
-            let row = self.name_trial(&plan, (cell, repeat), attempt);
-            let Some(attempt) = self.run_trial(folder, &plan, row, record::to_the_end)? else {
+            let row = self.name_trial(plan, folder.manifest(), slot, attempt);
+            let Some(attempt) = self.run_trial(folder, plan, row, record::to_the_end)? else {
                 return Ok(false);
             };
             let is_settled = is_settled(&attempt.row);
@@ -121,14 +133,12 @@ impl Runner {
     pub(super) fn name_trial(
         &self,
         plan: &Plan,
+        manifest: &Manifest,
         (cell, repeat): (u32, u32),
         attempt: u32,
     ) -> TrialRow {
-        let Experiment {
-            scenario, cells, ..
-        } = &self.experiment;
-        let earlier_repeats =
-            u64::from(attempt - 1) * u64::from(scenario.trials) + u64::from(repeat - 1);
+        let Manifest { trials, cells, .. } = manifest;
+        let earlier_repeats = u64::from(attempt - 1) * u64::from(*trials) + u64::from(repeat - 1);
         TrialRow {
             trial: TrialId(earlier_repeats * cells.len() as u64 + u64::from(cell)),
             cell,

@@ -61,7 +61,7 @@ impl<'a> Running<'a> {
             .map(|driver| driver.lead(&self.trial))
             .max();
         self.trial.clock.start = Moment::now() + lead.unwrap_or_default();
-        self.trial.lab.start_traces(self.trial.clock.start);
+        self.trial.lab.start_clock(self.trial.clock.start)?;
         tracing::debug!("the lab is ready, and trial {} starts", self.trial.id.0);
         for (workload, driver) in self.workloads.iter().zip(&mut self.drivers.0) {
             if self.trial.runs_workloads && driver.is_none() {

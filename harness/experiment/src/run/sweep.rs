@@ -1,14 +1,11 @@
 //! Runs every trial of a sweep, or of one shard, that a folder does not hold yet.
 
 use std::collections::{BTreeMap, HashMap};
-use std::io::IsTerminal;
 
 use anyhow::Result;
-use indicatif::{ProgressBar, ProgressStyle};
-use skewlab_net::wording::printable;
 
 use super::runner::is_settled;
-use super::{Attempt, Runner};
+use super::{Bar, Runner};
 use crate::results::Folder;
 use crate::results::rows::TrialRow;
 
@@ -91,47 +88,5 @@ impl Record {
             (None, true) => cell.valid += 1,
             (None, false) => cell.distorted += 1,
         }
-    }
-}
-
-/// A progress bar on a terminal, and a line for each tenth anywhere else.
-struct Bar(ProgressBar);
-
-impl Bar {
-    fn new(trials: usize) -> Self {
-        let style =
-            ProgressStyle::with_template("{bar:30} {pos}/{len} trials, {eta} left  {wide_msg}");
-        Self(ProgressBar::new(trials as u64).with_style(style.expect("the template is fixed")))
-    }
-
-    fn show(&self, cell: String) {
-        self.0.set_message(printable(&cell));
-    }
-
-    fn step(&self) {
-        self.0.inc(1);
-        let (done, all) = (self.0.position(), self.0.length().unwrap_or(1));
-        if !std::io::stderr().is_terminal() && done * 10 / all > (done - 1) * 10 / all {
-            tracing::info!("{done}/{all} trials");
-        }
-    }
-
-    fn tell(&self, Attempt { row, failure, .. }: &Attempt) {
-        let trial = row.trial.0;
-        match (failure, &row.invalid_reason) {
-            (Some(failure), _) => self
-                .0
-                .suspend(|| tracing::error!("in trial {trial}, {failure}")),
-            (None, Some(reason)) => self
-                .0
-                .suspend(|| tracing::warn!("trial {trial} is distorted: {reason}")),
-            (None, None) => {}
-        }
-    }
-}
-
-impl Drop for Bar {
-    fn drop(&mut self) {
-        self.0.finish_and_clear();
     }
 }

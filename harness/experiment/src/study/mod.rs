@@ -3,6 +3,7 @@
 pub mod cell_table;
 mod factor;
 pub mod failures;
+mod metric;
 mod reduce;
 pub mod stats;
 pub mod table;
@@ -13,11 +14,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 
 pub use self::factor::Factor;
-pub use self::reduce::{Measured, Metric, Reducer};
+pub use self::metric::{LONGEST_GAP, Metric, Part, STATISTICS};
+pub use self::reduce::{Measured, OF_EVERY_TRIAL, Reducer};
 use self::stats::Estimate;
 use crate::results::measure::Measure;
 use crate::results::rows::TrialRow;
-use crate::results::{Cell, Manifest, MetricDeclaration, Results};
+use crate::results::{Cell, Manifest, MetricDeclaration, Results, implied};
 
 pub struct Study {
     pub results: Results,
@@ -29,6 +31,8 @@ pub struct Study {
     pub timed: BTreeSet<String>,
     /// The names of all measures, in the order of their first appearance.
     pub measures: Vec<String>,
+    /// What the reducers have to say of them.
+    pub remarks: BTreeSet<String>,
 }
 
 #[derive(Default)]
@@ -57,6 +61,7 @@ impl Study {
             metrics: BTreeSet::new(),
             timed: BTreeSet::new(),
             measures: Vec::new(),
+            remarks: BTreeSet::new(),
         };
         let mut known = BTreeSet::new();
         for rows in trials.chunk_by(|a, b| a.cell == b.cell) {
@@ -76,6 +81,7 @@ impl Study {
                         .iter_mut()
                         .try_for_each(|reduce| reduce(row, &mut measured))?;
                     study.metrics.extend(measured.metrics);
+                    study.remarks.extend(measured.remarks);
                     for (name, value) in measured.values {
                         if known.insert(name.clone()) {
                             study.measures.push(name.clone());
@@ -146,6 +152,28 @@ impl Study {
         self.cells.iter().filter(has).collect()
     }
 
+    /// Each metric as a whole.
+    pub fn pooled(&self) -> impl Iterator<Item = &Metric> {
+        self.metrics
+            .iter()
+            .filter(|metric| metric.part == Part::All)
+    }
+
+    /// The parts into which labels split a metric.
+    pub fn labelled<'a>(&'a self, whole: &'a Metric) -> impl Iterator<Item = &'a Metric> {
+        let parts = self
+            .metrics
+            .range(whole..)
+            .take_while(|part| part.name == whole.name);
+        parts.filter(|part| matches!(part.part, Part::Labels(_)))
+    }
+
+    /// The length of a metric's unit in ms, if it is a time.
+    pub fn time_unit(&self, metric: &Metric) -> Option<f64> {
+        let timed = self.timed.contains(&metric.name).then_some(1.0);
+        timed.or_else(|| implied::time_unit(&metric.name, self.declaration(metric)))
+    }
+
     pub fn declaration(&self, metric: &Metric) -> Option<&MetricDeclaration> {
         let mut declared = self.manifest().metrics.iter();
         declared.find(|declared| declared.name == metric.name)
@@ -195,6 +223,20 @@ impl CellStudy {
         };
         let pair = |(repeat, &ours)| Some((ours, *theirs.get(repeat)?));
         ours.iter().filter_map(pair).collect()
+    }
+
+    /// A curve shows the tail, so it is drawn from the trials whose tail counts. Where none does,
+    /// this gives all that count, and false.
+    pub fn trials_for_a_curve(&self) -> (Vec<&TrialRow>, bool) {
+        let has_tail = |trial: &&TrialRow| trial.tail_valid != Some(false);
+        let any = self.trials.iter().any(|trial| has_tail(&trial));
+        (
+            self.trials
+                .iter()
+                .filter(|trial| !any || has_tail(trial))
+                .collect(),
+            any,
+        )
     }
 
     /// Every trial, whether or not it counts.

@@ -2,9 +2,18 @@
 
 use anyhow::Result;
 
+use super::metric::{LONGEST_GAP, Metric};
 use super::stats::Sorted;
 use crate::results::measure::{About, Measure};
 use crate::results::rows::TrialRow;
+
+/// The measures that no workload declares.
+pub const OF_EVERY_TRIAL: [&str; 4] = [
+    "duration_ms",
+    "added_delay_ms",
+    "cpu_ms",
+    "peak_memory_bytes",
+];
 
 /// Adds what one workload works out from a stored trial's rows.
 pub type Reducer = Box<dyn FnMut(&TrialRow, &mut Measured) -> Result<()>>;
@@ -14,31 +23,8 @@ pub type Reducer = Box<dyn FnMut(&TrialRow, &mut Measured) -> Result<()>>;
 pub struct Measured {
     pub(super) values: Vec<(String, f64)>,
     pub(super) metrics: Vec<Metric>,
+    pub(super) remarks: Vec<String>,
     has_tail: bool,
-}
-
-/// The samples of one metric: all of them, or those of one process on one host.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Metric {
-    pub name: String,
-    pub source: Option<String>,
-}
-
-impl Metric {
-    pub fn pooled(name: &str) -> Self {
-        Self {
-            name: name.to_owned(),
-            source: None,
-        }
-    }
-
-    /// The measure for one statistic: `median`, `mean`, `p99` or `samples`.
-    pub fn measure(&self, statistic: &str) -> String {
-        match &self.source {
-            Some(source) => format!("metric.{}.{statistic}[{source}]", self.name),
-            None => format!("metric.{}.{statistic}", self.name),
-        }
-    }
 }
 
 impl Measured {
@@ -48,8 +34,9 @@ impl Measured {
             has_tail: row.tail_valid != Some(false),
             ..Self::default()
         };
-        measured.push("duration_ms", Some(row.duration_ms));
-        measured.push("added_delay_ms", row.added_delay_ms);
+        let [duration, added_delay, cpu, peak_memory] = OF_EVERY_TRIAL;
+        measured.push(duration, Some(row.duration_ms));
+        measured.push(added_delay, row.added_delay_ms);
         for about in measures {
             measured.add_about(
                 about,
@@ -58,11 +45,8 @@ impl Measured {
                     .and_then(|value| value.number()),
             );
         }
-        measured.push("cpu_ms", row.cpu_ms);
-        measured.push(
-            "peak_memory_bytes",
-            row.peak_memory_bytes.map(|bytes| bytes as f64),
-        );
+        measured.push(cpu, row.cpu_ms);
+        measured.push(peak_memory, row.peak_memory_bytes.map(|bytes| bytes as f64));
         measured
     }
 
@@ -71,7 +55,12 @@ impl Measured {
     }
 
     /// Adds the statistics of a metric's samples.
-    pub fn add_metric(&mut self, metric: Metric, samples: impl IntoIterator<Item = f64>) {
+    pub fn add_metric(
+        &mut self,
+        metric: Metric,
+        samples: impl IntoIterator<Item = f64>,
+        longest_gap_ms: Option<f64>,
+    ) {
         let sorted = Sorted::new(samples);
         self.push(&metric.measure("median"), sorted.median());
         self.push(&metric.measure("mean"), sorted.mean());
@@ -83,7 +72,13 @@ impl Measured {
             &metric.measure("samples"),
             Some(sorted.values().len() as f64),
         );
+        self.push(&metric.measure(LONGEST_GAP), longest_gap_ms);
         self.metrics.push(metric);
+    }
+
+    /// A sentence for the summary, which says it once however many trials do.
+    pub fn remark(&mut self, sentence: String) {
+        self.remarks.push(sentence);
     }
 
     fn add_about(&mut self, about: &About, value: Option<f64>) {

@@ -3,6 +3,7 @@
 mod clock;
 mod driver;
 mod folders;
+mod shapes;
 mod usage;
 
 use std::path::Path;
@@ -10,13 +11,14 @@ use std::path::Path;
 use anyhow::Result;
 use skewlab_lab::health::Samples;
 use skewlab_lab::process::Shared;
-use skewlab_lab::trial::{Moment, Options};
+use skewlab_lab::trial::{Moment, Options, Traffic};
 use skewlab_lab::{Counters, Lab, Shaper};
 use skewlab_net::network::HostId;
 
 pub use self::clock::Clock;
 pub use self::driver::{Applied, Driver, LinksChanged, Progress, State, Wake};
 pub use self::folders::Folders;
+pub(crate) use self::shapes::Shapes;
 pub use self::usage::TotalUsage;
 use crate::plan::{Parts, Plan};
 use crate::results::TrialFiles;
@@ -28,7 +30,10 @@ pub struct Trial<'a> {
     pub seed: u64,
     /// Provisional until the lab is ready.
     pub clock: Clock,
+    /// Nothing in the lab is older.
+    pub(crate) built: Moment,
     pub lab: Lab,
+    pub(crate) shapes: Shapes,
     /// Where drivers set their measures.
     pub row: TrialRow,
     /// Without them, as under `exec`, only what stands in the background runs.
@@ -88,6 +93,16 @@ impl<'a> Trial<'a> {
                 .chain(folders.shared())
                 .collect(),
         };
+        let built = Moment::now();
+        let lab = Lab::build(&plan.network, &plan.addresses, &options)?;
+        let mut shapes = Shapes::of(plan);
+        if plan.raise.is_some() {
+            // Every link, since a change seeds netem anew and the trials of a pair must draw alike.
+            let all = plan.network.directions();
+            lab.apply(
+                all.map(|direction| shapes.change(direction, *plan.network.shape(direction))),
+            )?;
+        }
         Ok(Self {
             plan,
             id: row.trial,
@@ -98,7 +113,9 @@ impl<'a> Trial<'a> {
             clock: Clock {
                 start: Moment::now(),
             },
-            lab: Lab::build(&plan.network, &plan.addresses, &options)?,
+            built,
+            lab,
+            shapes,
             shared: Parts::default(),
             has_events_left: true,
             samples: Samples::default(),
@@ -109,7 +126,7 @@ impl<'a> Trial<'a> {
     }
 
     /// Gives what crossed each link.
-    pub(crate) fn take_down(self) -> Result<Vec<Counters>> {
+    pub(crate) fn take_down(self) -> Result<(Vec<Counters>, Option<Traffic>)> {
         Ok(self.lab.finish()?)
     }
 
@@ -155,7 +172,7 @@ impl<'a> Trial<'a> {
 
     /// Tells the verdict when an operation of a workload ran, if it was completed.
     pub fn note_span(&mut self, statistic: &str, began_ms: f64, lasted_ms: Option<f64>) {
-        if let Some(lasted_ms) = lasted_ms {
+        if let Some(lasted_ms) = lasted_ms.filter(|_| self.plan.scenario.is_warm(began_ms)) {
             let [began, ended] = [began_ms, began_ms + lasted_ms].map(|ms| self.clock.time(ms));
             self.samples.add_span(statistic, 0, began, ended);
         }

@@ -1,15 +1,11 @@
 //! What the shaper needs to know of a frame.
 
+use skewlab_net::network::Direction;
 use skewlab_net::shape::FRAME_HEADER;
 
-use crate::ring::OFFLOAD_HEADER;
-
-// The fields of the offload header.
-const FLAGS: usize = 0;
-const BATCH_KIND: usize = 1;
-const SEGMENT_BYTES: usize = 4;
-const CHECKSUM_START: usize = 6;
-const CHECKSUM_OFFSET: usize = 8;
+use crate::batch::{Batch, CHECKSUM_OFFSET, CHECKSUM_START, Extent, FLAGS, OFFLOAD_HEADER, field};
+use crate::moment::Moment;
+use crate::observer::Seen;
 
 const NEEDS_CHECKSUM: u8 = 1;
 
@@ -22,13 +18,6 @@ pub struct Frame(pub Vec<u8>);
 /// Tells a packet from others, and stays the same when a router forwards it.
 pub type Fingerprint = [u8; 22];
 
-/// The packets that a frame stands for, and their bytes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Extent {
-    pub packets: u64,
-    pub bytes: u64,
-}
-
 impl Frame {
     /// An empty IPv4 frame, addressed to nobody.
     pub fn blank() -> Self {
@@ -38,22 +27,16 @@ impl Frame {
     }
 
     pub fn extent(&self) -> Extent {
-        let length = self.0.len() - OFFLOAD_HEADER;
-        let is_batch = self.0[BATCH_KIND] != 0;
-        let (segment, tcp) = (self.field(SEGMENT_BYTES), self.field(CHECKSUM_START));
-        let (packets, headers) = match self.0.get(OFFLOAD_HEADER + tcp + 12) {
-            Some(data_offset) if is_batch && segment > 0 => {
-                let headers = tcp + usize::from(data_offset >> 4) * 4;
-                (
-                    length.saturating_sub(headers).div_ceil(segment).max(1),
-                    headers,
-                )
-            }
-            _ => (1, 0),
-        };
-        Extent {
-            packets: packets as u64,
-            bytes: (length + (packets - 1) * headers) as u64,
+        Extent::of(Batch::of(&self.0), self.ethernet().len())
+    }
+
+    pub fn seen(&self, direction: Direction, at: Moment) -> Seen<'_> {
+        Seen {
+            direction,
+            at,
+            ethernet: self.ethernet(),
+            length: self.ethernet().len(),
+            extent: self.extent(),
         }
     }
 
@@ -96,8 +79,8 @@ impl Frame {
 
     /// A receiver trusts a frame whose checksum was left to the hardware. This makes it check.
     fn complete_checksum(&mut self) {
-        let start = OFFLOAD_HEADER + self.field(CHECKSUM_START);
-        let place = start + self.field(CHECKSUM_OFFSET);
+        let start = OFFLOAD_HEADER + field(&self.0, CHECKSUM_START);
+        let place = start + field(&self.0, CHECKSUM_OFFSET);
         if self.0[FLAGS] & NEEDS_CHECKSUM != 0 && place + 2 <= self.0.len() {
             let word =
                 |pair: &[u8]| u64::from(pair[0]) << 8 | u64::from(*pair.get(1).unwrap_or(&0));
@@ -107,10 +90,6 @@ impl Frame {
             self.0[place..place + 2].copy_from_slice(&checksum.to_be_bytes());
         }
         self.0[FLAGS] = 0;
-    }
-
-    fn field(&self, at: usize) -> usize {
-        u16::from_ne_bytes([self.0[at], self.0[at + 1]]).into()
     }
 
     fn ipv4(&self) -> Option<&[u8]> {

@@ -4,14 +4,11 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use skewlab_net::shape::FRAME_HEADER;
 
+use crate::datagram::{Datagram, Part};
+
 const IP: usize = FRAME_HEADER as usize;
 const IPV4: [u8; 2] = (libc::ETH_P_IP as u16).to_be_bytes();
 const IPV6: [u8; 2] = (libc::ETH_P_IPV6 as u16).to_be_bytes();
-
-/// TCP, UDP, DCCP, SCTP and UDP-Lite begin with their ports.
-const WITH_PORTS: [u8; 5] = [6, 17, 33, 132, 136];
-/// Hop-by-hop options, routing and destination options give their length in the same way.
-const IPV6_EXTENSIONS: [u8; 3] = [0, 43, 60];
 
 /// Both bits of the ECN field: congestion was experienced.
 const CONGESTED: u8 = 0b11;
@@ -20,38 +17,15 @@ const CONGESTED: u8 = 0b11;
 pub fn flow_hash(frame: &[u8], salt: u64) -> u64 {
     let mut hasher = DefaultHasher::new();
     salt.hash(&mut hasher);
-    match addressing(frame) {
-        Some((addresses, protocol, payload)) => {
-            let ports = payload.get(..4).filter(|_| WITH_PORTS.contains(&protocol));
-            (addresses, protocol, ports).hash(&mut hasher);
+    match Datagram::parse(frame, frame.len()) {
+        Some(packet) => {
+            // All fragments must stay together.
+            let ports = packet.ports().filter(|_| packet.part == Part::Whole);
+            (packet.source, packet.destination, packet.protocol, ports).hash(&mut hasher);
         }
         None => frame.get(..IP).hash(&mut hasher),
     }
     hasher.finish()
-}
-
-/// The addresses, the protocol and the payload. A fragment has none, so that all stay together.
-fn addressing(frame: &[u8]) -> Option<(&[u8], u8, &[u8])> {
-    let packet = frame.get(IP..)?;
-    match *frame[..IP].last_chunk()? {
-        IPV4 => {
-            let header: &[u8; 20] = packet.first_chunk()?;
-            let is_fragment = u16::from_be_bytes([header[6], header[7]]) & 0x3fff != 0;
-            let payload = packet.get(usize::from(header[0] & 0xf) * 4..)?;
-            let payload = if is_fragment { &[] } else { payload };
-            Some((&header[12..], header[9], payload))
-        }
-        IPV6 => {
-            let (header, mut payload) = packet.split_first_chunk::<40>()?;
-            let mut protocol = header[6];
-            while IPV6_EXTENSIONS.contains(&protocol) {
-                let [next, length] = *payload.first_chunk()?;
-                (protocol, payload) = (next, payload.get(8 + 8 * usize::from(length)..)?);
-            }
-            Some((&header[8..], protocol, payload))
-        }
-        _ => None,
-    }
 }
 
 /// Marks congestion as in RFC 3168 if the sender allows that, and says whether it does.

@@ -22,13 +22,15 @@ use nix::sys::eventfd::{EfdFlags, EventFd};
 use skewlab_net::network::{Direction, LinkId, Network};
 use skewlab_net::shape::Shape;
 
+use crate::counters::Counters;
 use crate::ends;
 use crate::interface::Status;
 use crate::lateness::Lateness;
 use crate::moment::Moment;
 use crate::netlink::Netlink;
+use crate::observer::Observer;
 use crate::priority::{Duty, Favour};
-use crate::shaping::{Counters, Shaping};
+use crate::shaping::Shaping;
 use crate::sieve::Sieve;
 use engine::Engine;
 use pace::Pace;
@@ -46,6 +48,7 @@ pub struct Builtin {
     bell: Arc<EventFd>,
     thread: Option<JoinHandle<Result<Remains>>>,
     remains: Option<Remains>,
+    is_observed: bool,
 }
 
 impl Builtin {
@@ -75,6 +78,7 @@ impl Builtin {
                     .spawn(work)?,
             ),
             remains: None,
+            is_observed: false,
         })
     }
 
@@ -155,9 +159,24 @@ impl Shaping for Builtin {
         })
     }
 
-    fn start_traces(&mut self, origin: Moment) {
-        // A trial's start does not wait for an answer.
-        self.send(Box::new(move |engine| engine.start_traces(origin)));
+    fn start_clock(&mut self, origin: Moment) -> Result<()> {
+        // The observer must know before a program sends. Otherwise the start does not wait.
+        let order = move |engine: &mut Engine| engine.start_clock(origin);
+        match self.is_observed {
+            true => self.call(order)?,
+            false => self.send(Box::new(order)),
+        }
+        Ok(())
+    }
+
+    fn observe(&mut self, observer: Observer) -> Result<()> {
+        self.is_observed = true;
+        self.send(Box::new(|engine| engine.observer = Some(observer)));
+        self.call(|_| ())
+    }
+
+    fn take_observer(&mut self) -> Result<Option<Observer>> {
+        self.call(Engine::take_observer)?
     }
 
     fn set_sieves(&mut self, sieves: Vec<(Direction, Sieve)>) -> Result<()> {

@@ -150,7 +150,8 @@ fn open_ring(index: usize) -> Result<Ring> {
     Ring::open(&Layout {
         largest_frame: largest as usize,
         mebibytes,
-        forwards: true,
+        has_offloads: true,
+        sees_outgoing: false,
         filter: vec![
             instruction(BPF_LD | BPF_W | BPF_LEN, 0, 0, 0),
             instruction(BPF_JMP | BPF_JGT | BPF_K, too_short, 0, 2),

@@ -7,8 +7,9 @@ use skewlab_net::queue::Discipline;
 use skewlab_net::shape::Shape;
 
 use super::codel::Codel;
-use super::frame::{Extent, Frame};
+use super::frame::Frame;
 use super::ip;
+use crate::batch::Extent;
 use crate::moment::Moment;
 
 /// A full fq_codel drops half of its longest flow, but no more packets than this.

@@ -7,6 +7,7 @@ use skewlab_net::addresses::Addresses;
 use skewlab_net::addressing::{Ip, Routing, Scheme};
 use skewlab_net::link::{LinkSettings, Pair};
 use skewlab_net::link_words;
+use skewlab_net::name_patterns::is_pattern;
 use skewlab_net::netem::netem_obstacle;
 use skewlab_net::network::{HostId, Network, Role};
 use skewlab_net::tcp::Tcp;
@@ -174,7 +175,7 @@ impl Builder {
         // Probes would hold every test up for as long as its longest path.
         let calibration = calibrate::assume(&lab.hosts, &lab.effective_shapes(), &pairs(&network));
         lab.monitor = Some(Monitor::start(calibration)?);
-        lab.start_traces(Moment::now());
+        lab.start_clock(Moment::now())?;
         Ok(lab)
     }
 
@@ -204,7 +205,10 @@ impl Builder {
         let links = std::mem::take(&mut table.links);
         if let Ok(unlinked) = topology::build(&table, &self.base_dir, seed) {
             let ends = links.iter().flat_map(|link| &link.between);
-            for name in ends.flat_map(|Pair(names)| names) {
+            for name in ends
+                .flat_map(|Pair(names)| names)
+                .filter(|name| !is_pattern(name))
+            {
                 name.find_in(&unlinked.network)?;
             }
         }

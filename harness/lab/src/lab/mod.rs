@@ -5,6 +5,7 @@ mod changes;
 mod faults;
 mod named_link;
 mod names;
+mod observing;
 mod queues;
 mod running;
 #[cfg(feature = "tokio")]
@@ -34,6 +35,7 @@ pub use self::names::ToHost;
 use self::tenancy::Tenancy;
 use crate::capture::Capture;
 use crate::checksums;
+use crate::counters::Counters;
 use crate::discovery::Tables;
 use crate::error::{Error, Result};
 use crate::hosts::Hosts;
@@ -44,7 +46,7 @@ use crate::offload::carries_batches;
 use crate::order::Order;
 use crate::programs::interiors::Interiors;
 use crate::sandbox::interior::Shared;
-use crate::shaping::{Counters, Shaper};
+use crate::shaping::Shaper;
 use crate::upkeep::Upkeep;
 use crate::wire::Wire;
 
@@ -236,18 +238,6 @@ impl Lab {
     /// The counts so far, by [`Direction::index`].
     pub fn counters(&self) -> Result<Vec<Counters>> {
         Ok(self.upkeep.hold().wire.counters()?)
-    }
-
-    /// Kills the processes and completes the captures. Gives the final counts, by
-    /// [`Direction::index`], which the captures agree with.
-    pub fn finish(mut self) -> Result<Vec<Counters>> {
-        self.tenancy.evict()?;
-        if let Some(capture) = &mut self.capture {
-            let captured: Vec<_> = self.captures.keys().copied().collect();
-            self.upkeep.hold().wire.halt(&captured)?;
-            capture.finish()?;
-        }
-        self.counters()
     }
 
     pub(crate) fn health(&self, monitor: &Monitor, start: Moment) -> Result<Health> {

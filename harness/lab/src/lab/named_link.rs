@@ -6,8 +6,8 @@ use skewlab_net::names::Directory;
 use skewlab_net::network::{Direction, LinkId};
 
 use super::{Lab, LinkChange, ToHost};
+use crate::counters::Counters;
 use crate::error::{Error, Result};
-use crate::shaping::Counters;
 
 /// A link that was given a `name`. Each change returns once it is in force.
 #[derive(Clone, Copy, Debug)]

@@ -1,4 +1,4 @@
-//! What queues and traces need of a lab besides its shaper.
+//! What queues need of a lab besides its shaper.
 
 use std::sync::atomic::Ordering;
 
@@ -7,16 +7,9 @@ use skewlab_net::shape::Shape;
 
 use super::Lab;
 use crate::error::Result;
-use crate::moment::Moment;
 
-/// For a trial runner, which knows when its trial starts and what its events will ask for.
+/// For a trial runner, which knows what its events will ask for.
 impl Lab {
-    /// Has every trace, also one that is set later, count from `origin`. Until then a traced link
-    /// has its mean rate, its shortest delay and no loss. A [`Builder`](super::Builder) does this.
-    pub fn start_traces(&self, origin: Moment) {
-        self.upkeep.hold().wire.shaping.start_traces(origin);
-    }
-
     /// Has the hosts' TCP ask for ECN from now on, if one of the shapes marks packets.
     ///
     /// The lab does this for the shapes that it is given. A connection settles it when it opens,

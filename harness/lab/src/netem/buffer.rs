@@ -26,6 +26,11 @@ pub fn buffer_return(direction: Direction) -> u32 {
     100_000 + buffer_hop(direction)
 }
 
+/// The inverse of [`buffer_return`].
+pub fn returning_at(interface: u32) -> Option<Direction> {
+    ends::entering_at(interface.checked_sub(200_000)?)
+}
+
 impl Netem {
     pub(super) fn buffer_qdiscs(&self, direction: Direction, is_new: bool) -> Vec<Request> {
         let (lane, hop) = (&self.lanes[direction.index()], buffer_hop(direction));

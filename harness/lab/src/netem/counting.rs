@@ -5,51 +5,13 @@ use std::collections::HashMap;
 use anyhow::Result;
 use skewlab_net::network::Direction;
 
-use super::buffer::{buffer_hop, buffer_return};
-use super::qdisc::{Place, Report};
+use super::buffer::buffer_hop;
+use super::stations::Stations;
+use super::tap::Tap;
 use super::{Netem, qdisc};
+use crate::counters::Counters;
 use crate::ends;
 use crate::interface::Status;
-use crate::shaping::Counters;
-
-/// The qdiscs on a direction's way, in order. Those that it lacks count nothing.
-struct Stations {
-    entry: Report,
-    /// It also counts the drops of the bucket, which is its child.
-    mishaps: Report,
-    /// It also counts the drops of the queue.
-    bucket: Report,
-    queue: Report,
-    back: Report,
-    exit: Report,
-}
-
-impl Stations {
-    fn of(direction: Direction, reports: &HashMap<(u32, Place), Report>) -> Self {
-        let at = |interface, place| {
-            reports
-                .get(&(interface, place))
-                .copied()
-                .unwrap_or_default()
-        };
-        Self {
-            entry: at(ends::entry(direction), Place::Ingress),
-            mishaps: at(buffer_hop(direction), Place::Root),
-            bucket: at(buffer_hop(direction), Place::BelowRoot),
-            queue: at(buffer_hop(direction), Place::Queue),
-            back: at(buffer_return(direction), Place::Ingress),
-            exit: at(ends::exit(direction), Place::Root),
-        }
-    }
-
-    fn by_filters(&self) -> u64 {
-        self.entry.drops + self.back.drops
-    }
-
-    fn by_queues(&self) -> u64 {
-        self.mishaps.drops + self.exit.drops
-    }
-}
 
 impl Netem {
     /// Since the link was made.
@@ -60,7 +22,8 @@ impl Netem {
                 .get(&index)
                 .map_or(0, |status| status.transmit_drops)
         };
-        let seen = self.sentinel.observations();
+        let tapped = self.tap.as_ref().map(Tap::caught_up).transpose()?;
+        let stopwatch = tapped.as_ref().and_then(|it| it.stopwatch.as_ref());
         let total = |direction: Direction| {
             let (lane, way) = (
                 &self.lanes[direction.index()],
@@ -80,10 +43,7 @@ impl Netem {
                 dropped_queue: way.bucket.drops,
                 dropped_host: unasked + at_exit + refused(buffer_hop(direction)),
                 marked: lane.installed.earlier_marks + way.queue.marks,
-                achieved_delay: seen
-                    .stopwatch
-                    .as_ref()
-                    .and_then(|watch| watch.mean(direction)),
+                achieved_delay: stopwatch.and_then(|watch| watch.mean(direction)),
             }
         };
         Ok(self.directions().map(total).collect())
@@ -97,9 +57,21 @@ impl Netem {
         if way.exit.held == 0 {
             let elsewhere =
                 way.by_filters() + way.by_queues() + way.mishaps.held + way.exit.packets;
-            let purged = &mut self.lanes[direction.index()].purged;
-            *purged = way.entry.packets.saturating_sub(elsewhere).max(*purged);
+            let missing = way.entry.packets.saturating_sub(elsewhere);
+            self.purge(
+                direction,
+                missing.saturating_sub(self.lanes[direction.index()].purged),
+            )?;
         }
         Ok(())
+    }
+
+    /// Counts packets that the kernel has thrown away without counting them.
+    pub(super) fn purge(&mut self, direction: Direction, packets: u64) -> Result<()> {
+        self.lanes[direction.index()].purged += packets;
+        match &self.tap {
+            Some(tap) if packets > 0 => tap.lose(direction, packets),
+            _ => Ok(()),
+        }
     }
 }

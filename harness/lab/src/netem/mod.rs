@@ -8,11 +8,14 @@
 mod buffer;
 mod codel;
 mod counting;
+mod drops;
 mod filter;
 mod program;
 mod qdisc;
 mod sentinel;
+mod stations;
 mod stopwatch;
+mod tap;
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -21,13 +24,15 @@ use nix::errno::Errno;
 use skewlab_net::network::{Direction, LinkId, Network};
 use skewlab_net::shape::Shape;
 
+use crate::counters::Counters;
 use crate::interface::{Interface, Status};
 use crate::lateness::Lateness;
 use crate::moment::Moment;
 use crate::namespace::Namespace;
 use crate::netlink::{Netlink, Request};
+use crate::observer::Observer;
 use crate::order::Order;
-use crate::shaping::{Counters, Shaping, seed_for};
+use crate::shaping::{Shaping, seed_for};
 use crate::sieve::Sieve;
 use crate::{ends, interface, offload};
 use buffer::buffer_hop;
@@ -38,6 +43,7 @@ pub use filter::intercept;
 use qdisc::{Place, Settings};
 use sentinel::Sentinel;
 use stopwatch::Stopwatch;
+use tap::Tap;
 
 /// A program that deletes its end of a link takes the wire's end with it. The verdict tells.
 const DELETED: [Errno; 1] = [Errno::ENODEV];
@@ -45,6 +51,8 @@ const DELETED: [Errno; 1] = [Errno::ENODEV];
 pub struct Netem {
     netlink: Netlink,
     sentinel: Sentinel,
+    /// Only where something needs it.
+    tap: Option<Tap>,
     seed: u64,
     lanes: Vec<Lane>,
     order: Order,
@@ -135,10 +143,11 @@ impl Netem {
         // Timing every packet has a cost, which a lab of plain delays is spared.
         let varies = |s: &Shape| !s.jitter.is_zero() || s.rate.is_some() || s.reorder.0 > 0.0;
         let is_timed = network.directions().any(|d| varies(network.shape(d)));
-        let stopwatch = is_timed.then(Stopwatch::open).transpose()?;
+        let tap = is_timed.then(|| Tap::open(Some(Stopwatch::default())));
         let mut netlink = Netlink::open()?;
         Ok(Self {
-            sentinel: Sentinel::start(&mut netlink, stopwatch, order)?,
+            sentinel: Sentinel::start(&mut netlink, order)?,
+            tap: tap.transpose()?,
             netlink,
             seed,
             lanes: network.directions().map(lane).collect(),
@@ -154,6 +163,11 @@ impl Netem {
         let lane = &self.lanes[direction.index()];
         let seed = seed_for(self.seed, direction, 2 * lane.changes);
         qdisc::netem(ends::exit(direction), &lane.netems().1, seed, is_new)
+    }
+
+    fn tell_tap(&self, direction: Direction, shape: Shape, has_sieve: bool) -> Result<()> {
+        let mut tap = self.tap.iter();
+        tap.try_for_each(|tap| tap.expect(direction, shape, has_sieve))
     }
 
     fn apply(&mut self, directions: impl IntoIterator<Item = Direction>) -> Result<()> {
@@ -191,6 +205,7 @@ impl Shaping for Netem {
     fn set_shapes(&mut self, shapes: Vec<(Direction, Shape)>) -> Result<()> {
         let (mut touched, mut gain_hops) = (BTreeSet::new(), Vec::new());
         for (direction, shape) in shapes {
+            self.tell_tap(direction, shape, false)?;
             let lane = &mut self.lanes[direction.index()];
             lane.shape = shape;
             lane.changes += 1;
@@ -208,12 +223,31 @@ impl Shaping for Netem {
         self.apply(touched)
     }
 
-    /// netem is never given one.
-    fn start_traces(&mut self, _origin: Moment) {}
+    /// netem is never given a trace.
+    fn start_clock(&mut self, origin: Moment) -> Result<()> {
+        self.tap.iter().try_for_each(|tap| tap.start_clock(origin))
+    }
+
+    fn observe(&mut self, observer: Observer) -> Result<()> {
+        let tap = self.tap.take().map_or_else(|| Tap::open(None), Ok)?;
+        let shapes = self.lanes.iter().map(|lane| lane.shape).collect();
+        self.tap
+            .insert(tap)
+            .observe(observer, Netlink::open()?, shapes)?;
+        self.directions().try_for_each(|direction| {
+            let lane = &self.lanes[direction.index()];
+            self.tell_tap(direction, lane.shape, lane.has_sieve)
+        })
+    }
+
+    fn take_observer(&mut self) -> Result<Option<Observer>> {
+        self.tap.as_ref().map_or(Ok(None), Tap::take_observer)
+    }
 
     fn set_sieves(&mut self, sieves: Vec<(Direction, Sieve)>) -> Result<()> {
         let mut requests = Vec::new();
         for (direction, sieve) in sieves {
+            self.tell_tap(direction, self.lanes[direction.index()].shape, true)?;
             let (entry, lane) = (ends::entry(direction), &mut self.lanes[direction.index()]);
             let had_sieve = std::mem::replace(&mut lane.has_sieve, !sieve.rules.is_empty());
             if lane.has_sieve {
@@ -241,7 +275,7 @@ impl Shaping for Netem {
             let reports = qdisc::read_all(&mut self.netlink)?;
             for direction in links.iter().copied().flat_map(Direction::both) {
                 let netem = reports.get(&(ends::exit(direction), Place::Root));
-                self.lanes[direction.index()].purged += netem.map_or(0, |netem| netem.held);
+                self.purge(direction, netem.map_or(0, |netem| netem.held))?;
             }
         }
         self.netlink
@@ -268,9 +302,13 @@ impl Shaping for Netem {
         for (lane, total) in self.lanes.iter_mut().zip(totals) {
             lane.base = total;
         }
-        let mut seen = self.sentinel.observations();
-        seen.lateness = Lateness::default();
-        seen.stopwatch.iter_mut().for_each(Stopwatch::reset);
+        self.sentinel.observations().lateness = Lateness::default();
+        if let Some(tap) = &self.tap {
+            tap.caught_up()?
+                .stopwatch
+                .iter_mut()
+                .for_each(Stopwatch::reset);
+        }
         Ok(())
     }
 

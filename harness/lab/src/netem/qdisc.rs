@@ -287,6 +287,19 @@ pub fn read_all(netlink: &mut Netlink) -> Result<HashMap<(u32, Place), Report>> 
     Ok(reports)
 }
 
+/// One qdisc, if the interface has it.
+pub fn read(netlink: &mut Netlink, (interface, place): (u32, Place)) -> Result<Option<Report>> {
+    let mut report = None;
+    let mut message = place.message(interface);
+    // A qdisc that the kernel has put there has another handle.
+    message.header.handle = TcHandle::default();
+    netlink.get_echoed(Message::GetQueueDiscipline(message), |reply| {
+        report =
+            (Place::of(u32_at(reply, 8), u32_at(reply, 12)) == Some(place)).then(|| parse(reply));
+    })?;
+    Ok(report)
+}
+
 fn parse(reply: &[u8]) -> Report {
     let value = |kind| attribute(reply, HEADER_BYTES, kind).unwrap_or_default();
     let stats = |kind| attribute(value(STATS), 0, kind).unwrap_or_default();

@@ -9,7 +9,7 @@ use anyhow::Result;
 use skewlab_net::shape::Shape;
 
 use super::qdisc;
-use super::stopwatch::Stopwatch;
+
 use crate::interface::LOOPBACK;
 use crate::lateness::Lateness;
 use crate::netlink::Netlink;
@@ -26,23 +26,17 @@ pub struct Sentinel(Arc<Mutex<Observations>>);
 
 pub struct Observations {
     pub lateness: Lateness,
-    pub stopwatch: Option<Stopwatch>,
     /// Why a probe could not be sent, after which a stall might go unseen.
     pub failure: Option<String>,
     probe: Probe,
 }
 
 impl Sentinel {
-    /// Starts in the calling thread's namespace. It also keeps the stopwatch's ring from filling.
-    pub fn start(
-        netlink: &mut Netlink,
-        stopwatch: Option<Stopwatch>,
-        order: Order,
-    ) -> Result<Self> {
+    /// Starts in the calling thread's namespace.
+    pub fn start(netlink: &mut Netlink, order: Order) -> Result<Self> {
         netlink.execute([qdisc::netem(LOOPBACK, &Shape::with_delay(DELAY), 0, true)])?;
         let observations = Arc::new(Mutex::new(Observations {
             lateness: Lateness::default(),
-            stopwatch,
             failure: None,
             probe: Probe::open(Ipv4Addr::LOCALHOST)?,
         }));
@@ -59,7 +53,7 @@ impl Sentinel {
             seen.lateness
                 .record(sent + DELAY, took.saturating_sub(DELAY));
         }
-        seen.stopwatch.iter_mut().for_each(Stopwatch::catch_up);
+
         seen
     }
 }

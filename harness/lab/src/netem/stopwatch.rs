@@ -1,93 +1,84 @@
-//! Times packets from a link's entry to its exit. netem does not tell what delay its jitter and
-//! its rate came to.
+//! Times packets on their way through the wire. netem tells neither what delay its jitter and its
+//! rate came to, nor how long its packets waited.
 
 use std::collections::HashMap;
-use std::hash::{BuildHasher, RandomState};
 use std::time::Duration;
 
-use anyhow::Result;
-use libc::{BPF_K, BPF_RET};
 use skewlab_net::network::Direction;
+use skewlab_net::shape::Shape;
 
-use crate::ends;
 use crate::moment::Moment;
-use crate::ring::{Layout, Ring, instruction};
-use crate::wall_clock::WallClock;
 
-/// Enough of a frame to tell it from the others in flight. IPv6 has longer headers and no id.
-const TELLING_BYTES: u32 = 96;
-
-/// A packet that is never seen to leave is forgotten after this many more, or twice as many.
+/// A packet that is never seen again is forgotten after this many more, or twice as many.
 const REMEMBERED: usize = 200_000;
 
-/// When each packet entered and how many like it are in flight, by its direction and a hash. Once
-/// there have been two, none is timed until all have left.
-type Entries = HashMap<(Direction, u64), (Option<Moment>, u32)>;
+/// A packet, by its direction and a hash of its first bytes.
+pub type Mark = (Direction, u64);
 
-/// Packets that find its ring full only make the sample smaller.
+/// Something known of each packet between two places, and how many like it are there. Once there
+/// have been two, nothing is known of either until all have left.
+struct Between<T> {
+    recent: HashMap<Mark, (Option<T>, u32)>,
+    older: HashMap<Mark, (Option<T>, u32)>,
+}
+
+/// From a link's entry to its exit. Packets that go unseen only make the sample smaller.
+#[derive(Default)]
 pub struct Stopwatch {
-    ring: Ring,
-    clock: WallClock,
-    hasher: RandomState,
-    recent: Entries,
-    older: Entries,
+    entered: Between<Moment>,
     /// The sum of the times, and their number.
     totals: HashMap<Direction, (Duration, u64)>,
 }
 
-impl Stopwatch {
-    /// For the calling thread's namespace.
-    pub fn open() -> Result<Self> {
-        let ring = Ring::open(&Layout {
-            largest_frame: TELLING_BYTES as usize,
-            mebibytes: 2,
-            forwards: false,
-            filter: vec![instruction(BPF_RET | BPF_K, TELLING_BYTES, 0, 0)],
-        })?;
-        Ok(Self {
-            ring,
-            clock: WallClock::new(),
-            hasher: RandomState::new(),
-            recent: Entries::new(),
-            older: Entries::new(),
-            totals: HashMap::new(),
-        })
-    }
+/// From a link's entry until the rate begins to send the packet.
+#[derive(Default)]
+pub struct Waits {
+    entered: Between<Moment>,
+    waited: Between<Duration>,
+    /// When each rate will have sent what its bucket has let through.
+    free_at: HashMap<Direction, Moment>,
+}
 
-    pub fn catch_up(&mut self) {
-        while let Some(frame) = self.ring.peek() {
-            self.clock.check();
-            let hash = self.hasher.hash_one(frame.bytes);
-            let stamp = self.clock.true_time(frame.stamp);
-            match ends::entering_at(frame.interface) {
-                Some(reverse) if frame.is_outgoing => self.leave((reverse.reverse(), hash), stamp),
-                Some(direction) => self.enter((direction, hash), stamp),
-                None => {}
-            }
-            self.ring.release();
+impl<T> Default for Between<T> {
+    fn default() -> Self {
+        Self {
+            recent: HashMap::new(),
+            older: HashMap::new(),
         }
     }
+}
 
-    fn enter(&mut self, packet: (Direction, u64), at: Moment) {
+impl<T> Between<T> {
+    fn enter(&mut self, packet: Mark, known: T) {
         if self.recent.len() > REMEMBERED {
             self.older = std::mem::take(&mut self.recent);
         }
         self.recent
             .entry(packet)
             .and_modify(|twins| *twins = (None, twins.1 + 1))
-            .or_insert((Some(at), 1));
+            .or_insert((Some(known), 1));
     }
 
-    fn leave(&mut self, packet: (Direction, u64), at: Moment) {
+    fn leave(&mut self, packet: Mark) -> Option<T> {
         let found = self.recent.remove(&packet);
-        match found.or_else(|| self.older.remove(&packet)) {
-            Some((Some(entered), _)) => {
-                let (sum, count) = self.totals.entry(packet.0).or_default();
-                *sum += at - entered;
-                *count += 1;
-            }
-            Some((None, twins @ 2..)) => drop(self.recent.insert(packet, (None, twins - 1))),
-            _ => {}
+        let (known, twins) = found.or_else(|| self.older.remove(&packet))?;
+        if twins > 1 {
+            self.recent.insert(packet, (None, twins - 1));
+        }
+        known
+    }
+}
+
+impl Stopwatch {
+    pub fn enter(&mut self, packet: Mark, at: Moment) {
+        self.entered.enter(packet, at);
+    }
+
+    pub fn leave(&mut self, packet: Mark, at: Moment) {
+        if let Some(entered) = self.entered.leave(packet) {
+            let (sum, count) = self.totals.entry(packet.0).or_default();
+            *sum += at - entered;
+            *count += 1;
         }
     }
 
@@ -98,7 +89,27 @@ impl Stopwatch {
     }
 
     pub fn reset(&mut self) {
-        self.catch_up();
         self.totals.clear();
+    }
+}
+
+impl Waits {
+    pub fn enter(&mut self, packet: Mark, at: Moment) {
+        self.entered.enter(packet, at);
+    }
+
+    /// The bucket lets a burst through early, which then waits in the netem that follows.
+    pub fn leave_bucket(&mut self, packet: Mark, at: Moment, shape: &Shape, bytes: usize) {
+        let free_at = self.free_at.entry(packet.0).or_default();
+        let began = at.max(*free_at);
+        *free_at = began + shape.time_to_send(bytes);
+        if let Some(entered) = self.entered.leave(packet) {
+            self.waited.enter(packet, began - entered);
+        }
+    }
+
+    /// How long a packet that is delivered had waited.
+    pub fn leave(&mut self, packet: Mark) -> Option<Duration> {
+        self.waited.leave(packet)
     }
 }

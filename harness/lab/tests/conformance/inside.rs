@@ -157,7 +157,7 @@ fn a_capture_holds_what_the_counters_count(rig: &Rig) {
     flow.send(500, 1_500, 0.2);
     flow.await_arrivals(300);
     // Some packets are still in flight.
-    let counters = site.lab.finish().unwrap();
+    let (counters, _) = site.lab.finish().unwrap();
 
     let mut reader = PcapNgReader::new(std::fs::File::open(path).unwrap()).unwrap();
     let mut captured = [(0, 0); 2];

@@ -14,6 +14,7 @@ mod inside;
 mod machine;
 mod meddling;
 mod mishaps;
+mod observing;
 mod order;
 mod partitions;
 mod queues;
@@ -64,7 +65,7 @@ macro_rules! cases {
     };
 }
 
-const GROUPS: [&[Case]; 19] = [
+const GROUPS: [&[Case]; 20] = [
     delay::CASES,
     mishaps::CASES,
     rate::CASES,
@@ -84,11 +85,12 @@ const GROUPS: [&[Case]; 19] = [
     traces::CASES,
     resolver::CASES,
     checksums::CASES,
+    observing::CASES,
 ];
 
 /// Those that run once more in labs with IPv6 alone, with this before their names.
 const OVER_IPV6: &str = "v6::";
-const GROUPS_OVER_IPV6: [&[Case]; 8] = [
+const GROUPS_OVER_IPV6: [&[Case]; 9] = [
     delay::CASES,
     mishaps::CASES,
     rate::CASES,
@@ -97,6 +99,7 @@ const GROUPS_OVER_IPV6: [&[Case]; 8] = [
     faults::CASES,
     addresses::CASES,
     subnets::CASES,
+    observing::CASES,
 ];
 
 fn main() -> ExitCode {

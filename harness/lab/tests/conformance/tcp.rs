@@ -40,7 +40,7 @@ pub fn connect(site: &Site) -> (TcpStream, TcpStream) {
 }
 
 /// Sends the bytes, and gives the total received after each read, with its time in ms.
-fn transfer(mut client: &TcpStream, mut server: &TcpStream, bytes: usize) -> Vec<(usize, f64)> {
+pub fn transfer(mut client: &TcpStream, mut server: &TcpStream, bytes: usize) -> Vec<(usize, f64)> {
     let (data, mut buffer) = (vec![0; bytes], vec![0; 1 << 20]);
     let start = Instant::now();
     std::thread::scope(|scope| {
@@ -59,7 +59,7 @@ fn transfer_ms(client: &TcpStream, server: &TcpStream, bytes: usize) -> f64 {
 }
 
 /// One of the counters of A's TCP.
-fn statistic(site: &Site, name: &str) -> u64 {
+pub fn statistic(site: &Site, name: &str) -> u64 {
     let read = || std::fs::read_to_string("/proc/thread-self/net/snmp").unwrap();
     let text = site.lab.enter(A, read).unwrap();
     let mut rows = text

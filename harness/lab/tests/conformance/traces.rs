@@ -49,7 +49,7 @@ fn shape_of(trace: &str, settings: &str) -> Shape {
 /// Starts the trace a little later, and gives that time on the clock of the flows' stamps.
 fn start(site: &Site, lead_ms: f64) -> Duration {
     let wall = SystemTime::UNIX_EPOCH.elapsed().unwrap();
-    site.lab.start_traces(Moment::now() + ms(lead_ms));
+    site.lab.start_clock(Moment::now() + ms(lead_ms)).unwrap();
     wall + ms(lead_ms)
 }
 

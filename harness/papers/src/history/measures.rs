@@ -12,7 +12,7 @@ skewlab_experiment::measures! {
     /// Acknowledged records over the workload's duration, or until the last if that came later.
     RECORDS_PER_S: f64 = column("records_per_s", "1/s");
     PUBLISH_MEDIAN_MS: f64 = column("publish_median_ms", "ms")
-        .lower("median publish", Kind::Amount);
+        .lower("median publish", Kind::Amount).explained();
     PUBLISH_P99_MS: f64 = column("publish_p99_ms", "ms")
         .lower("p99 publish", Kind::Watched).tail_of(&PUBLISH_MEDIAN_MS);
     /// From publishing a record until a live reader has it.

@@ -59,6 +59,7 @@ impl Workload for History {
 
     fn plan(&self, plan: &mut Plan) -> Result<(), Problem> {
         if let Some(table) = plan.scenario.get(&HISTORY) {
+            plan.scenario.refuse_warmup("[history]")?;
             let load = HistoryLoad::new(table, &plan.network)?;
             plan.has_foreground |= table.topics > 0;
             NodeSettings::of(plan).history = load.settings;

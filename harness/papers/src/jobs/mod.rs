@@ -57,6 +57,7 @@ impl Workload for Jobs {
 
     fn plan(&self, plan: &mut Plan) -> Result<(), Problem> {
         if let Some(table) = plan.scenario.get(&JOBS) {
+            plan.scenario.refuse_warmup("[jobs]")?;
             let load = JobLoad::new(table, &plan.network)?;
             plan.has_foreground = true;
             NodeSettings::of(plan).jobs = Some(load.settings.clone());

@@ -87,6 +87,7 @@ fn schedule(study: &Study) -> Result<Option<Figure>> {
             }
         }
         panels.push(Panel {
+            y_title: None,
             title: trial_title(study, cell, trial),
             series: bars(runs.rows(trial.trial)?, &lanes),
             instants: instants(&events.rows(trial.trial)?, 1.0),

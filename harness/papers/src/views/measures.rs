@@ -12,7 +12,7 @@ skewlab_experiment::measures! {
     /// The rounds that PCNs began.
     ROUNDS: u64 = column("rounds", "");
     LATENCY_MEDIAN_MS: f64 = column("latency_median_ms", "ms")
-        .lower("median latency", Kind::Amount);
+        .lower("median latency", Kind::Amount).explained();
     LATENCY_P99_MS: f64 = column("latency_p99_ms", "ms")
         .lower("p99 latency", Kind::Watched).tail_of(&LATENCY_MEDIAN_MS);
     /// The median of latency less floor.

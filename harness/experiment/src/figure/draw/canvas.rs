@@ -143,6 +143,11 @@ impl Canvas<'_> {
         Ok(self.0.draw(&Polygon::new(corners, colour.filled()))?)
     }
 
+    pub fn rectangle(&self, (x, y): Spot, (width, height): Spot, colour: Colour) -> Result<()> {
+        let corners = [fine((x, y)), fine((x + width, y + height))];
+        Ok(self.0.draw(&Rectangle::new(corners, colour.filled()))?)
+    }
+
     pub fn text(
         &self,
         text: &str,

@@ -26,6 +26,8 @@ pub struct Chart {
 #[derive(Default)]
 pub struct Panel {
     pub title: String,
+    /// In place of the chart's, where panels show different things.
+    pub y_title: Option<String>,
     pub series: Vec<Series>,
     /// Labelled vertical lines, such as faults.
     pub instants: Vec<(f64, String)>,
@@ -86,6 +88,7 @@ impl Chart {
     fn panel_height(&self) -> f64 {
         match self.y.names().map(<[String]>::len) {
             Some(lanes) => 100.0 + lanes as f64 * (220.0 / lanes as f64).clamp(18.0, 48.0),
+            None if self.panels.iter().all(|panel| panel.y_title.is_some()) => 220.0,
             None if self.panels.len() == 1 => 340.0,
             None => 270.0,
         }
@@ -136,7 +139,16 @@ impl Chart {
 
     fn draw_panel(&self, canvas: &Canvas, panel: &Panel, corner: Spot, size: Spot) -> Result<()> {
         let (x, y) = self.scales(panel, size.0);
-        let tick_widths = y.ticks.iter().map(|(_, t)| text_width(&clip(t, 20), SMALL));
+        // Panels that are stacked must line up.
+        let aligned = if self.columns == 1 {
+            &self.panels[..]
+        } else {
+            std::slice::from_ref(panel)
+        };
+        let ticks = aligned
+            .iter()
+            .flat_map(|panel| self.scales(panel, size.0).1.ticks);
+        let tick_widths = ticks.map(|(_, label)| text_width(&clip(&label, 20), SMALL));
         let frame = Frame {
             left: corner.0 + 32.0 + tick_widths.fold(28.0, f64::max),
             right: corner.0 + size.0 - 14.0,
@@ -172,7 +184,10 @@ impl Chart {
             (frame.left + frame.right) / 2.0,
             (frame.top + frame.bottom) / 2.0,
         );
-        let (x_title, y_title) = (clip(&self.x.title, 44), clip(&self.y.title, 36));
+        let (x_title, y_title) = (
+            clip(&self.x.title, 44),
+            clip(panel.y_title.as_ref().unwrap_or(&self.y.title), 36),
+        );
         canvas.text(
             &x_title,
             (middle.0, frame.bottom + 34.0),

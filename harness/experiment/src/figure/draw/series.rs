@@ -45,6 +45,19 @@ impl Look {
             marker: MARKERS[index % MARKERS.len()],
         }
     }
+
+    /// `names` lists those seen so far, so that each looks the same in every panel.
+    pub fn of(name: &str, names: &mut Vec<String>) -> Self {
+        Self::nth(
+            names
+                .iter()
+                .position(|known| known == name)
+                .unwrap_or_else(|| {
+                    names.push(name.to_owned());
+                    names.len() - 1
+                }),
+        )
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use skewlab_net::link::LinkSettings;
+use skewlab_net::name_patterns::is_pattern;
 use skewlab_net::network::{Direction, LinkId};
 use skewlab_net::shape::Shape;
 use skewlab_net::{Problem, limits, topology};
@@ -137,14 +138,24 @@ fn partition(
     for (group, members) in written.iter().enumerate() {
         for (index, name) in members.iter().enumerate() {
             let key = format!("{key}[{group}][{index}]");
-            let member = names.member(&key, name)?;
-            if groups.iter().any(|group| group.contains(&member)) {
-                return Err(Problem::at(
-                    key,
-                    format!("{name} is in the partition twice"),
-                ));
+            let hosts = match is_pattern(name) {
+                true => names
+                    .directory
+                    .addressed_group(&key, name)?
+                    .into_iter()
+                    .map(Member::Host)
+                    .collect(),
+                false => vec![names.member(&key, name)?],
+            };
+            for member in hosts {
+                if groups.iter().any(|group| group.contains(&member)) {
+                    return Err(Problem::at(
+                        key,
+                        format!("{name} is in the partition twice"),
+                    ));
+                }
+                groups[group].push(member);
             }
-            groups[group].push(member);
         }
     }
     Ok(Change::Partition { groups, one_way })

@@ -6,7 +6,8 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use serde::Deserialize;
+
+use super::sample::Sample;
 
 const MAX_LINE_BYTES: usize = 64 << 10;
 
@@ -15,18 +16,9 @@ const CHUNK_BYTES: u64 = 256 << 10;
 
 #[derive(Debug, PartialEq)]
 pub enum Line {
-    Sample {
-        metric: String,
-        value: f64,
-    },
+    Sample(Sample),
     /// Why it is no sample.
     Bad(String),
-}
-
-#[derive(Deserialize)]
-struct Sample {
-    metric: String,
-    value: f64,
 }
 
 pub struct MetricsFile {
@@ -87,8 +79,8 @@ impl MetricsFile {
 fn parse(line: &[u8]) -> Option<Line> {
     let text = String::from_utf8_lossy(line);
     let text = text.trim_start_matches('\u{feff}').trim();
-    (!text.is_empty()).then(|| match serde_json::from_str(text) {
-        Ok(Sample { metric, value }) if !metric.is_empty() => Line::Sample { metric, value },
+    (!text.is_empty()).then(|| match Sample::of_json(text) {
+ Some(sample) => Line::Sample(sample),
         _ => Line::Bad(format!("SKEWLAB_METRICS got {text:.80}, which is not like {{\"metric\": \"put_ms\", \"value\": 12.5}}")),
     })
 }
@@ -104,9 +96,12 @@ mod tests {
         let dir = tempfile::tempdir().unwrap();
         let mut metrics = MetricsFile::create(dir.path().join("m")).unwrap();
         let mut writer = File::options().append(true).open(metrics.path()).unwrap();
-        let sample = |value| Line::Sample {
-            metric: "x".into(),
-            value,
+        let sample = |value| {
+            Line::Sample(Sample {
+                metric: "x".into(),
+                value,
+                ..Sample::default()
+            })
         };
         write!(writer, "\r\n{{\"metric\": \"x\", \"val").unwrap();
         assert_eq!(metrics.read().unwrap(), Some(vec![]));

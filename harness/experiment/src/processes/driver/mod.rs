@@ -5,9 +5,11 @@ mod entry;
 mod metrics;
 mod output;
 mod ports;
+mod sample;
 mod slot;
 mod starts;
 
+use std::collections::BTreeSet;
 use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::time::Duration;
 
@@ -52,6 +54,8 @@ pub struct Processes {
     notices: Receiver<(usize, Notice)>,
     /// They wait here until the trial's start is known.
     entries: Vec<Entry>,
+    /// The processes that have been warned of the time of a sample.
+    badly_timed: BTreeSet<usize>,
     in_trial: bool,
     is_behind: bool,
     next_tick: Moment,
@@ -65,7 +69,7 @@ impl Processes {
         let mut slots = Vec::new();
         for group in instances.chunk_by(|a, b| a.spec.order == b.spec.order) {
             let spec = &group[0].spec;
-            let takes_part = spec.background || trial.runs_workloads;
+            let takes_part = !spec.is_foreground() || trial.runs_workloads;
             let user = if takes_part {
                 find_user(&spec.table)?
             } else {
@@ -88,6 +92,7 @@ impl Processes {
             sender,
             notices,
             entries: Vec::new(),
+            badly_timed: BTreeSet::new(),
             in_trial: false,
             is_behind: false,
             next_tick: Moment::default(),
@@ -132,7 +137,7 @@ impl Processes {
         let writable = if self.in_trial { self.entries.len() } else { 0 };
         self.entries
             .drain(..writable)
-            .try_for_each(|entry| entry.write(trial))
+            .try_for_each(|entry| entry.write(trial, &mut self.badly_timed))
     }
 
     fn slot_of(&self, program: ProgramId) -> Option<usize> {

@@ -10,6 +10,7 @@ use skewlab_net::units::Size;
 use skewlab_net::wording::printable;
 
 use super::metrics::Line;
+use super::sample::Sample;
 use crate::processes::plan::Spec;
 
 const DEFAULT_LOG_LIMIT: Size = Size(64 << 20);
@@ -124,26 +125,17 @@ impl Scanner<'_> {
 
     fn take_samples(&self, at: Moment, tell: &impl Fn(Notice)) {
         for pattern in &self.spec.samples {
-            for caught in pattern
-                .regex
-                .captures_iter(&self.line)
-                .filter_map(|groups| groups.iter().skip(1).flatten().next())
-            {
-                let text = String::from_utf8_lossy(caught.as_bytes());
-                let value = text
-                    .trim()
-                    .parse()
-                    .map(|number: f64| number * pattern.scale);
-                let line = match value {
-                    Ok(value) if value.is_finite() => Line::Sample {
-                        metric: pattern.metric.clone(),
-                        value,
+            let matches = pattern.regex.captures_iter(&self.line);
+            for sample in matches.filter_map(|groups| Sample::of_match(pattern, &groups)) {
+                let line = sample.map_or_else(
+                    |text| {
+                        Line::Bad(format!(
+                            "the pattern of {} caught {text:.80}, which is no number",
+                            pattern.metric
+                        ))
                     },
-                    _ => Line::Bad(format!(
-                        "the pattern of {} caught {text:.80}, which is no number",
-                        pattern.metric
-                    )),
-                };
+                    Line::Sample,
+                );
                 tell(Notice::Line(at, line));
             }
         }

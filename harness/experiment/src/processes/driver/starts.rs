@@ -128,8 +128,11 @@ impl Processes {
                     ),
                 }
             }
-            let are_ready = group.iter().all(Slot::is_ready);
             let have_ended = group.iter().all(Slot::has_ended);
+            let are_ready = match spec.table.setup && !self.in_trial {
+                true => have_ended,
+                false => group.iter().all(Slot::is_ready),
+            };
             // Before the trial they start in the order of the file.
             let holds_none = self.in_trial && spec.table.ready.is_none();
             earlier_are_ready &= are_ready || holds_none;

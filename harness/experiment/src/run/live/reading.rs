@@ -6,7 +6,7 @@ use skewlab_lab::ShaperChoice;
 use skewlab_net::Problem;
 use skewlab_net::keys::{KeyPath, decode};
 use skewlab_net::netem::netem_obstacle;
-use skewlab_net::network::{Direction, LinkId};
+use skewlab_net::network::LinkId;
 use skewlab_net::shape::Shape;
 use skewlab_net::topology::reshape;
 use skewlab_net::units::Span;
@@ -31,7 +31,7 @@ pub fn read(
     if let Some(settings) = &event.set {
         settings.load_traces("set", &trial.plan.base_dir)?;
     }
-    let shapes = |link| Direction::both(link).map(|way| trial.lab.shape(way));
+    let shapes = |link| trial.shapes.of_link(link);
     let change = timeline::change("", &event, &trial.plan.names(), &shapes)?;
     let mut change = change.ok_or_else(|| Problem::at("", "this event cannot be made live"))?;
     match &mut change {

@@ -90,7 +90,11 @@ pub(super) fn assign(
             }
         };
     }
-    *node = value;
+    match (node, value) {
+        // Variables that are swept together leave the others as they are.
+        (Value::Object(all), Value::Object(some)) if path.0 == ["vars"] => all.extend(some),
+        (node, value) => *node = value,
+    }
     Ok(())
 }
 

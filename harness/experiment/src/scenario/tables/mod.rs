@@ -1,7 +1,9 @@
 //! The keys of a scenario. Their doc comments are what editors show, through the JSON Schema.
 
 pub mod event;
+pub mod expect;
 pub mod faults;
+pub mod wire;
 
 use std::collections::BTreeMap;
 
@@ -9,12 +11,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use skewlab_net::Problem;
-use skewlab_net::either::Names;
 use skewlab_net::keys::{KeyPath, decode};
 use skewlab_net::names::LinkName;
 use skewlab_net::tcp::Tcp;
 use skewlab_net::topology::{DEFAULT_SEED, Topology};
-use skewlab_net::units::Span;
+use skewlab_net::units::{Span, millis};
 
 use super::keys::{EventKey, Key, KeyValue, Syntax};
 
@@ -30,6 +31,8 @@ pub struct Scenario {
     pub retries: u32,
     /// The least length of a trial.
     pub duration: Option<Span>,
+    /// Samples and view requests from this early in a trial are left out of the statistics.
+    pub warmup: Option<Span>,
     pub topology: Topology,
     pub tcp: Tcp,
     /// Text that `{vars.NAME}` stands for, in any string.
@@ -42,8 +45,9 @@ pub struct Scenario {
     /// Whether packets that programs read from raw sockets have their final TCP and UDP checksums.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub checksums: bool,
-    /// Violations that the scenario sets out to show.
-    pub expect: Vec<Expect>,
+    pub wire: wire::Wire,
+    /// Requirements on measures, and violations that the scenario sets out to show.
+    pub expect: Vec<expect::Expect>,
     /// Dotted keys, each with a list of values. Every combination is run.
     #[serde(skip_serializing)]
     pub sweep: BTreeMap<String, Value>,
@@ -93,6 +97,23 @@ impl Scenario {
             .expect("a workload lists the keys that it reads")
     }
 
+    /// Whether what is measured at that time of a trial counts.
+    pub fn is_warm(&self, at_ms: f64) -> bool {
+        self.warmup.is_none_or(|until| at_ms >= millis(until.0))
+    }
+
+    /// For a workload whose statistics are always of the whole trial.
+    pub fn refuse_warmup(&self, workload: &str) -> Result<(), Problem> {
+        let problem = Problem::at(
+            "warmup",
+            format!("the statistics of {workload} cover the whole trial"),
+        );
+        match self.warmup {
+            Some(_) => Err(problem.remedy("give `warmup` to a [[process]] instead")),
+            None => Ok(()),
+        }
+    }
+
     /// With every default filled in, for the manifest.
     pub fn resolved(&self) -> serde_json::Result<Value> {
         let mut tree = serde_json::to_value(self)?;
@@ -116,6 +137,8 @@ impl Default for Scenario {
             trials: 1,
             retries: 2,
             duration: None,
+            warmup: None,
+            wire: Default::default(),
             topology: Default::default(),
             tcp: Default::default(),
             vars: BTreeMap::new(),
@@ -128,19 +151,6 @@ impl Default for Scenario {
             of_workloads: BTreeMap::new(),
         }
     }
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Expect {
-    /// Properties, such as "C5", that some trial of each cell must violate.
-    pub violation: Names,
-    /// Properties that may be violated too.
-    #[serde(default)]
-    pub allow: Vec<String>,
-    /// The swept values that this applies to. Without any, it applies to every cell.
-    #[serde(default)]
-    pub when: BTreeMap<String, Value>,
 }
 
 pub fn json_schema(syntax: &Syntax) -> Value {

@@ -1,5 +1,6 @@
 //! The packets in flight on every link, in the order in which they are due.
 
+mod counting;
 mod queueing;
 
 use std::cmp::Ordering;
@@ -9,15 +10,18 @@ use std::time::Duration;
 use anyhow::Result;
 use skewlab_net::network::{Direction, HostId, LinkId, Network, Role};
 
+use self::counting::Drop;
 use super::bottleneck::Bottleneck;
 use super::frame::{Fingerprint, Frame};
 use super::link::{Fate, Link, Times};
 use super::port::{Arrival, Port};
 use super::queue::Packet;
+use crate::counters::Counters;
 use crate::ends;
 use crate::lateness::Lateness;
 use crate::moment::Moment;
-use crate::shaping::{Counters, seed_for};
+use crate::observer::Observer;
+use crate::shaping::seed_for;
 use crate::sieve::Sieve;
 
 /// Beyond this, a flood is dropped and put down to the machine.
@@ -30,6 +34,7 @@ pub struct Engine {
     /// Links that deliver nothing more, so that their counts stand still.
     pub halted: BTreeSet<LinkId>,
     pub lateness: Lateness,
+    pub observer: Option<Observer>,
     port: Port,
     seed: u64,
     lanes: Vec<Lane>,
@@ -68,6 +73,8 @@ struct Parcel {
     /// Keeps the order of packets that are due together.
     number: u64,
     direction: Direction,
+    /// For the rate.
+    waited: Duration,
     packet: Packet,
 }
 
@@ -78,17 +85,6 @@ struct Delivery {
     fingerprint: Option<Fingerprint>,
     due: Moment,
     late: Duration,
-}
-
-impl Lane {
-    fn count_overflow(&mut self, packet: &Packet, lateness: &Lateness) {
-        // A shaper that catches up sends faster than any link would have, and fills the next one.
-        if self.is_fed_by_links && self.link.was_flooded_by(lateness.stalls(), packet.arrival) {
-            self.counters.dropped_host += packet.extent.packets;
-        } else {
-            self.counters.dropped_queue += packet.extent.packets;
-        }
-    }
 }
 
 impl Engine {
@@ -112,6 +108,7 @@ impl Engine {
         let mut engine = Self {
             halted: BTreeSet::new(),
             lateness: Lateness::default(),
+            observer: None,
             port,
             seed,
             lanes: network.directions().map(lane).collect(),
@@ -174,9 +171,11 @@ impl Engine {
             .last_delivery
             .take_if(is_forwarded)
             .map_or(at, |last| last.due);
+        if let Some(observer) = &mut self.observer {
+            observer.enter(frame.seen(direction, at));
+        }
         if !lane.has_carrier || !lane.sieve.passes(frame.ethernet()) {
-            lane.counters.dropped_loss += frame.extent().packets;
-            return;
+            return self.count_drop(direction, Drop::Loss, frame.extent().packets);
         }
         if lane.link.duplicates() {
             self.admit(direction, at, frame.clone());
@@ -188,8 +187,7 @@ impl Engine {
         let lane = &mut self.lanes[direction.index()];
         let extent = frame.extent();
         if self.bytes_in_flight > MOST_BYTES_IN_FLIGHT {
-            lane.counters.dropped_host += extent.packets;
-            return;
+            return self.count_drop(direction, Drop::Host, extent.packets);
         }
         let fate = match lane.bottleneck {
             Some(_) => lane.link.mishap(arrival),
@@ -201,25 +199,36 @@ impl Engine {
             frame,
         };
         match fate {
-            Fate::Lost => lane.counters.dropped_loss += extent.packets,
-            Fate::BufferFull => lane.count_overflow(&packet, &self.lateness),
+            Fate::Lost => self.count_drop(direction, Drop::Loss, extent.packets),
+            Fate::BufferFull => {
+                let cause = self.cause_of_overflow(direction, arrival);
+                self.count_drop(direction, cause, extent.packets);
+            }
             Fate::Passes { times, corruption } => {
                 if let Some(choice) = corruption {
                     packet.frame.corrupt(choice);
                 }
                 self.bytes_in_flight += packet.frame.0.len();
-                let Some(times) = times else {
-                    return self.enqueue(direction, packet);
-                };
-                self.admitted += 1;
-                self.in_flight.push(Parcel {
-                    times,
-                    number: self.admitted,
-                    direction,
-                    packet,
-                });
+                match times {
+                    Some(times) => self.launch(direction, packet, times),
+                    None => self.enqueue(direction, packet),
+                }
             }
         }
+    }
+
+    /// Sets a packet that has its times on its way.
+    fn launch(&mut self, direction: Direction, packet: Packet, times: Times) {
+        let shape = self.lanes[direction.index()].link.shape();
+        let sending = shape.time_to_send(packet.extent.bytes as usize);
+        self.admitted += 1;
+        self.in_flight.push(Parcel {
+            times,
+            number: self.admitted,
+            direction,
+            waited: (times.sent - packet.arrival).saturating_sub(sending),
+            packet,
+        });
     }
 
     /// Serves a queue or delivers a packet if that is due, and says whether it was.
@@ -240,18 +249,12 @@ impl Engine {
         let was_taken = self
             .port
             .send(ends::exit(parcel.direction), &parcel.packet.frame)?;
-        let (lane, extent) = (
-            &mut self.lanes[parcel.direction.index()],
-            parcel.packet.extent,
-        );
         if was_taken {
-            lane.counters.packets += extent.packets;
-            lane.counters.bytes += extent.bytes;
-            lane.time_on_link +=
-                (now - parcel.packet.arrival).as_nanos() * u128::from(extent.packets);
+            self.count_delivery(&parcel, now);
         } else {
-            lane.counters.dropped_host += extent.packets;
-            lane.refused += extent.packets;
+            let packets = parcel.packet.extent.packets;
+            self.count_drop(parcel.direction, Drop::Host, packets);
+            self.lanes[parcel.direction.index()].refused += packets;
         }
         self.last_delivery = Some(Delivery {
             to: self.lanes[parcel.direction.reverse().index()].sender,
@@ -288,11 +291,10 @@ impl Engine {
         self.serve(direction, Moment::now());
         let lost = self.withdraw(|parcel| parcel.direction == direction);
         let queued = self.renew_bottleneck(direction);
-        let lane = &mut self.lanes[direction.index()];
         for packet in lost.into_iter().map(|parcel| parcel.packet).chain(queued) {
-            self.bytes_in_flight -= packet.frame.0.len();
-            lane.counters.dropped_loss += packet.extent.packets;
+            self.discard(direction, Drop::Loss, packet);
         }
+        let lane = &mut self.lanes[direction.index()];
         lane.link.empty_buffer(Moment(0));
         lane.refused
     }
@@ -318,26 +320,6 @@ impl Engine {
         for index in 0..self.lanes.len() {
             self.renew_bottleneck(Direction::from_index(index));
         }
-    }
-
-    /// Each direction's counters with the frames taken from it, and the frames that the rings lost.
-    pub fn tallies(&mut self) -> Result<(Vec<(Counters, u64)>, u64)> {
-        self.serve_all(Moment::now());
-        let tally = |lane: &Lane| {
-            let mean = lane.time_on_link.checked_div(lane.counters.packets.into());
-            let achieved_delay = mean.map(|nanos| Duration::from_nanos(nanos as u64));
-            (
-                Counters {
-                    achieved_delay,
-                    ..lane.counters
-                },
-                lane.taken,
-            )
-        };
-        Ok((
-            self.lanes.iter().map(tally).collect(),
-            self.port.overflowed()?,
-        ))
     }
 }
 

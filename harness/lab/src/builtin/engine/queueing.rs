@@ -6,7 +6,7 @@ use skewlab_net::jitter;
 use skewlab_net::network::Direction;
 use skewlab_net::shape::Shape;
 
-use super::{Engine, Parcel};
+use super::{Drop, Engine};
 use crate::builtin::bottleneck::{Bottleneck, Departure};
 use crate::builtin::queue::Packet;
 use crate::moment::Moment;
@@ -16,7 +16,10 @@ use crate::shaping::seed_for;
 const SALT: u64 = 1;
 
 impl Engine {
-    pub fn start_traces(&mut self, origin: Moment) {
+    pub fn start_clock(&mut self, origin: Moment) {
+        if let Some(observer) = &mut self.observer {
+            observer.start(origin);
+        }
         self.serve_all(Moment::now());
         self.origin = Some(origin);
         for index in 0..self.lanes.len() {
@@ -73,27 +76,24 @@ impl Engine {
 
     /// Sets the packets whose turns come by then on their way.
     pub(super) fn serve(&mut self, direction: Direction, until: Moment) {
-        let lane = &mut self.lanes[direction.index()];
-        let Some(bottleneck) = &mut lane.bottleneck else {
-            return;
-        };
-        while let Some(Departure {
-            packet,
-            began,
-            sent,
-        }) = bottleneck.serve(until)
-        {
+        loop {
+            let lane = &mut self.lanes[direction.index()];
+            let Some(bottleneck) = &mut lane.bottleneck else {
+                return;
+            };
+            let Some(Departure {
+                packet,
+                began,
+                sent,
+            }) = bottleneck.serve(until)
+            else {
+                return self.settle(direction);
+            };
             // The wait for a trace's next chance is no part of the spacing between packets.
             let at_mean_rate = lane.link.shape().time_to_send(packet.extent.bytes as usize);
-            self.admitted += 1;
-            self.in_flight.push(Parcel {
-                times: lane.link.propagate(sent, at_mean_rate.min(sent - began)),
-                number: self.admitted,
-                direction,
-                packet,
-            });
+            let times = lane.link.propagate(sent, at_mean_rate.min(sent - began));
+            self.launch(direction, packet, times);
         }
-        self.settle(direction);
     }
 
     /// Counts what the lane's queue has done, and sets its alarm.
@@ -111,14 +111,17 @@ impl Engine {
             let toll = std::mem::take(&mut bottleneck.queue.toll);
             lane.counters.marked += toll.marked;
             for packet in toll.overflowed {
-                self.bytes_in_flight -= packet.frame.0.len();
-                lane.count_overflow(&packet, &self.lateness);
+                self.discard(
+                    direction,
+                    self.cause_of_overflow(direction, packet.arrival),
+                    packet,
+                );
             }
             for packet in toll.dropped {
-                self.bytes_in_flight -= packet.frame.0.len();
-                lane.counters.dropped_queue += packet.extent.packets;
+                self.discard(direction, Drop::Queue, packet);
             }
         }
+        let lane = &mut self.lanes[direction.index()];
         if alarm != lane.alarm {
             if let Some(old) = std::mem::replace(&mut lane.alarm, alarm) {
                 self.alarms.remove(&(old, direction));
@@ -146,26 +149,20 @@ impl Engine {
             }
             _ => unsent.extend(self.renew_bottleneck(direction)),
         }
-        let lane = &mut self.lanes[direction.index()];
         if !keeps_queue {
             // As the kernel does when one qdisc replaces another.
             for packet in unsent.drain(..) {
-                self.bytes_in_flight -= packet.frame.0.len();
-                lane.counters.dropped_queue += packet.extent.packets;
+                self.discard(direction, Drop::Queue, packet);
             }
         }
-        match &mut lane.bottleneck {
+        match &mut self.lanes[direction.index()].bottleneck {
             Some(_) if keeps_rate && keeps_queue => {}
             Some(bottleneck) => bottleneck.resume(now, unsent),
             None => {
                 for packet in unsent {
-                    self.admitted += 1;
-                    self.in_flight.push(Parcel {
-                        times: lane.link.schedule(now, packet.extent.bytes as usize),
-                        number: self.admitted,
-                        direction,
-                        packet,
-                    });
+                    let link = &mut self.lanes[direction.index()].link;
+                    let times = link.schedule(now, packet.extent.bytes as usize);
+                    self.launch(direction, packet, times);
                 }
             }
         }

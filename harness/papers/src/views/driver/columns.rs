@@ -38,10 +38,13 @@ pub fn fill(row: &mut TrialRow, plan: &Plan, account: &Account, is_undisturbed: 
         .iter()
         .filter(|request| request.outcome != Outcome::Ok)
         .count();
-    let latencies = Sorted::new(requests.iter().filter_map(|request| request.latency_ms));
-    let above_floor = requests
-        .iter()
-        .filter_map(|request| Some(request.latency_ms? - request.floor_ms?));
+    let warm = || {
+        requests
+            .iter()
+            .filter(|request| plan.scenario.is_warm(request.issued_ms))
+    };
+    let latencies = Sorted::new(warm().filter_map(|request| request.latency_ms));
+    let above_floor = warm().filter_map(|request| Some(request.latency_ms? - request.floor_ms?));
     row.set(
         &REQUESTERS,
         requests

@@ -1,19 +1,15 @@
 //! How latency is spread, and what it trades against staleness.
 
 use anyhow::Result;
+use skewlab_experiment::figure::distribution::Distribution;
 use skewlab_experiment::figure::draw::{Axis, Chart, Panel, Point, Series, Style};
 use skewlab_experiment::figure::{Figure, MOST_PANELS, thin, thinned};
 use skewlab_experiment::results::ByTrial;
-use skewlab_experiment::study::stats::Sorted;
 use skewlab_experiment::study::{CellStudy, Study};
 
 use super::factors::{ALGORITHM, algorithm_series, settings};
 use crate::views::measures::{LATENCY_MEDIAN_MS, REQUESTS, STALENESS_MEAN_MS};
 use crate::views::rows::RequestRow;
-
-/// The most latencies held for one curve. Beyond it, each trial gives evenly spaced quantiles.
-const MOST_SAMPLES: usize = 50_000;
-const MOST_STEPS: usize = 200;
 
 pub fn latency(study: &Study) -> Result<Vec<Figure>> {
     let mut requests = study.results.by_trial()?;
@@ -23,7 +19,7 @@ pub fn latency(study: &Study) -> Result<Vec<Figure>> {
             name,
             look,
             Style::Curve,
-            steps(cell, &mut requests)?,
+            steps(study, cell, &mut requests)?,
         ))
     })?;
     if panels.is_empty() {
@@ -35,44 +31,29 @@ pub fn latency(study: &Study) -> Result<Vec<Figure>> {
         title: "Distribution of latency".into(),
         caption: format!(
             "The share of requests answered within a time, over the trials whose tail counts. A curve that \
-             ends below 100% had failures.{left_out}"
+             ends below 100% had failures, or ends at the median since no trial's tail counts.{left_out}"
         ),
         svg: Chart::new(Axis::from_zero("latency (ms)"), shares, panels).svg()?,
     }])
 }
 
-fn steps(cell: &CellStudy, requests: &mut ByTrial<RequestRow>) -> Result<Vec<Point>> {
-    // A curve shows the tail, so it is drawn from the trials whose tail counts.
-    let trials = || {
-        cell.trials
-            .iter()
-            .filter(|trial| trial.tail_valid != Some(false))
-    };
-    let asked = trials()
-        .filter_map(|trial| trial.get(&REQUESTS))
-        .sum::<u64>() as f64;
-    let kept_share = (MOST_SAMPLES as f64 / asked).min(1.0);
-    let (mut samples, mut answered, mut all) = (Vec::new(), 0, 0);
-    for trial in trials() {
-        let mut latencies = Vec::new();
-        requests.each(trial.trial, |request| {
-            all += 1;
-            latencies.extend(request.latency_ms);
+fn steps(
+    study: &Study,
+    cell: &CellStudy,
+    requests: &mut ByTrial<RequestRow>,
+) -> Result<Vec<Point>> {
+    let (trials, has_tail) = cell.trials_for_a_curve();
+    let mut curve = Distribution::of_about(cell.total(&REQUESTS).unwrap_or(0.0));
+    for trial in trials {
+        let (mut latencies, mut failures) = (Vec::new(), 0);
+        requests.each(trial.trial, |request| match request.latency_ms {
+            _ if !study.planned(cell).is_warm(request.issued_ms) => {}
+            Some(latency) => latencies.push(latency),
+            None => failures += 1,
         })?;
-        answered += latencies.len();
-        let kept = (latencies.len() as f64 * kept_share).ceil() as usize;
-        samples.extend(thin(Sorted::new(latencies).values().to_vec(), kept));
+        curve.add(latencies, failures);
     }
-    let sorted = Sorted::new(samples);
-    let step = 100.0 * answered as f64 / f64::from(all) / sorted.values().len() as f64;
-    let ranked = (1..).zip(sorted.values()).collect();
-    let (mut points, mut below) = (Vec::new(), 0.0);
-    for (rank, &latency) in thin(ranked, MOST_STEPS) {
-        let share = f64::from(rank) * step;
-        points.extend([Point::new(latency, below), Point::new(latency, share)]);
-        below = share;
-    }
-    Ok(points)
+    Ok(curve.steps(has_tail))
 }
 
 pub fn staleness(study: &Study) -> Result<Vec<Figure>> {

@@ -29,11 +29,14 @@ use crate::views::measures::{
 
 pub fn reducer(results: &Results) -> Result<Reducer> {
     let mut requests = results.by_trial::<RequestRow>()?;
+    let cells = results.manifest.cells.clone();
     Ok(Box::new(move |row, measured| {
         let (mut floors, mut staleness) = (Vec::new(), Vec::new());
         requests.each(row.trial, |request| {
-            floors.extend(request.latency_ms.and(request.floor_ms));
-            staleness.extend(request.staleness_ms);
+            if cells[row.cell as usize - 1].is_warm(request.issued_ms) {
+                floors.extend(request.latency_ms.and(request.floor_ms));
+                staleness.extend(request.staleness_ms);
+            }
         })?;
         let staleness = Sorted::new(staleness);
         measured.add(&FLOOR_MEDIAN_MS, Sorted::new(floors).median());

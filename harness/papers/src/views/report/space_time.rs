@@ -66,10 +66,10 @@ pub fn figures(study: &Study) -> Result<Vec<Figure>> {
         let mut series = diagram.waits(&requests, *window.end());
         series.splice(1..1, diagram.arrows(sent, *window.end()));
         panels.push(Panel {
-            bands: Vec::new(),
             title: trial_title(study, cell, trial),
             series,
             instants: instants(&events, 1.0),
+            ..Panel::default()
         });
     }
     let mut caption = "Every view message sent around one request: the first that got an \

@@ -37,6 +37,7 @@ pub fn figures(study: &Study) -> Result<Vec<Figure>> {
             series: answers(&requests.rows(trial.trial)?, &mut pcns),
             instants: instants(&events.rows(trial.trial)?, 1e3),
             bands: bands(&stalls.rows(trial.trial)?, 1e3),
+            ..Panel::default()
         });
     }
     let (x, y) = (
@@ -68,10 +69,7 @@ fn answers(requests: &[RequestRow], pcns: &mut Vec<String>) -> Vec<Series> {
     }
     let mut series = Vec::new();
     for (name, points) in by_pcn {
-        if !pcns.contains(&name) {
-            pcns.push(name.clone());
-        }
-        let look = Look::nth(pcns.iter().position(|known| *known == name).unwrap_or(0));
+        let look = Look::of(&name, pcns);
         series.push(Series::new(name, look, Style::Dots, visible(points)));
     }
     let marked = |name: &str, marker, chosen: fn(&&RequestRow) -> bool| {

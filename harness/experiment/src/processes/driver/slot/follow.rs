@@ -12,6 +12,7 @@ use super::{Phase, Slot};
 use crate::ProcessFailed;
 use crate::processes::driver::child::Child;
 use crate::processes::driver::entry::{Entry, Since};
+use crate::processes::driver::sample::Sample;
 use crate::processes::driver::{child, ports};
 use crate::processes::log_end;
 use crate::processes::plan::Planned;
@@ -45,8 +46,11 @@ impl Slot {
                 index,
                 since: Since::Start(started),
                 at,
-                metric,
-                value,
+                sample: Sample {
+                    metric,
+                    value,
+                    ..Sample::default()
+                },
             });
         }
         if let Some((exit, ending, usage)) = news.gone {

@@ -30,12 +30,11 @@ impl Slot {
     fn take_line(&mut self, trial: &Trial, at: Moment, line: Line, entries: &mut Vec<Entry>) {
         let index = self.index;
         match line {
-            Line::Sample { metric, value } => entries.push(Entry::Sample {
+            Line::Sample(sample) => entries.push(Entry::Sample {
                 index,
                 since: Since::Origin(self.child.as_ref().map_or(at, Child::started)),
                 at,
-                metric,
-                value,
+                sample,
             }),
             Line::Bad(why) if !self.has_bad_sample => {
                 self.has_bad_sample = true;

@@ -1,10 +1,17 @@
-//! Which way a metric of the user's is better.
+//! What the name and the unit of a user's metric imply: which way is better, and whether it is a time.
 
-use crate::results::MetricDeclaration;
-use crate::results::measure::Direction;
+use super::MetricDeclaration;
+use super::measure::Direction;
 
-const TIMES: &str = "ns us µs μs ms s nsec usec msec sec secs second seconds nanos micros millis \
-                     nanoseconds microseconds milliseconds minute minutes hour hours";
+/// With their lengths in ms.
+const TIMES: [(&str, f64); 6] = [
+    ("ns nsec nanos nanoseconds", 1e-6),
+    ("us µs μs usec micros microseconds", 1e-3),
+    ("ms msec millis milliseconds", 1.0),
+    ("s sec secs second seconds", 1e3),
+    ("minute minutes min", 6e4),
+    ("hour hours h", 3.6e6),
+];
 /// Times only where a unit is expected: a name that ends in `_min` speaks of a minimum.
 const SHORT_TIMES: &str = "min h";
 const RATES: &str = "bps kbps mbps gbps tbps pps kpps mpps rps qps tps fps iops hz khz";
@@ -20,7 +27,7 @@ const MISHAPS: &str = "err fail drop loss lost retr resen timeout miss abort rej
                        conflict overhead";
 
 /// What the scenario says, else what the unit or the end of the name implies.
-pub fn of(name: &str, declared: Option<&MetricDeclaration>) -> Direction {
+pub fn direction(name: &str, declared: Option<&MetricDeclaration>) -> Direction {
     let unit = declared.and_then(|declared| declared.unit.as_deref());
     let implied = implied(name, unit.unwrap_or_default());
     match declared.map(|declared| (declared.higher_is_better, declared.lower_is_better)) {
@@ -34,6 +41,29 @@ pub fn of(name: &str, declared: Option<&MetricDeclaration>) -> Direction {
     }
 }
 
+/// The length of its unit in ms, if it is a time.
+pub fn time_unit(name: &str, declared: Option<&MetricDeclaration>) -> Option<f64> {
+    let unit = declared.and_then(|declared| declared.unit.as_deref());
+    let (said, meaning) = match unit.map(words) {
+        Some(unit) => (unit.first().cloned(), of_unit(&unit)),
+        None => {
+            let name = words(name);
+            let before_per = name
+                .iter()
+                .rposition(|word| word == "per")
+                .unwrap_or(name.len());
+            (name[..before_per].last().cloned(), of_name(&name))
+        }
+    };
+    in_ms(&said.filter(|_| meaning == Some(Direction::Lower))?)
+}
+
+fn in_ms(word: &str) -> Option<f64> {
+    TIMES
+        .iter()
+        .find_map(|&(names, ms)| among(names, word).then_some(ms))
+}
+
 fn implied(name: &str, unit: &str) -> Direction {
     let (name, unit) = (words(name), words(unit));
     let is_mishap = |word: &String| MISHAPS.split(' ').any(|start| word.starts_with(start));
@@ -44,7 +74,7 @@ fn implied(name: &str, unit: &str) -> Direction {
 }
 
 fn of_unit(words: &[String]) -> Option<Direction> {
-    let is_time = |word: &str| among(TIMES, word) || among(SHORT_TIMES, word);
+    let is_time = |word: &str| in_ms(word).is_some();
     match words {
         [unit] if is_time(unit) => Some(Direction::Lower),
         [unit] if among(RATES, unit) => Some(Direction::Higher),
@@ -61,7 +91,7 @@ fn of_name(words: &[String]) -> Option<Direction> {
         [.., per, _] if per == "per" => of_unit(&words[words.len().saturating_sub(3)..]),
         [.., what, last] if is_second(last) && among(AMOUNTS, what) => Some(Direction::Higher),
         [.., what, last] if is_second(last) && among(COUNTED_OR_TIMED, what) => None,
-        [.., last] if among(TIMES, last) => Some(Direction::Lower),
+        [.., last] if in_ms(last).is_some() && !among(SHORT_TIMES, last) => Some(Direction::Lower),
         [.., last] if among(RATES, last) || among(BIT_RATES, last) => Some(Direction::Higher),
         _ => None,
     }
@@ -124,7 +154,37 @@ mod tests {
             (r#"{"unit":"1/s","higher_is_better":false}"#, Unknown),
         ] {
             let declared = serde_json::from_str(json).unwrap();
-            assert_eq!(of("x", Some(&declared)), direction, "{json}");
+            assert_eq!(super::direction("x", Some(&declared)), direction, "{json}");
         }
+    }
+
+    #[test]
+    fn a_time_has_its_unit_from_the_scenario_or_else_from_its_name() {
+        let with = |name, unit: &str| {
+            let unit = Some(unit.to_owned());
+            time_unit(
+                name,
+                Some(&MetricDeclaration {
+                    unit,
+                    ..Default::default()
+                }),
+            )
+        };
+        assert_eq!(
+            [with("get", "µs"), with("x_ms", "s/op"), with("x_ms", "1/s")],
+            [Some(1e-3), Some(1e3), None]
+        );
+        let names = [
+            "put_ms",
+            "wall_s",
+            "ns_per_op",
+            "ops_s",
+            "reqs_per_s",
+            "rtt_min",
+        ];
+        assert_eq!(
+            names.map(|name| time_unit(name, None)),
+            [Some(1.0), Some(1e3), Some(1e-6), None, None, None]
+        );
     }
 }

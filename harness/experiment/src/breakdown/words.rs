@@ -1,0 +1,93 @@
+//! A breakdown as sentences.
+
+use std::fmt::Write;
+
+use skewlab_net::wording::{clip, count, printable};
+
+use super::{Crossings, Share, groups};
+use crate::study::Study;
+use crate::study::wording::WIDTH;
+
+const LONGEST_TITLE: usize = 40;
+
+pub fn words(study: &Study, shares: &[Share]) -> String {
+    let title = |share: &Share| printable(&clip(&share.title(), LONGEST_TITLE));
+    let indent = shares
+        .iter()
+        .map(|share| title(share).chars().count() + 3)
+        .max()
+        .unwrap_or(0);
+    let (mut text, mut last_cell) = (String::new(), None);
+    for group in groups(shares) {
+        let cell = study.cells.iter().find(|cell| cell.number == group[0].cell);
+        if last_cell.replace(group[0].cell) != Some(group[0].cell)
+            && let Some(setting) = cell
+                .map(|cell| study.describe(cell, &[]))
+                .filter(|it| !it.is_empty())
+        {
+            let gap = if text.is_empty() { "" } else { "\n" };
+            let _ = writeln!(text, "{gap}With {}:", printable(&setting));
+        }
+        let notes = group.iter().filter_map(|share| share.note.as_deref());
+        let notes = notes.flat_map(|note| note.split("; ")).map(printable);
+        let mut head = title(&group[0]);
+        for line in equation(group, WIDTH - indent).into_iter().chain(notes) {
+            let _ = writeln!(text, "{:indent$}{line}", std::mem::take(&mut head));
+        }
+    }
+    text
+}
+
+/// In lines of about that width.
+fn equation(group: &[Share], width: usize) -> Vec<String> {
+    let mut terms = Vec::from_iter(group.iter().filter_map(term));
+    let rest = group
+        .iter()
+        .find(|share| share.a.is_none())
+        .and_then(|share| share.share_ms);
+    let is_rough = group
+        .iter()
+        .any(|share| matches!(share.count(), Crossings::About(..)));
+    let about = if is_rough { "about " } else { "" };
+    terms.extend(rest.map(|rest| format!("{about}{} of other work", ms(rest))));
+    let (first, later) = if rest.is_some() {
+        (" =", "+")
+    } else {
+        (", with", "and")
+    };
+    let mut lines = vec![ms(group[0].total_ms)];
+    let indent = lines[0].len() + 1;
+    for (index, term) in terms.into_iter().enumerate() {
+        let line = lines.last_mut().expect("there is a first line");
+        if index == 0 {
+            *line += &format!("{first} {term}");
+        } else if line.len() + term.len() + 5 <= width {
+            *line += &format!(" {later} {term}");
+        } else {
+            lines.push(format!("{:indent$}{later} {term}", ""));
+        }
+    }
+    lines
+}
+
+fn term(share: &Share) -> Option<String> {
+    let times = match share.count() {
+        Crossings::Whole(0.0) | Crossings::Unclear => return None,
+        Crossings::Whole(less @ ..0.0) => format!("{less} crossings"),
+        Crossings::Whole(even) if even % 2.0 == 0.0 => count(even as usize / 2, "round trip"),
+        Crossings::Whole(odd) => count(odd as usize, "crossing"),
+        Crossings::About(value, margin) => {
+            format!("{value:.1} ±{:.1} crossings", (margin * 10.0).ceil() / 10.0)
+        }
+    };
+    let time = share.share_ms.map(|time| format!(" ({})", ms(time)));
+    Some(printable(&format!(
+        "{times} {}{}",
+        share.link()?,
+        time.unwrap_or_default()
+    )))
+}
+
+pub(super) fn ms(time: f64) -> String {
+    format!("{time:.*} ms", if time.abs() < 1.0 { 2 } else { 1 })
+}

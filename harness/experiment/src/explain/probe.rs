@@ -1,0 +1,139 @@
+//! Which delays of a cell are raised, by how much, and for how many pairs of trials.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use skewlab_net::network::{Direction, LinkId, Network};
+use skewlab_net::units::millis;
+
+use super::slope::Slope;
+use crate::breakdown::Crossings;
+use crate::plan::Plan;
+use crate::results::rows::LinkRow;
+
+/// So many pairs are run whatever the budget.
+pub const FEWEST_PAIRS: usize = 3;
+/// Two of each step tell noise from a change of the critical path.
+pub const USUAL_PAIRS: usize = 4;
+/// A probe goes on until its margin is this many crossings, or a twentieth.
+const PRECISE: f64 = 0.15;
+/// A step that changes the critical path is halved, down to this part of the first.
+const MOST_HALVINGS: u32 = 4;
+
+/// Some directions that are raised together.
+pub struct Probe {
+    /// None for all links of the other probes at once, which tells whether their parts add up.
+    pub link: Option<LinkId>,
+    pub directions: Vec<Direction>,
+    /// Its cell in the folder of probes.
+    pub number: u32,
+    first_step: Duration,
+    /// By repeat.
+    pub steps: BTreeMap<u32, Duration>,
+    /// By measure.
+    pub slopes: BTreeMap<String, Slope>,
+}
+
+/// The links that carried traffic, busiest first. `rows` are a trial's, in the order of the directions.
+pub fn busy_links(network: &Network, rows: &[LinkRow]) -> Vec<LinkId> {
+    let packets = |link| {
+        Direction::both(link)
+            .map(|it| rows[it.index()].packets)
+            .iter()
+            .sum::<u64>()
+    };
+    let mut links = Vec::from_iter(network.link_ids().filter(|&link| packets(link) > 0));
+    links.sort_by_key(|&link| std::cmp::Reverse(packets(link)));
+    links
+}
+
+/// The links whose delay a trace decides at some time, so that it cannot be raised.
+pub fn traced_links(plan: &Plan) -> BTreeSet<LinkId> {
+    let traced = plan.shapes().filter(|(_, shape)| {
+        shape
+            .trace
+            .is_some_and(|trace| trace.delay_at(Duration::ZERO).is_some())
+    });
+    traced.map(|(direction, _)| direction.link).collect()
+}
+
+/// One for each link, or for each direction where their delays differ, and one for all together.
+pub fn probes(network: &Network, links: &[LinkId], step: Option<Duration>) -> Vec<Probe> {
+    let all = Vec::from_iter(links.iter().copied().flat_map(Direction::both));
+    // Large enough to stand out from noise, which grows with the latency.
+    let longest = all
+        .iter()
+        .map(|&it| network.shape(it).delay)
+        .max()
+        .unwrap_or_default();
+    let first_step = step.unwrap_or(Duration::from_millis(
+        2 * (longest.as_millis() as u64 / 16).clamp(2, 4),
+    ));
+    let probe = |link, directions: &[Direction]| Probe {
+        link,
+        directions: directions.to_vec(),
+        number: 0,
+        first_step,
+        steps: BTreeMap::new(),
+        slopes: BTreeMap::new(),
+    };
+    let mut probes = Vec::new();
+    for both in all.chunks(2) {
+        let is_even = network.shape(both[0]).delay == network.shape(both[1]).delay;
+        probes.extend(
+            both.chunks(1 + usize::from(is_even))
+                .map(|part| probe(Some(both[0].link), part)),
+        );
+    }
+    probes.extend((probes.len() > 1).then(|| probe(None, &all)));
+    probes
+}
+
+impl Probe {
+    pub fn name(&self, network: &Network) -> String {
+        let (from, to) = network.ends(self.directions[0]);
+        let (from, to) = (network.name(from), network.name(to));
+        let own = self.link.and_then(|link| network.link_name(link));
+        let own = own.map(|name| format!(" ({name})")).unwrap_or_default();
+        match (self.link, self.directions.len()) {
+            (None, _) => "all".into(),
+            (_, 1) => format!("{from} to {to}{own}"),
+            _ => format!("{from}-{to}{own}"),
+        }
+    }
+
+    /// The two largest steps that are not known to change the critical path take turns.
+    pub fn next_step(&self) -> Duration {
+        let bend = self
+            .slopes
+            .values()
+            .filter_map(|slope| slope.bend)
+            .fold(f64::INFINITY, f64::min);
+        let level = |halvings| self.first_step / 2u32.pow(halvings);
+        let halvings = (0..MOST_HALVINGS - 1)
+            .take_while(|&it| millis(level(it)) >= bend)
+            .count() as u32;
+        let times_taken = |step: &Duration| self.steps.values().filter(|&it| it == step).count();
+        let (large, small) = (level(halvings), level(halvings + 1));
+        if times_taken(&small) < times_taken(&large) {
+            small
+        } else {
+            large
+        }
+    }
+
+    /// Whether a further pair, of at most `most` in all, could still change what is said.
+    pub fn wants_more(&self, most: usize) -> bool {
+        let is_open = |slope: &Slope| match slope.margin {
+            Some(margin) if slope.pairs >= USUAL_PAIRS => {
+                // A margin shrinks with the root of the pairs, and by a third as Student's factor does.
+                let at_best = margin * (slope.pairs as f64 / most as f64).sqrt() / 1.5;
+                margin > PRECISE.max(slope.value.abs() / 20.0)
+                    && at_best < Crossings::widest_margin(slope.value)
+            }
+            _ => true,
+        };
+        let taken = self.steps.len();
+        taken < most && (taken < USUAL_PAIRS || self.slopes.values().any(is_open))
+    }
+}

@@ -1,0 +1,83 @@
+//! What every trial measures of its network: the faults that hit it, and what crossed its links.
+
+mod busiest;
+mod matrix;
+mod measures;
+mod record;
+pub mod rows;
+mod space_time;
+
+use anyhow::Result;
+
+pub use self::measures::*;
+pub(crate) use self::record::record;
+use self::rows::{FlowRow, PacketRow, SeriesRow};
+use crate::figure::Figure;
+use crate::figure::draw::Panel;
+use crate::results::measure::About;
+use crate::results::rows::{EventRow, LinkRow, TrialRow};
+use crate::results::{DataFile, Results};
+use crate::study::cell_table::CellTable;
+use crate::study::{Reducer, Study};
+use crate::workload::{Sections, Workload};
+
+pub(crate) struct Traffic;
+
+impl Workload for Traffic {
+    fn name(&self) -> &'static str {
+        "traffic"
+    }
+
+    fn measures(&self) -> &'static [About] {
+        ALL
+    }
+
+    fn files(&self) -> Vec<DataFile> {
+        vec![
+            DataFile::of::<FlowRow>().keyed(&["from", "to", "protocol", "port"]),
+            DataFile::of::<SeriesRow>(),
+            DataFile::of::<PacketRow>(),
+        ]
+    }
+
+    fn reducer(&self, results: &Results) -> Result<Option<Reducer>> {
+        let (mut events, mut links) = (results.by_trial::<EventRow>()?, results.by_trial()?);
+        Ok(Some(Box::new(move |row, measured| {
+            let mut faults = events.rows(row.trial)?;
+            faults.retain(EventRow::is_fault);
+            measured.add(&FAULTS, faults.len() as f64);
+            faults.retain(|fault| !["down", "restore"].contains(&fault.event.as_str()));
+            measured.add(&OUTAGES, faults.len() as f64);
+            let links = links.rows(row.trial)?;
+            let total = |of: fn(&LinkRow) -> u64| links.iter().map(of).sum::<u64>() as f64;
+            measured.add(&PACKETS, total(|link| link.packets));
+            measured.add(&BYTES, total(|link| link.bytes));
+            measured.add(&DROPS, total(|link| link.dropped_loss + link.dropped_queue));
+            Ok(())
+        })))
+    }
+
+    fn summarise(&self, study: &Study, summary: &mut Sections) -> Result<()> {
+        let mut cells = study.cells_with(&WIRE_PACKETS);
+        let has_traffic = cells.iter().any(|cell| cell.max(&WIRE_PACKETS) > Some(0.0));
+        cells.retain(|_| has_traffic);
+        let table = CellTable::new(study, "On the wire, in each trial", cells)
+            .mean("packets", &WIRE_PACKETS)
+            .mean("bytes", &WIRE_BYTES)
+            .mean("payload\nbytes", &WIRE_PAYLOAD_BYTES)
+            .mean("retransmitted\nbytes", &WIRE_RETRANSMITTED_BYTES)
+            .mean("TCP\nconnections", &WIRE_CONNECTIONS);
+        summary.tables.push(table.finish());
+        Ok(())
+    }
+
+    fn figures(&self, study: &Study) -> Result<Vec<Figure>> {
+        let mut figures = matrix::figures(study)?;
+        figures.extend(space_time::figure(study)?);
+        Ok(figures)
+    }
+
+    fn over_time(&self, study: &Study, trial: &TrialRow) -> Result<Vec<Panel>> {
+        busiest::panels(&study.results, trial)
+    }
+}

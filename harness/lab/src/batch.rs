@@ -1,0 +1,62 @@
+//! The offload header that the kernel puts before a frame. By it, one frame can stand for a batch of
+//! TCP segments, and can leave its checksum to the hardware.
+
+/// The bytes of a `virtio_net_hdr`.
+pub const OFFLOAD_HEADER: usize = 10;
+
+// Its fields.
+pub const FLAGS: usize = 0;
+pub const BATCH_KIND: usize = 1;
+pub const SEGMENT_BYTES: usize = 4;
+pub const CHECKSUM_START: usize = 6;
+pub const CHECKSUM_OFFSET: usize = 8;
+
+/// The packets that a frame stands for, and their bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Extent {
+    pub packets: u64,
+    pub bytes: u64,
+}
+
+/// How a batch divides into segments, in bytes.
+#[derive(Clone, Copy)]
+pub struct Batch {
+    /// Ethernet's, IP's and TCP's, which each segment has.
+    pub headers: usize,
+    /// The payload of each segment but the last.
+    pub segment: usize,
+}
+
+impl Batch {
+    /// `bytes` begin with the offload header, and may end after the frame's own headers.
+    pub fn of(bytes: &[u8]) -> Option<Self> {
+        let (segment, tcp) = (field(bytes, SEGMENT_BYTES), field(bytes, CHECKSUM_START));
+        if bytes[BATCH_KIND] == 0 || segment == 0 {
+            return None;
+        }
+        let data_offset = bytes.get(OFFLOAD_HEADER + tcp + 12)?;
+        Some(Self {
+            headers: tcp + usize::from(data_offset >> 4) * 4,
+            segment,
+        })
+    }
+}
+
+impl Extent {
+    /// Of a frame of that length.
+    pub fn of(batch: Option<Batch>, length: usize) -> Self {
+        let (packets, headers) = batch.map_or((1, 0), |Batch { headers, segment }| {
+            let payload = length.saturating_sub(headers);
+            (payload.div_ceil(segment).max(1), headers)
+        });
+        Self {
+            packets: packets as u64,
+            bytes: (length + (packets - 1) * headers) as u64,
+        }
+    }
+}
+
+/// One of the offload header's 16-bit fields.
+pub fn field(bytes: &[u8], at: usize) -> usize {
+    u16::from_ne_bytes([bytes[at], bytes[at + 1]]).into()
+}

@@ -1,0 +1,78 @@
+//! Tells in which interval netem dropped packets, by reading its counters as each one ends.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use anyhow::Result;
+use skewlab_net::network::Direction;
+
+use super::stations::Stations;
+use crate::moment::Moment;
+use crate::netlink::Netlink;
+use crate::observer::Observer;
+
+/// A reading may be this late, or a twentieth of the interval.
+const PUNCTUAL: Duration = Duration::from_millis(5);
+
+pub struct Drops {
+    netlink: Netlink,
+    /// For each direction that has ever been set to drop: its losses and its overflows when last read.
+    read: BTreeMap<Direction, [u64; 2]>,
+    /// Those of them that have had packets since.
+    watched: BTreeSet<Direction>,
+    /// A late reading cannot place the drops up to then.
+    unplaced: BTreeMap<Direction, Moment>,
+}
+
+impl Drops {
+    pub fn new(netlink: Netlink) -> Self {
+        Self {
+            netlink,
+            read: BTreeMap::new(),
+            watched: BTreeSet::new(),
+            unplaced: BTreeMap::new(),
+        }
+    }
+
+    /// Call it before a direction can drop anything that is to count.
+    pub fn expect(&mut self, direction: Direction) -> Result<()> {
+        if !self.read.contains_key(&direction) {
+            let stations = Stations::read(direction, &mut self.netlink)?;
+            self.read.insert(direction, stations.drops());
+        }
+        Ok(())
+    }
+
+    pub fn enter(&mut self, direction: Direction) {
+        if self.read.contains_key(&direction) {
+            self.watched.insert(direction);
+        }
+    }
+
+    /// Adds the drops since the last reading to the open interval.
+    pub fn collect(&mut self, observer: &mut Observer) -> Result<()> {
+        let (from, until) = observer.series.bounds();
+        let deadline = until + PUNCTUAL.max((until - from) / 20);
+        for direction in self.watched.clone() {
+            let stations = Stations::read(direction, &mut self.netlink)?;
+            let (drops, now) = (stations.drops(), Moment::now());
+            let before = self.read.insert(direction, drops).unwrap_or_default();
+            if drops != before {
+                let tally = observer.series.tally(direction, from);
+                tally.dropped_loss += drops[0].saturating_sub(before[0]);
+                tally.dropped_queue += drops[1].saturating_sub(before[1]);
+                if now > deadline {
+                    self.unplaced.insert(direction, now);
+                }
+            }
+            if stations.mishaps.held == 0 {
+                self.watched.remove(&direction);
+            }
+        }
+        self.unplaced.retain(|_, read| *read > from);
+        for &direction in self.unplaced.keys() {
+            observer.series.tally(direction, from).are_drops_misplaced = true;
+        }
+        Ok(())
+    }
+}

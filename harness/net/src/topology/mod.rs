@@ -1,0 +1,176 @@
+//! From `[topology]` to a network.
+
+mod links;
+mod settings;
+
+use std::collections::{BTreeMap, HashSet};
+use std::path::Path;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use self::links::add_links;
+pub use self::settings::{change, reshape};
+use crate::addressing::{Addressing, Ip, Routing, Scheme};
+use crate::import::{Generate, Graph, Imported, Matrix};
+use crate::keys::{self, KeyPath};
+use crate::link::{LinkSettings, load_all_traces};
+use crate::names::Directory;
+use crate::network::{Host, MAX_HOSTS, Network, Role};
+use crate::{Problem, limits, name_patterns, names};
+
+/// The seed of a scenario that names none.
+pub const DEFAULT_SEED: u64 = 1;
+
+/// The network. The lists add to whatever `generate`, `graph` or `matrix` makes.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct Topology {
+    /// They run your programs, and do not forward. In each list, "db{1..5}" stands for five names.
+    pub hosts: Vec<String>,
+    /// They forward IP, and run an agent when there are CNs.
+    pub routers: Vec<String>,
+    /// Linux bridges.
+    pub switches: Vec<String>,
+    /// They run a control node, and do not forward.
+    pub cns: Vec<String>,
+    /// The routers of each CN. Any other router belongs to its nearest CN.
+    pub domains: BTreeMap<String, Vec<String>>,
+    /// A link that an import already made is changed in the keys that are given.
+    pub links: Vec<LinkSettings>,
+    /// Settings for every link, under those that a link or an imported file gives.
+    pub defaults: Option<LinkSettings>,
+    pub generate: Option<Generate>,
+    pub graph: Option<Graph>,
+    pub matrix: Option<Matrix>,
+    /// The versions of IP: "v4" unless given.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ip: Option<Ip>,
+    /// What gets an address: "per-host" unless given.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub addresses: Option<Scheme>,
+    /// Who makes the routes: "planned" unless given.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub routes: Option<Routing>,
+}
+
+/// The network of a scenario's text, with its variables filled in. Other keys are not read.
+pub fn of_scenario(text: &str, base_dir: &Path) -> Result<Imported, Problem> {
+    let (table, seed) = read(text)?;
+    build(&table, base_dir, seed)
+}
+
+/// The `[topology]` and the seed of a scenario's text, with its variables filled in.
+pub fn read(text: &str) -> Result<(Topology, u64), Problem> {
+    let table = text
+        .parse::<toml::Table>()
+        .map_err(|error| Problem::at("", error.to_string()))?;
+    let mut tree = keys::to_tree(table.into());
+    keys::substitute(&mut tree)?;
+    let [topology, seed] = ["topology", "seed"].map(|key| tree[key].take());
+    if topology.is_null() {
+        return Err(Problem::at("topology", "the scenario has no such table"));
+    }
+    let table = keys::decode(topology, &KeyPath::parse("topology"), |_| Vec::new())?;
+    let seed: Option<u64> = keys::decode(seed, &KeyPath::parse("seed"), |_| Vec::new())?;
+    Ok((table, seed.unwrap_or(DEFAULT_SEED)))
+}
+
+/// Files are found from `base_dir`, and `seed` fixes what is generated.
+pub fn build(table: &Topology, base_dir: &Path, seed: u64) -> Result<Imported, Problem> {
+    let Imported {
+        mut network,
+        mut domains,
+        mut notes,
+    } = import(table, base_dir, seed)?;
+    let defaults = table.defaults.as_ref();
+    notes.extend(load_all_traces(defaults, &table.links, base_dir)?);
+    network.addressing = Addressing {
+        ip: table.ip.unwrap_or_default(),
+        scheme: table.addresses.unwrap_or_default(),
+        routing: table.routes.unwrap_or_default(),
+    };
+    add_hosts(table, &mut network)?;
+    add_links(table, &mut network)?;
+    limits::check(&network).map_err(|error| Problem::at("topology", error.0))?;
+    let directory = Directory::new(&network);
+    let mut listed = HashSet::new();
+    for (cn, routers) in &table.domains {
+        let key = format!("topology.domains.\"{cn}\"");
+        let cn = directory.with_role(&key, cn, Role::Cn)?;
+        for (index, name) in routers.iter().enumerate() {
+            let key = format!("{key}[{index}]");
+            for router in directory.group(&key, name, |role| role == Role::Router)? {
+                let name = network.name(router);
+                if !listed.insert(directory.with_role(&key, name, Role::Router)?) {
+                    return Err(Problem::at(key, format!("{name} is already in a domain")));
+                }
+                domains.insert(router, cn);
+            }
+        }
+    }
+    Ok(Imported {
+        network,
+        domains,
+        notes,
+    })
+}
+
+fn import(table: &Topology, base_dir: &Path, seed: u64) -> Result<Imported, Problem> {
+    match (&table.generate, &table.graph, &table.matrix) {
+        (None, None, None) => Ok(Imported::default()),
+        (Some(generate), None, None) => generate.build(base_dir, seed),
+        (None, Some(graph), None) => graph.build(base_dir, seed),
+        (None, None, Some(matrix)) => matrix.build(base_dir, seed),
+        (.., matrix) => {
+            let key = if matrix.is_some() {
+                "topology.matrix"
+            } else {
+                "topology.graph"
+            };
+            Err(Problem::at(
+                key,
+                "a topology takes only one of generate, graph and matrix",
+            ))
+        }
+    }
+}
+
+fn add_hosts(table: &Topology, network: &mut Network) -> Result<(), Problem> {
+    let lists = [
+        ("hosts", &table.hosts, Role::Host),
+        ("routers", &table.routers, Role::Router),
+        ("switches", &table.switches, Role::Switch),
+        ("cns", &table.cns, Role::Cn),
+    ];
+    let mut listed = Vec::new();
+    for (list, names, role) in lists {
+        let names = name_patterns::expand_all(&format!("topology.{list}"), names)?;
+        listed.extend(names.into_iter().map(|(key, name)| (key, name, role)));
+    }
+    let count = network.hosts.len() + listed.len();
+    if count == 0 {
+        return Err(Problem::at("topology", "the network has no hosts")
+            .remedy("list hosts and links, or use generate, graph or matrix"));
+    }
+    if count > MAX_HOSTS {
+        return Err(Problem::at(
+            "topology",
+            format!("the network has {count} hosts, and the limit is {MAX_HOSTS}"),
+        ));
+    }
+    let mut taken: HashSet<_> = network
+        .hosts
+        .iter()
+        .map(|host| host.name.to_lowercase())
+        .collect();
+    for (key, name, role) in listed {
+        names::validate(&key, &name)?;
+        if !taken.insert(name.to_lowercase()) {
+            return Err(Problem::at(key, format!("two hosts are named {name:?}"))
+                .remedy("names must differ in more than letter case"));
+        }
+        network.add_host(Host::new(name, role));
+    }
+    Ok(())
+}

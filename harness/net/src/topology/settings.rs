@@ -1,0 +1,67 @@
+//! Applies a link's settings to its two shapes.
+
+use std::path::Path;
+
+use crate::link::LinkSettings;
+use crate::shape::{Shape, ShapeError};
+use crate::{Problem, link_names};
+
+/// Changes the shapes of a link that exists. A `name` only says which link that is.
+pub fn change(
+    key: &str,
+    settings: &LinkSettings,
+    shapes: &mut [Shape; 2],
+    side: usize,
+) -> Result<(), Problem> {
+    let unnamed = LinkSettings {
+        name: None,
+        ..settings.clone()
+    };
+    link_names::refuse_in(key, &unnamed)?;
+    reshape(key, settings, shapes, side, true)
+}
+
+/// Applies settings to a link's shapes. `side` is the one that leaves the first host of `between`.
+/// Shapes that are not yet `complete` are not validated.
+pub fn reshape(
+    key: &str,
+    settings: &LinkSettings,
+    shapes: &mut [Shape; 2],
+    side: usize,
+    complete: bool,
+) -> Result<(), Problem> {
+    if settings
+        .reverse
+        .as_ref()
+        .is_some_and(|reverse| reverse.between.is_some() || reverse.reverse.is_some())
+    {
+        return Err(Problem::at(
+            format!("{key}.reverse"),
+            "reverse takes only the settings of one direction",
+        ));
+    }
+    settings.load_traces(key, Path::new(""))?;
+    if let Some(reverse) = &settings.reverse {
+        link_names::refuse_in(&format!("{key}.reverse"), reverse)?;
+    }
+    let [first, second] = &mut *shapes;
+    match side {
+        0 => settings.apply(first, second),
+        _ => settings.apply(second, first),
+    }
+    if complete {
+        validate(key, shapes, side)
+    } else {
+        Ok(())
+    }
+}
+
+pub(super) fn validate(key: &str, shapes: &[Shape; 2], side: usize) -> Result<(), Problem> {
+    for (side, table) in [(side, ""), (1 - side, ".reverse")] {
+        let refuse = |error: ShapeError| {
+            Problem::at(format!("{key}{table}.{}", error.field), error.message).remedy(error.remedy)
+        };
+        shapes[side].validate().map_err(refuse)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,89 @@
+//! `skewlab explain`.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use skewlab_experiment::explain::{self, Effort};
+use skewlab_experiment::results::REPORT;
+use skewlab_experiment::run::Runner;
+use skewlab_experiment::scenario::load::Setting;
+use skewlab_experiment::{Catalogue, Status, report};
+use skewlab_lab::{ShaperChoice, sandbox};
+use skewlab_net::BadInput;
+use skewlab_net::units::Span;
+
+use crate::run::{fresh_dir, refuse_idle};
+use crate::scenario::ScenarioArgs;
+use crate::tell_failures;
+
+const STEPS: [Span; 2] = [
+    Span(Duration::from_micros(100)),
+    Span(Duration::from_secs(1)),
+];
+
+/// Find which links a latency waits for, how often, and how much of it is other work
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  skewlab explain etcd
+  skewlab explain figure1 --set views.algorithm=scvca --out why
+
+Exit status: 0 explained; 1 a failed process; 2 bad input; 3 nothing could be told.")]
+pub struct Args {
+    #[command(flatten)]
+    scenario: ScenarioArgs,
+    /// The result folder, which gets explain.csv [default: results/NAME-explain-N]
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    /// Start no new trials after this long, once each link has three pairs
+    #[arg(long, value_name = "DURATION", default_value = "2min")]
+    budget: Span,
+    /// The most pairs of trials for each link
+    #[arg(long, value_name = "N", default_value_t = 10, value_parser = clap::value_parser!(u32).range(2..))]
+    trials: u32,
+    /// The most that is added to a link's delay [default: 4 to 8 ms, by the longest link]
+    #[arg(long, value_name = "DURATION")]
+    step: Option<Span>,
+    /// What shapes the links
+    #[arg(long, value_enum, default_value_t)]
+    shaper: ShaperChoice,
+}
+
+pub fn run(catalogue: &Catalogue, args: &Args) -> Result<Status> {
+    let [least, most] = STEPS;
+    if args.step.is_some_and(|step| step < least || step > most) {
+        bail!(BadInput(format!("--step must be from {least} to {most}")));
+    }
+    let experiment = args
+        .scenario
+        .load(catalogue, [Setting::number("trials", args.trials.into())])?;
+    refuse_idle(&experiment)?;
+    sandbox::enter()?;
+    let runner = Runner::new(experiment, args.shaper)?;
+    let name = runner.experiment.document.name();
+    let dir = args
+        .out
+        .clone()
+        .map_or_else(|| fresh_dir(&format!("{name}-explain")), Ok)?;
+    eprintln!(
+        "Explaining {name} under the {} shaper, into {}",
+        runner.machine.shaper,
+        dir.display()
+    );
+    let effort = Effort {
+        budget: args.budget.0,
+        step: args.step.map(|step| step.0),
+    };
+    let status = explain::run(&runner, &dir, effort)?;
+    print!("\n{}", report::finish(catalogue, &dir)?);
+    println!(
+        "\nResults: {}\nReport:  {}",
+        dir.display(),
+        dir.join(REPORT).display()
+    );
+    Ok(match tell_failures(catalogue, &dir)? {
+        true if status != Status::Interrupted => Status::Failed,
+        _ => status,
+    })
+}

@@ -1,0 +1,126 @@
+//! Labels, phases, gaps and requirements, in stored results.
+
+use skewlab_experiment::Status;
+use skewlab_experiment::check::Requirements;
+use skewlab_experiment::results::rows::{Ending, MetricRow, Phase, ProcessRow};
+use skewlab_experiment::results::{Requirement, TrialFiles};
+use skewlab_experiment::study::Study;
+
+use crate::{CATALOGUE, sample};
+
+/// A run from 100 ms to 900 ms, and its samples of `m`: their times, values, labels and phases.
+fn client(files: &mut TrialFiles, ending: Ending, samples: &[(f64, f64, &str, Option<Phase>)]) {
+    let (trial, host, process) = (files.trial(), String::from("a"), String::from("client"));
+    for &(at_ms, value, labels, phase) in samples {
+        let (host, process, labels) = (host.clone(), process.clone(), Some(labels.into()));
+        let metric = "m".into();
+        files
+            .write(&MetricRow {
+                trial,
+                host,
+                process,
+                metric,
+                value,
+                at_ms,
+                labels,
+                phase,
+            })
+            .unwrap();
+    }
+    let run = ProcessRow {
+        trial,
+        host,
+        process,
+        ending,
+        start: 1,
+        started_ms: 100.0,
+        duration_ms: 800.0,
+        exit_status: None,
+        signal: None,
+        cpu_ms: 0.0,
+        peak_memory_bytes: None,
+    };
+    files.write(&run).unwrap();
+}
+
+fn study(ending: Ending, samples: &[(f64, f64, &str, Option<Phase>)]) -> Study {
+    let dir = sample::folder(sample::manifest(&[], 1), |_, row, files| {
+        row.duration_ms = 2_000.0;
+        client(files, ending, samples);
+    });
+    CATALOGUE.study(dir.path()).unwrap()
+}
+
+#[test]
+fn labels_split_the_statistics_and_early_samples_are_left_out() {
+    let samples = [
+        (-5.0, 500.0, "op=write v=1", Some(Phase::Setup)),
+        (150.0, 900.0, "op=read v=1", Some(Phase::Warmup)),
+        (200.0, 1.0, "op=read v=1", None),
+        (300.0, 3.0, "op=read v=1", None),
+        (700.0, 20.0, "op=write v=1", None),
+    ];
+    let study = study(Ending::Exited, &samples);
+    let of = |measure| study.cells[0].mean(&format!("metric.m.{measure}"));
+    let measures = [
+        "mean",
+        "median[op=read]",
+        "samples[op=write]",
+        "median[v=1]",
+    ];
+    assert_eq!(measures.map(of), [Some(8.0), Some(2.0), Some(1.0), None]);
+    assert_eq!(
+        ["longest_gap_ms", "longest_gap_ms[op=read]"].map(of),
+        [Some(400.0), Some(600.0)]
+    );
+}
+
+#[test]
+fn a_label_with_a_value_for_each_sample_splits_nothing_and_the_summary_says_so() {
+    let labels = Vec::from_iter((0..50).map(|id| format!("id={id}")));
+    let study = study(
+        Ending::Exited,
+        &Vec::from_iter(labels.iter().map(|id| (200.0, 1.0, id.as_str(), None))),
+    );
+    assert_eq!(study.metrics.len(), 1);
+    assert!(study.remarks.first().unwrap().contains("label id"));
+}
+
+#[test]
+fn a_process_that_is_killed_for_good_owes_samples_until_the_trial_ends() {
+    let gap =
+        |ending| study(ending, &[(200.0, 1.0, "", None)]).cells[0].mean("metric.m.longest_gap_ms");
+    assert_eq!(
+        [Ending::Exited, Ending::Killed].map(gap),
+        [Some(700.0), Some(1_800.0)]
+    );
+}
+
+#[test]
+fn a_requirement_is_met_only_by_a_value_that_every_trial_has() {
+    let status = |statistic: &str, (above, below), values: [Option<f64>; 2]| {
+        let mut manifest = sample::manifest(&[], 2);
+        let measure = format!("metric.m.{statistic}");
+        manifest.cells[0].requirements.push(Requirement {
+            measure,
+            below,
+            above,
+        });
+        let dir = sample::folder(manifest, |_, row, files| {
+            row.tail_valid = Some(false);
+            values[row.repeat as usize - 1]
+                .into_iter()
+                .for_each(|value| sample::metric(files, "m", value));
+        });
+        Requirements::of(&CATALOGUE.study(dir.path()).unwrap()).status()
+    };
+    let both = [Some(4.0), Some(6.0)];
+    assert_eq!(status("median", (Some(4.9), Some(5.1)), both), Status::Done);
+    assert_eq!(status("median", (None, Some(5.0)), both), Status::Failed);
+    assert_eq!(status("median", (Some(5.0), None), both), Status::Failed);
+    assert_eq!(
+        status("median", (None, Some(9.0)), [Some(4.0), None]),
+        Status::Failed
+    );
+    assert_eq!(status("p99", (None, Some(9.0)), both), Status::Inconclusive);
+}
