@@ -1,6 +1,5 @@
 """The measurements behind docs/performance.md. Start them with scripts/bench."""
 
-import json
 import os
 import re
 import sys
@@ -8,9 +7,18 @@ import tempfile
 from pathlib import Path
 from statistics import median
 
+from forwarding import datagrams, observing, tcp
 from gate import gate
-from graphs import backbone, line
-from tools import Skewlab, in_wirefilter, mininet_seconds, output, settle
+from graphs import access, backbone, line
+from tools import (
+    Skewlab,
+    in_rattan,
+    in_veth,
+    in_wirefilter,
+    mininet_seconds,
+    output,
+    settle,
+)
 from verdict import builtins, verdict
 
 REPEATS = 3
@@ -36,7 +44,7 @@ def delay(skewlab: Skewlab) -> None:
     # mean and the most of three pings, the middle one follows.
     script = "for _ in $(seq {}); do ping -nq -c3 -i0.03 $B; done"
 
-    def report(name: str, text: str, planned_ms: int) -> float:
+    def report(name: str, text: str, planned_ms: float) -> float:
         errors = []
         for summary in re.findall(r"mdev = ([\d.]+)/([\d.]+)/([\d.]+)", text):
             least, mean, most = (float(ms) - planned_ms for ms in summary)
@@ -47,28 +55,13 @@ def delay(skewlab: Skewlab) -> None:
         )
         return median(errors)
 
-    theirs = report("wirefilter, 1 x 1 ms", in_wirefilter(1, script.format(100)), 2)
-    for links, ms, calls in (1, 1, 100), (10, 1, 70), (1, 50, 40):
-        text = skewlab.shell(line(links, ms), script.format(calls))
+    report("wirefilter, 1 x 1 ms", in_wirefilter(1, script.format(50)), 2)
+    report("Rattan, 1 x 1 ms", in_rattan(1, "", script.format(50)), 2)
+    plain = report("a plain veth pair", in_veth(script.format(70)), 0)
+    for links, ms, calls in (1, 1, 70), (1, 50, 40), (1, 0.05, 70), (10, 1, 50):
+        text, _ = skewlab.recorded(line(links, ms), script.format(calls))
         ours = report(f"skewlab, {links} x {ms} ms", text, 2 * links * ms)
-        print(f"  wirefilter's error is {theirs / ours:.1f} times that")
-
-
-def tcp(skewlab: Skewlab) -> None:
-    script = "$IN_B iperf3 -s -1 >/dev/null & sleep 0.5; iperf3 -J -t4 -c $B"
-
-    def gbit(text: str) -> float:
-        return float(json.loads(text)["end"]["sum_received"]["bits_per_second"]) / 1e9
-
-    runs = [
-        (gbit(skewlab.shell(line(1, 1), script)), gbit(in_wirefilter(1, script)))
-        for _ in range(REPEATS)
-    ]
-    ours, theirs = map(median, zip(*runs))
-    print(
-        f"one TCP flow over 1 ms: skewlab {ours:.2f} Gbit/s, "
-        f"wirefilter {theirs:.2f} Gbit/s, {ours / theirs:.1f} times as much"
-    )
+        print(f"  that is {ours - plain:+.3f} ms against the plain pair")
 
 
 def idle(skewlab: Skewlab) -> None:
@@ -78,8 +71,8 @@ def idle(skewlab: Skewlab) -> None:
 
 
 def scale(skewlab: Skewlab) -> None:
-    for size in 117, 1170, 2000, 3000:
-        graph = backbone(size)
+    for graph in backbone(117), backbone(1170), access(1_000), access(10_000):
+        size = len(graph.hosts) + len(graph.routers)
         seconds = skewlab.seconds(graph)
         settle()
         free = int(output("sh", "-c", FREE_KIB).split()[1])
@@ -91,14 +84,25 @@ def scale(skewlab: Skewlab) -> None:
         plan = output(skewlab.program, "plan", skewlab.write(graph.scenario()))
         routes = next(row for row in plan.splitlines() if "routes" in row.lower())
         print(
-            f"{size} hosts: {seconds:.2f} s, harness {peak / 1024:.0f} MiB, "
+            f"{size} hosts: {seconds:.2f} s, {1e3 * seconds / size:.2f} ms each, harness {peak / 1024:.0f} MiB, "
             f"machine {(free - free_inside) / 1024:.0f} MiB; {routes.strip()}"
         )
 
 
 def main() -> None:
     program, shaper, *names = sys.argv[1:]
-    parts = build, delay, tcp, idle, scale, verdict, builtins, gate
+    parts = (
+        build,
+        delay,
+        tcp,
+        datagrams,
+        observing,
+        idle,
+        scale,
+        verdict,
+        builtins,
+        gate,
+    )
     known = {part.__name__: part for part in parts}
     if unknown := set(names) - known.keys():
         sys.exit(f"unknown: {', '.join(unknown)}; choose from {', '.join(known)}")

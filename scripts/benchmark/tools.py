@@ -1,5 +1,7 @@
 """Runs skewlab and its peers."""
 
+import csv
+import os
 import subprocess
 import sys
 import tempfile
@@ -50,6 +52,17 @@ def in_wirefilter(delay_ms: int, script: str) -> str:
     return contained(HERE / "wirefilter_peer.sh", str(delay_ms), script)
 
 
+def in_rattan(delay_ms: float, rate: str, script: str) -> str:
+    settle()
+    delay = f"{round(delay_ms * 1000)}us"
+    return contained(HERE / "rattan_peer.sh", os.environ["RATTAN"], delay, rate, script)
+
+
+def in_veth(script: str) -> str:
+    settle()
+    return contained(HERE / "veth_peer.sh", script)
+
+
 @dataclass
 class Skewlab:
     program: str
@@ -75,7 +88,21 @@ class Skewlab:
         output(*command)
         return time.monotonic() - start
 
-    def shell(self, graph: Graph, script: str) -> str:
+    def shell(self, graph: Graph, script: str, *options: str) -> str:
         settle()
         variables = ["IN_B=skewlab on b --", "B=b"]
-        return output(*self.command(graph, "env", *variables, "sh", "-c", script))
+        program, exec_, *rest = self.command(
+            graph, "env", *variables, "sh", "-c", script
+        )
+        return output(program, exec_, *options, *rest)
+
+    def recorded(self, graph: Graph, script: str, *options: str) -> tuple[str, str]:
+        """As in a trial, with the wire observed. Also gives why the shaper did not keep up, if it did not."""
+        with tempfile.TemporaryDirectory() as out:
+            text = self.shell(graph, script, "--out", out, *options)
+            with open(f"{out}/trials.csv") as file:
+                trial = next(csv.DictReader(file))
+        return text, trial["invalid_reason"] if trial["invalid_cause"] in (
+            "shaper",
+            "",
+        ) else ""
