@@ -7,7 +7,7 @@ from pathlib import Path
 from statistics import median
 
 from graphs import Graph, line
-from tools import HERE, Skewlab, in_rattan, in_wirefilter, output
+from tools import HERE, Skewlab, in_rattan, output
 
 REPEATS = 3
 TCP = "$IN_B iperf3 -s -1 >/dev/null & sleep 0.5; iperf3 -J -t4 -c $B"
@@ -47,9 +47,6 @@ def tcp(skewlab: Skewlab) -> None:
         line(1, 1, ', rate = "10gbit"'),
         "Rattan",
         lambda: gbit(in_rattan(1, "10Gbps", TCP)),
-    )
-    compare(
-        "one bare delay", line(1, 1), "wirefilter", lambda: gbit(in_wirefilter(1, TCP))
     )
 
 

@@ -28,7 +28,7 @@ def settle() -> None:
         return int(Path("/proc/stat").read_text().split()[4])
 
     cores = Path("/proc/stat").read_text().count("\ncpu")
-    for _ in range(25):
+    for _ in range(300):
         before = idle_ticks()
         time.sleep(0.2)
         if idle_ticks() - before >= 20 * (cores - 0.25):

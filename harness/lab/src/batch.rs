@@ -1,12 +1,19 @@
 //! The offload header that the kernel puts before a frame. By it, one frame can stand for a batch of
 //! TCP segments, and can leave its checksum to the hardware.
 
+use std::time::Duration;
+
+/// The builtin shaper delivers packets as one only if they are due this close together. A full batch
+/// takes just less at 1 Gbit/s.
+pub const LONGEST_BURST: Duration = Duration::from_micros(550);
+
 /// The bytes of a `virtio_net_hdr`.
 pub const OFFLOAD_HEADER: usize = 10;
 
 // Its fields.
 pub const FLAGS: usize = 0;
 pub const BATCH_KIND: usize = 1;
+pub const HEADER_BYTES: usize = 2;
 pub const SEGMENT_BYTES: usize = 4;
 pub const CHECKSUM_START: usize = 6;
 pub const CHECKSUM_OFFSET: usize = 8;

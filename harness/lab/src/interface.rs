@@ -10,6 +10,7 @@ use rtnetlink::packet_route::link::{
     InfoBridge, InfoBridgePort, InfoData, InfoKind, InfoPortData, InfoPortKind, InfoVeth,
     LinkAttribute, LinkFlags, LinkInfo, LinkMessage,
 };
+use rtnetlink::packet_route::stats::{StatsFilterMask, StatsMessage};
 use skewlab_net::network::{Direction, HostId};
 
 use crate::namespace::Namespace;
@@ -176,27 +177,42 @@ impl Status {
         Ok(status)
     }
 
-    pub fn of_all(netlink: &mut Netlink) -> Result<HashMap<u32, Self>> {
-        let mut all = HashMap::new();
-        netlink.dump(Message::GetLink(LinkMessage::default()), |reply| {
-            all.insert(u32_at(reply, 4), Self::parse(reply));
+    /// Nothing but the counters, which is far quicker in a large lab.
+    pub fn counters_of_all(netlink: &mut Netlink) -> Result<HashMap<u32, Self>> {
+        const HEADER_BYTES: usize = 12;
+        const LINK_64: u16 = 1;
+        let (mut request, mut all) = (StatsMessage::default(), HashMap::new());
+        request.header.filter_mask = StatsFilterMask::Link64;
+        netlink.dump(Message::GetStats(request), |reply| {
+            all.insert(
+                u32_at(reply, 4),
+                Self::counted(attribute(reply, HEADER_BYTES, LINK_64)),
+            );
         })?;
         Ok(all)
     }
 
-    /// Reads a `struct ifinfomsg` and the `struct rtnl_link_stats64` that follows it.
+    /// Reads a `struct rtnl_link_stats64`.
+    fn counted(counters: Option<&[u8]>) -> Self {
+        let counters = counters.unwrap_or_default();
+        Self {
+            has_counters: !counters.is_empty(),
+            received: u64_at(counters, 0),
+            receive_drops: u64_at(counters, 6 * 8),
+            transmit_drops: u64_at(counters, 7 * 8),
+            ..Self::default()
+        }
+    }
+
+    /// Reads a `struct ifinfomsg`  and its attributes.
     pub fn parse(reply: &[u8]) -> Self {
-        let counters = attribute(reply, 16, libc::IFLA_STATS64).unwrap_or_default();
         let flags = LinkFlags::from_bits_retain(u32_at(reply, 8));
         // The flag IFF_RUNNING will not do: it is also set while the state is still unknown.
         let runs = attribute(reply, 16, libc::IFLA_OPERSTATE) == Some(&[libc::IF_OPER_UP as u8]);
         Self {
             is_up: flags.contains(LinkFlags::Up),
             is_starting: flags.contains(LinkFlags::LowerUp) && !runs,
-            has_counters: !counters.is_empty(),
-            received: u64_at(counters, 0),
-            receive_drops: u64_at(counters, 6 * 8),
-            transmit_drops: u64_at(counters, 7 * 8),
+            ..Self::counted(attribute(reply, 16, libc::IFLA_STATS64))
         }
     }
 }

@@ -13,13 +13,26 @@ const SIGNIFICANT_FIGURES: u8 = 2;
 
 #[derive(Clone, Debug)]
 pub struct Lateness {
+    /// Only the builtin shaper can tell.
+    pub load: Option<PeakLoad>,
     nanos: Histogram<u64>,
     stalls: Vec<Stall>,
+}
+
+/// In packets a second, summed over all links, when most were offered.
+#[derive(Clone, Copy, Debug)]
+pub struct PeakLoad {
+    pub offered: f64,
+    /// What it would have carried without a rest.
+    pub capacity: f64,
+    /// Whether it was mostly at work. Otherwise it could carry more, as it gets quicker with load.
+    pub is_saturated: bool,
 }
 
 impl Default for Lateness {
     fn default() -> Self {
         Self {
+            load: None,
             nanos: Histogram::new_with_max(LATEST, SIGNIFICANT_FIGURES).expect("valid bounds"),
             stalls: Vec::new(),
         }

@@ -1,7 +1,7 @@
 //! Decides whether an interface hands the wire single packets or whole batches of TCP segments.
 //!
-//! A link that only delays treats all segments of a batch alike, so it may carry them as one, which
-//! is many times cheaper. For any other link the sender's kernel splits them.
+//! A batch is many times cheaper to carry than its segments. netem would treat them all alike, which
+//! is right only on a link that does nothing but delay. The builtin shaper can tell them apart.
 
 use std::os::fd::{AsFd, AsRawFd};
 use std::sync::OnceLock;
@@ -10,13 +10,18 @@ use anyhow::{Context, Result};
 use nix::errno::Errno;
 use skewlab_net::shape::Shape;
 
+use crate::batch::LONGEST_BURST;
 use crate::netlink::u32_at;
+use crate::shaping::Shaper;
 
 const GET_STRINGS: u32 = 0x1b;
 const GET_STRING_COUNT: u32 = 0x37;
 const SET_FEATURES: u32 = 0x3b;
 const FEATURE_NAMES: u32 = 4;
 const NAME_BYTES: usize = 32;
+
+/// So many full packets must fit in a burst, as they do from 100 Mbit/s.
+const SHORTEST_RUN: usize = 4;
 
 /// The offloads that a batch needs. Batches of UDP are always split: older kernels cannot pass them
 /// to a packet socket.
@@ -38,8 +43,14 @@ pub fn allows_batches(shape: &Shape) -> bool {
 }
 
 /// A link that is captured, or whose checksums are read, shows single packets as a real one would.
-pub fn carries_batches(shape: &Shape, is_inspected: bool) -> bool {
-    allows_batches(shape) && !is_inspected
+pub fn carries_batches(shaper: Shaper, shape: &Shape, is_inspected: bool) -> bool {
+    // Anything else would take most batches apart, which the sender's kernel does more cheaply.
+    let keeps_runs = shape.queue.is_fifo()
+        && shape.trace.is_none()
+        && shape.duplicate.0 + shape.corrupt.0 + shape.reorder.0 == 0.0
+        && (shape.keep_order || shape.jitter.is_zero())
+        && shape.time_to_send(SHORTEST_RUN * shape.largest_frame() as usize) <= LONGEST_BURST;
+    !is_inspected && (allows_batches(shape) || shaper == Shaper::Builtin && keeps_runs)
 }
 
 /// `socket` is any socket in the interface's namespace.

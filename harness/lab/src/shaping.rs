@@ -27,7 +27,10 @@ pub enum Shaper {
 
 /// What the two shapers have in common.
 pub trait Shaping: Send {
-    /// Takes the links on, once their interfaces exist.
+    /// Makes these directions' entries ready and brings them up, unless they are up already.
+    fn prepare(&mut self, entries: &[Direction]) -> Result<()>;
+
+    /// Takes the links on, once all their interfaces exist.
     fn attach(&mut self) -> Result<()>;
     fn set_shapes(&mut self, shapes: Vec<(Direction, Shape)>) -> Result<()>;
     /// Has the traces and the observer count from that time.

@@ -13,6 +13,7 @@ pub struct WallClock {
     latest: Reading,
     /// The last reading before the latest step, and when that step was noticed.
     before_step: Option<(Reading, Moment)>,
+    last_stamp: Duration,
 }
 
 /// The bounds on how far the wall clock was ahead at some time, in nanoseconds.
@@ -28,12 +29,23 @@ impl WallClock {
         Self {
             latest: Reading::now(),
             before_step: None,
+            last_stamp: Duration::ZERO,
         }
     }
 
     /// Looks for a step. Call it after the stamps were made, and before they are converted.
     pub fn check(&mut self) {
         self.take(Reading::now());
+    }
+
+    /// The same for one of many stamps that come in order. It reads the clocks only if that stamp
+    /// can be from after the last reading.
+    pub fn check_for(&mut self, stamp: Duration) {
+        let is_older =
+            (stamp.as_nanos() as i128) < i128::from(self.latest.at.0) + self.latest.least;
+        if stamp < std::mem::replace(&mut self.last_stamp, stamp) || !is_older {
+            self.check();
+        }
     }
 
     fn take(&mut self, new: Reading) {
@@ -94,6 +106,7 @@ mod tests {
             let mut clock = WallClock {
                 latest: reading(5_000, 90_000),
                 before_step: None,
+                last_stamp: Duration::ZERO,
             };
             clock.take(reading(5_020, 90_000 + step));
             for (at, lead) in [(5_005, 90_000), (5_015, 90_000 + step)] {

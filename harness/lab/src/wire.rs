@@ -77,27 +77,29 @@ impl Wire {
         })
     }
 
-    /// Makes every link, with the hosts' ends still down.
-    pub fn connect(&mut self, hosts: &Hosts, shaper: Shaper) -> Result<()> {
-        let number = |host| announcements::number(host, hosts.namespace(host));
-        self.netlink.execute(hosts.network.host_ids().map(number))?;
+    /// Makes a group's ends of their links, still down. Groups must come from the highest ids down.
+    ///
+    /// Whenever one of the wire's interfaces changes, the kernel looks for its host's number among
+    /// all that have been given, lowest first. In that order it finds it at once.
+    pub fn connect(&mut self, hosts: &Hosts, group: &[HostId], shaper: Shaper) -> Result<()> {
+        let number = |&host: &HostId| announcements::number(host, hosts.namespace(host));
+        self.netlink.execute(group.iter().map(number))?;
         let name = |direction: Direction| format!("w{}", direction.index());
-        self.netlink
-            .execute(hosts.network.directions().map(|direction| {
-                Interface::end(entry(direction), name(direction), WIRE_MTU)
-                    .unmerged()
-                    // A qdisc is far quicker to add while its interface is down.
-                    .up(shaper == Shaper::Builtin)
-                    .create_veth(hosts.interface(direction))
-            }))?;
-        if let Some(steering) = self.steering.take() {
-            hosts
-                .network
-                .directions()
-                .try_for_each(|direction| steering.apply(&name(direction)))?;
+        let entries = Vec::from_iter(group.iter().flat_map(|&host| hosts.exits(host)).copied());
+        self.netlink.execute(entries.iter().map(|&direction| {
+            Interface::end(entry(direction), name(direction), WIRE_MTU)
+                .unmerged()
+                // A qdisc is far quicker to add while its interface is down.
+                .up(shaper == Shaper::Builtin)
+                .create_veth(hosts.interface(direction))
+        }))?;
+        if let Some(steering) = &self.steering {
+            entries
+                .iter()
+                .try_for_each(|&direction| steering.apply(&name(direction)))?;
         }
         if self.order == Order::Ringed {
-            for direction in hosts.network.directions() {
+            for &direction in &entries {
                 // A program's packets reach the wire on its own core, and in bursts that no ring holds.
                 match hosts.network.host(hosts.network.ends(direction).0).role {
                     Role::Host | Role::Cn => offload::set(&self.netlink, &name(direction), false)?,
@@ -105,6 +107,12 @@ impl Wire {
                 }
             }
         }
+        self.shaping.prepare(&entries)
+    }
+
+    /// Call it once every host is connected.
+    pub fn attach(&mut self) -> Result<()> {
+        self.steering = None;
         self.shaping.attach()
     }
 
@@ -190,7 +198,7 @@ impl Wire {
     }
 
     pub fn counters(&mut self) -> Result<Vec<Counters>> {
-        let interfaces = Status::of_all(&mut self.netlink)?;
+        let interfaces = Status::counters_of_all(&mut self.netlink)?;
         ensure!(
             interfaces.values().all(|status| status.has_counters),
             "this kernel gives no counters of interfaces, so its drops are unknown"

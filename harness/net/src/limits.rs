@@ -2,7 +2,7 @@
 
 use crate::BadInput;
 use crate::ip::Family;
-use crate::network::{Direction, MAX_HOSTS, MAX_LINKS, Network, Role};
+use crate::network::{Direction, MAX_FORWARDERS, MAX_HOSTS, MAX_LINKS, Network, Role};
 use crate::segments::Segments;
 use crate::shape::Shape;
 
@@ -21,6 +21,10 @@ pub fn check(network: &Network) -> Result<(), BadInput> {
         ))),
     };
     within(network.hosts.len(), MAX_HOSTS, "hosts")?;
+    let forwarders = network
+        .with_role(Role::Router)
+        .chain(network.with_role(Role::Switch));
+    within(forwarders.count(), MAX_FORWARDERS, "routers and switches")?;
     within(network.links.len(), MAX_LINKS, "links")?;
     let exits = network.exits();
     let neighbours = Segments::new(network, &Default::default()).neighbours(network);

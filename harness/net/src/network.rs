@@ -12,10 +12,13 @@ use crate::shape::Shape;
 pub(crate) const RESERVED_NAMES: [&str; 2] = ["localhost", "pcn"];
 
 /// The most hosts, routers, switches and CNs in one lab.
-pub const MAX_HOSTS: usize = 3_000;
+pub const MAX_HOSTS: usize = 10_000;
 
-/// The most links in one lab. A matrix of 141 sites fits.
-pub const MAX_LINKS: usize = 10_000;
+/// The most routers and switches among them. Their routes grow with the square of their number.
+pub const MAX_FORWARDERS: usize = 3_000;
+
+/// The most links in one lab. A matrix of 200 sites fits.
+pub const MAX_LINKS: usize = 20_000;
 
 /// The kernel's index of the first interface of a link. Lower ones are the kernel's own.
 pub const FIRST_LINK_INDEX: u32 = 100;

@@ -3,43 +3,62 @@
 
 use std::ops::Range;
 
-/// A binary tree over the row, numbered as a heap. Each node has the labels that it would be
-/// cheapest to inherit; none at all means that any will do.
+/// A binary tree over the row, which ends wherever all positions have one label.
 struct Tree<L> {
-    /// Each node's sorted labels, as a range of `pool`.
-    best: Vec<Range<usize>>,
+    nodes: Vec<Node>,
     pool: Vec<L>,
 }
 
-/// Aligned ranges of positions with their labels, wider ones first. `labels` has a power of two of
-/// items, and `None` where any label will do. What no range covers has the default label.
+struct Node {
+    /// The sorted labels that it would be cheapest to inherit, as a range of the pool. None at all
+    /// means that any will do.
+    best: Range<usize>,
+    halves: Option<[usize; 2]>,
+}
+
+/// Aligned ranges of positions with their labels, wider ones first. What no range covers has the
+/// default label.
+///
+/// The row's `length` is a power of two. Each of its `runs` gives the label from a position on, or
+/// `None` where any will do. They are in order, and begin at 0.
 pub fn aggregate<L: Copy + Ord + Default>(
-    labels: impl Iterator<Item = Option<L>>,
+    runs: &[(usize, Option<L>)],
+    length: usize,
 ) -> Vec<(Range<usize>, L)> {
-    let labels: Vec<_> = labels.collect();
     let mut table = Vec::new();
-    if !labels.is_empty() {
-        Tree::new(&labels).choose(1, 0..labels.len(), L::default(), &mut table);
+    if length > 0 {
+        let mut tree = Tree {
+            nodes: Vec::new(),
+            pool: Vec::new(),
+        };
+        let root = tree.grow(runs, 0..length);
+        tree.choose(root, 0..length, L::default(), &mut table);
     }
     table
 }
 
 impl<L: Copy + Ord> Tree<L> {
-    fn new(labels: &[Option<L>]) -> Self {
-        let mut tree = Self {
-            best: vec![0..0; labels.len()],
-            pool: Vec::new(),
+    fn grow(&mut self, runs: &[(usize, Option<L>)], span: Range<usize>) -> usize {
+        let first = runs.partition_point(|run| run.0 <= span.start) - 1;
+        let runs = &runs[first..runs.partition_point(|run| run.0 < span.end)];
+        let node = if let [(_, label)] = runs {
+            let start = self.pool.len();
+            self.pool.extend(label);
+            Node {
+                best: start..self.pool.len(),
+                halves: None,
+            }
+        } else {
+            let middle = span.start + span.len() / 2;
+            let halves = [span.start..middle, middle..span.end].map(|half| self.grow(runs, half));
+            let [left, right] = halves.map(|half| self.nodes[half].best.clone());
+            Node {
+                best: self.shared_or_all(left, right),
+                halves: Some(halves),
+            }
         };
-        for label in labels {
-            let start = tree.pool.len();
-            tree.pool.extend(label);
-            tree.best.push(start..tree.pool.len());
-        }
-        for node in (1..labels.len()).rev() {
-            let (left, right) = (tree.best[2 * node].clone(), tree.best[2 * node + 1].clone());
-            tree.best[node] = tree.shared_or_all(left, right);
-        }
-        tree
+        self.nodes.push(node);
+        self.nodes.len() - 1
     }
 
     fn shared_or_all(&mut self, left: Range<usize>, right: Range<usize>) -> Range<usize> {
@@ -65,15 +84,15 @@ impl<L: Copy + Ord> Tree<L> {
         mut label: L,
         table: &mut Vec<(Range<usize>, L)>,
     ) {
-        let best = &self.pool[self.best[node].clone()];
+        let best = &self.pool[self.nodes[node].best.clone()];
         if let (Some(&other), Err(_)) = (best.last(), best.binary_search(&label)) {
             label = other;
             table.push((span.clone(), label));
         }
-        if span.len() > 1 {
+        if let Some([left, right]) = self.nodes[node].halves {
             let middle = span.start + span.len() / 2;
-            self.choose(2 * node, span.start..middle, label, table);
-            self.choose(2 * node + 1, middle..span.end, label, table);
+            self.choose(left, span.start..middle, label, table);
+            self.choose(right, middle..span.end, label, table);
         }
     }
 }
@@ -84,13 +103,13 @@ mod tests {
 
     #[test]
     fn one_exception_costs_one_entry() {
-        let labels = [1, 1, 1, 2, 1, 1, 1, 1].map(Some);
-        assert_eq!(aggregate(labels.into_iter()), [(0..8, 1), (3..4, 2)]);
+        let runs = [(0, Some(1)), (3, Some(2)), (4, Some(1))];
+        assert_eq!(aggregate(&runs, 8), [(0..8, 1), (3..4, 2)]);
     }
 
     #[test]
     fn free_positions_and_the_default_label_cost_nothing() {
-        let labels = [Some(0), Some(0), None, Some(3)];
-        assert_eq!(aggregate(labels.into_iter()).len(), 1);
+        let runs = [(0, Some(0)), (2, None), (3, Some(3))];
+        assert_eq!(aggregate(&runs, 4).len(), 1);
     }
 }

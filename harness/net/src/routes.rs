@@ -4,6 +4,7 @@
 //! are per link, a host that shares a subnet with an address sends straight to it.
 
 mod search;
+mod steps;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -13,14 +14,12 @@ use std::collections::{BTreeSet, HashMap};
 use crate::addressing::Addressing;
 use crate::network::{Direction, HostId, LinkId, Network, Role};
 use crate::segments::Segments;
-use search::Graph;
+use steps::Steps;
 pub use table::Way;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Routes {
-    /// By destination, then by the host at which the packet is. A switch's entry is for frames
-    /// that are addressed to that destination.
-    steps: Vec<Vec<Step>>,
+    steps: Steps,
     /// The receiver of each direction.
     receivers: Vec<HostId>,
     roles: Vec<Role>,
@@ -82,6 +81,13 @@ impl Step {
         gateway: u16::MAX,
     };
 
+    fn new(direction: Direction, gateway: HostId) -> Self {
+        Self {
+            direction: direction.index() as u16,
+            gateway: gateway.0 as u16,
+        }
+    }
+
     fn direction(self) -> Option<Direction> {
         (self != Self::NONE).then(|| Direction::from_index(self.direction.into()))
     }
@@ -94,7 +100,6 @@ impl Routes {
     }
 
     pub fn avoiding(network: &Network, down: &BTreeSet<LinkId>) -> Self {
-        let graph = Graph::new(network, down);
         let mut first_exits = vec![None; network.hosts.len()];
         for exit in network.directions().filter(|d| !down.contains(&d.link)) {
             first_exits[network.ends(exit).0.0].get_or_insert(exit);
@@ -103,7 +108,7 @@ impl Routes {
             addressing: network.addressing,
             first_exits,
             subnets: (network.addressing.is_per_link()).then(|| Subnets::new(network, down)),
-            steps: network.host_ids().map(|to| graph.steps_to(to)).collect(),
+            steps: Steps::new(network, down),
             receivers: network.directions().map(|d| network.ends(d).1).collect(),
             roles: network.hosts.iter().map(|host| host.role).collect(),
         }
@@ -132,12 +137,12 @@ impl Routes {
         let (mut at, mut addressee) = (from, to);
         while at != to {
             let direction = if self.is_switch(at) {
-                self.steps[addressee.0][at.0].direction()?
+                self.steps.get(at, addressee).direction()?
             } else if let Some(direct) = named.and_then(|named| self.direct(at, named)) {
                 addressee = to;
                 direct
             } else {
-                let step = self.steps[to.0][at.0];
+                let step = self.steps.get(at, to);
                 addressee = HostId(step.gateway.into());
                 step.direction().filter(|_| is_routed)?
             };
@@ -162,10 +167,8 @@ impl Routes {
 
     /// By which port a switch sends the frames for each host that it can reach.
     pub fn ports(&self, switch: HostId) -> Vec<(HostId, Direction)> {
-        let steps = self.steps.iter().enumerate();
-        steps
-            .filter_map(|(to, steps)| Some((HostId(to), steps[switch.0].direction()?)))
-            .collect()
+        let port = |to| Some((to, self.steps.get(switch, to).direction()?));
+        (0..self.roles.len()).map(HostId).filter_map(port).collect()
     }
 
     fn is_switch(&self, host: HostId) -> bool {

@@ -26,3 +26,15 @@ pub fn clip(text: &str, most: usize) -> String {
     let kept = text.chars().take(most.saturating_sub(1));
     kept.chain(['…']).collect()
 }
+
+/// A large number to two figures, as in `130,000`.
+pub fn roughly(number: f64) -> String {
+    let unit = 10f64.powf((number.log10().floor() - 1.0).max(0.0));
+    let digits = format!("{:.0}", (number / unit).round() * unit);
+    let groups = digits
+        .as_bytes()
+        .rchunks(3)
+        .rev()
+        .map(String::from_utf8_lossy);
+    Vec::from_iter(groups).join(",")
+}

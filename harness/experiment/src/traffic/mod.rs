@@ -18,7 +18,7 @@ use crate::results::measure::About;
 use crate::results::rows::{EventRow, LinkRow, TrialRow};
 use crate::results::{DataFile, Results};
 use crate::study::cell_table::CellTable;
-use crate::study::{Reducer, Study};
+use crate::study::{CellStudy, Reducer, Study};
 use crate::workload::{Sections, Workload};
 
 pub(crate) struct Traffic;
@@ -61,12 +61,14 @@ impl Workload for Traffic {
         let mut cells = study.cells_with(&WIRE_PACKETS);
         let has_traffic = cells.iter().any(|cell| cell.max(&WIRE_PACKETS) > Some(0.0));
         cells.retain(|_| has_traffic);
+        let whole =
+            |measure: &'static str| move |cell: &CellStudy| cell.mean(measure).map(f64::round);
         let table = CellTable::new(study, "On the wire, in each trial", cells)
-            .mean("packets", &WIRE_PACKETS)
-            .mean("bytes", &WIRE_BYTES)
-            .mean("payload\nbytes", &WIRE_PAYLOAD_BYTES)
-            .mean("retransmitted\nbytes", &WIRE_RETRANSMITTED_BYTES)
-            .mean("TCP\nconnections", &WIRE_CONNECTIONS);
+            .numbers("packets", whole(&WIRE_PACKETS))
+            .numbers("bytes", whole(&WIRE_BYTES))
+            .numbers("payload\nbytes", whole(&WIRE_PAYLOAD_BYTES))
+            .numbers("retransmitted\nbytes", whole(&WIRE_RETRANSMITTED_BYTES))
+            .numbers("TCP\nconnections", whole(&WIRE_CONNECTIONS));
         summary.tables.push(table.finish());
         Ok(())
     }

@@ -9,7 +9,7 @@ use crate::observer::Seen;
 
 const NEEDS_CHECKSUM: u8 = 1;
 
-const IP: usize = OFFLOAD_HEADER + FRAME_HEADER as usize;
+pub const IP: usize = OFFLOAD_HEADER + FRAME_HEADER as usize;
 
 /// An Ethernet frame behind its offload header. It may stand for a batch of TCP segments.
 #[derive(Clone)]
@@ -78,7 +78,7 @@ impl Frame {
     }
 
     /// A receiver trusts a frame whose checksum was left to the hardware. This makes it check.
-    fn complete_checksum(&mut self) {
+    pub fn complete_checksum(&mut self) {
         let start = OFFLOAD_HEADER + field(&self.0, CHECKSUM_START);
         let place = start + field(&self.0, CHECKSUM_OFFSET);
         if self.0[FLAGS] & NEEDS_CHECKSUM != 0 && place + 2 <= self.0.len() {

@@ -113,6 +113,11 @@ impl Link {
         }
     }
 
+    /// How long a packet with those times waited for the rate.
+    pub fn wait(&self, arrival: Moment, times: Times, bytes: usize) -> Duration {
+        (times.sent - arrival).saturating_sub(self.shape.time_to_send(bytes))
+    }
+
     /// Whether a stall was long and recent enough for its packets to have filled the buffer.
     pub fn was_flooded_by(&self, stalls: &[Stall], arrival: Moment) -> bool {
         let is_recent = |stall: &&Stall| arrival <= stall.end + stall.delay + self.buffer;

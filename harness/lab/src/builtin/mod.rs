@@ -1,5 +1,5 @@
 //! The project's own shaper, for kernels without netem: one thread that takes every frame off the
-//! wire, holds it until it is due, and sends it on.
+//! wire, holds it until it is due, and sends it on. A second helps to send while the first is behind.
 
 mod bottleneck;
 mod codel;
@@ -7,9 +7,12 @@ mod engine;
 mod frame;
 mod ip;
 mod link;
+mod meter;
+mod outlet;
 mod pace;
 mod port;
 mod queue;
+mod split;
 
 use std::collections::HashMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -32,7 +35,8 @@ use crate::observer::Observer;
 use crate::priority::{Duty, Favour};
 use crate::shaping::Shaping;
 use crate::sieve::Sieve;
-use engine::Engine;
+use engine::{Engine, Helper};
+use outlet::Outlet;
 use pace::Pace;
 use port::Port;
 
@@ -60,7 +64,9 @@ impl Builtin {
         )?);
         let (network, their_bell) = (network.clone(), Arc::clone(&bell));
         let work = move || {
-            let mut engine = Engine::new(&network, seed, Port::open(tapped)?);
+            let port = Port::open(tapped)?;
+            let helper = Helper::start(Outlet::of(&port.rings()[1], tapped)?)?;
+            let mut engine = Engine::new(&network, seed, port, helper);
             let run = AssertUnwindSafe(|| run(&mut engine, &inbox, &their_bell));
             let failure = match catch_unwind(run) {
                 Ok(ended) => ended.err().map(|error| format!("{error:#}")),
@@ -139,7 +145,9 @@ fn run(engine: &mut Engine, inbox: &mpsc::Receiver<Order>, bell: &EventFd) -> Re
             Err(mpsc::TryRecvError::Disconnected) => return Ok(()),
             Err(mpsc::TryRecvError::Empty) => {
                 if !engine.deliver()? && !more_waiting {
+                    let began = Moment::now();
                     pace.wait(engine.next_due(), engine.port(), bell)?;
+                    engine.rest(Moment::now() - began);
                 }
             }
         }
@@ -147,6 +155,10 @@ fn run(engine: &mut Engine, inbox: &mpsc::Receiver<Order>, bell: &EventFd) -> Re
 }
 
 impl Shaping for Builtin {
+    fn prepare(&mut self, _entries: &[Direction]) -> Result<()> {
+        Ok(())
+    }
+
     fn attach(&mut self) -> Result<()> {
         self.call(|_| ())
     }
@@ -226,7 +238,7 @@ impl Shaping for Builtin {
     }
 
     fn lateness(&mut self) -> Result<Lateness> {
-        self.call(|engine| engine.lateness.clone())
+        self.call(Engine::lateness)?
     }
 
     fn defect(&mut self) -> Result<Option<String>> {

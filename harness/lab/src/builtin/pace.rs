@@ -14,6 +14,9 @@ use nix::sys::eventfd::EventFd;
 use super::port::Port;
 use crate::moment::Moment;
 
+/// A packet is made ready this long before it is due. After a sleep, the code for that has left the
+/// caches too.
+pub const LEAD: Duration = Duration::from_micros(10);
 const SHORTEST_SPIN: Duration = Duration::from_micros(20);
 const LONGEST_SPIN: Duration = Duration::from_micros(400);
 
@@ -60,9 +63,9 @@ impl Pace {
             self.margin
         };
         let left = due - now;
-        if left <= margin.max(SHORTEST_SPIN / 4) {
+        if left <= margin.max(LEAD) {
             // No pause instruction: reading the clock is slow enough, and emulators make it dear.
-            while Moment::now() < due && !port.has_frames() {}
+            while Moment::now() + LEAD < due && !port.has_frames() {}
             self.credit = self.credit.saturating_sub(Moment::now() - now);
         } else if left > 2 * LAST_SLEEP {
             // The kernel may stretch a wait by a part in a thousand.

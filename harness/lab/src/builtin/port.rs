@@ -1,17 +1,12 @@
 //! The shaper's sockets on the wire.
 
-use std::os::fd::{AsFd, AsRawFd};
-
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Result, anyhow};
 use libc::{BPF_JGT, BPF_JMP, BPF_K, BPF_LD, BPF_LEN, BPF_RET, BPF_W};
-use nix::errno::Errno;
-use nix::sys::socket::{setsockopt, sockopt};
-use nix::sys::time::TimeVal;
 
 use super::frame::Frame;
+use super::outlet::Outlet;
 use crate::interface::LOOPBACK;
 use crate::moment::Moment;
-use crate::ring;
 use crate::ring::{Layout, Ring, instruction};
 use crate::wall_clock::WallClock;
 
@@ -19,14 +14,11 @@ use crate::wall_clock::WallClock;
 /// and its mebibytes. These hold about 10,000 packets, and 250 batches or jumbo frames.
 const RINGS: [(u32, usize); 2] = [(1_568, 16), (65_600, 16)];
 
-/// Before Linux 6.5 the kernel may leave sent frames to a thread of its own, and they fill the
-/// socket's buffer meanwhile. A send then waits, which lets that thread run.
-const SEND_TIMEOUT: TimeVal = TimeVal::new(0, 200_000);
-
 const LARGE: usize = 16 * 1024;
 const MOST_SPARES: usize = 256;
 
 pub struct Port {
+    pub outlet: Outlet,
     rings: Vec<Ring>,
     clock: WallClock,
     /// The buffers of large frames, which are costly to get from the system anew.
@@ -48,11 +40,9 @@ impl Port {
             let large = large.join().map_err(|_| anyhow!("a thread panicked"))??;
             anyhow::Ok(vec![small, large])
         })?;
-        setsockopt(&rings[0], sockopt::SendTimeout, &SEND_TIMEOUT)?;
-        if !tapped {
-            rings[0].send_directly()?;
-        }
+
         Ok(Self {
+            outlet: Outlet::of(&rings[0], tapped)?,
             rings,
             clock: WallClock::new(),
             spare: Vec::new(),
@@ -75,15 +65,15 @@ impl Port {
         // This second look finds any older frame that entered another ring during the first.
         let stamps: [_; RINGS.len()] =
             std::array::from_fn(|ring| Some(self.rings[ring].peek()?.stamp));
-        self.clock.check();
+        stamps
+            .into_iter()
+            .flatten()
+            .for_each(|stamp| self.clock.check_for(stamp));
         let (at, oldest) = (0..RINGS.len())
             .filter_map(|ring| Some((self.clock.true_time(stamps[ring]?), ring)))
             .min()?;
+        let mut bytes = self.buffer(self.rings[oldest].peek()?.bytes.len());
         let frame = self.rings[oldest].peek()?;
-        let mut bytes = self
-            .spare
-            .pop_if(|_| frame.bytes.len() > LARGE)
-            .unwrap_or_default();
         bytes.extend_from_slice(frame.bytes);
         let arrival = Arrival {
             interface: frame.interface,
@@ -94,25 +84,9 @@ impl Port {
         Some(arrival)
     }
 
-    /// Says whether the receiving host took the frame.
-    pub fn send(&self, interface: u32, frame: &Frame) -> Result<bool> {
-        let address = ring::address(interface, frame.ether_type());
-        // SAFETY: both pointers come with their lengths, and outlive the call.
-        let sent = unsafe {
-            libc::sendto(
-                self.rings[0].as_fd().as_raw_fd(),
-                frame.0.as_ptr().cast(),
-                frame.0.len(),
-                0,
-                (&raw const address).cast(),
-                size_of_val(&address) as libc::socklen_t,
-            )
-        };
-        match Errno::result(sent) {
-            Ok(_) => Ok(true),
-            Err(error @ Errno::ENXIO) => Err(error).context("a link's interface is gone"),
-            Err(_) => Ok(false),
-        }
+    /// An empty one, for a frame of about that length.
+    pub fn buffer(&mut self, length: usize) -> Vec<u8> {
+        self.spare.pop_if(|_| length > LARGE).unwrap_or_default()
     }
 
     pub fn recycle(&mut self, Frame(mut bytes): Frame) {
@@ -125,7 +99,9 @@ impl Port {
     /// Sends a frame to nobody. After a sleep the kernel's code for that has left the processor's
     /// caches, and the next real packet would be late by the time that it takes to fetch.
     pub fn warm_up(&self) {
-        self.send(LOOPBACK, &Frame::blank()).ok();
+        self.outlet
+            .send([(LOOPBACK, &Frame::blank())].into_iter(), Moment::default())
+            .ok();
     }
 
     /// How many frames have found their ring full.

@@ -2,6 +2,7 @@
 //! are that with a single flow.
 
 use std::collections::VecDeque;
+use std::time::Duration;
 
 use skewlab_net::queue::Discipline;
 use skewlab_net::shape::Shape;
@@ -15,8 +16,12 @@ use crate::moment::Moment;
 /// A full fq_codel drops half of its longest flow, but no more packets than this.
 const MOST_SHED: usize = 64;
 
+/// Or a batch of them.
 pub struct Packet {
+    /// Of its last segment.
     pub arrival: Moment,
+    /// How much sooner the first came.
+    pub spread: Duration,
     pub extent: Extent,
     pub frame: Frame,
 }

@@ -26,22 +26,26 @@ impl Hosts {
         let routing = &mut *self.routing();
         let old = std::mem::replace(&mut routing.routes, Routes::avoiding(&self.network, down));
         let new = &routing.routes;
-        for_each_host(&self.network, |host| {
-            let requests = if self.network.is_switch(host) {
-                let old: BTreeSet<_> = old.ports(host).into_iter().collect();
-                let moved = new
-                    .ports(host)
-                    .into_iter()
-                    .filter(|port| !old.contains(port));
-                moved
-                    .map(|(to, port)| forwarding::set_port(port.interface_index(), to))
-                    .collect()
-            } else {
-                let [old, new] = [&old, new].map(|r| self.table(host, r, &routing.mtus));
-                self.update_routes(&old, &new)
-            };
-            self.execute(host, requests)
-        })?;
+        for_each_host(
+            &self.network,
+            &Vec::from_iter(self.network.host_ids()),
+            |host| {
+                let requests = if self.network.is_switch(host) {
+                    let old: BTreeSet<_> = old.ports(host).into_iter().collect();
+                    let moved = new
+                        .ports(host)
+                        .into_iter()
+                        .filter(|port| !old.contains(port));
+                    moved
+                        .map(|(to, port)| forwarding::set_port(port.interface_index(), to))
+                        .collect()
+                } else {
+                    let [old, new] = [&old, new].map(|r| self.table(host, r, &routing.mtus));
+                    self.update_routes(&old, &new)
+                };
+                self.execute(host, requests)
+            },
+        )?;
 
         let old = std::mem::replace(&mut routing.spare, Segments::new(&self.network, down).spare);
         // Flooding stops on some links before it starts on others, so that no loop is ever open.

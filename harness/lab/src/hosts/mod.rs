@@ -16,8 +16,12 @@ use crate::interface::{Interface, LOOPBACK};
 use crate::namespace::Namespace;
 use crate::netlink::{Netlink, Request};
 use crate::order::Order;
-use crate::{congestion, forwarding, interface, offload, settings};
+use crate::{congestion, forwarding, interface, offload, sandbox, settings};
 use routing::Routing;
+
+/// Hosts are made in groups of this size. Much of the kernel's work for one grows with the number of
+/// those that are half made.
+pub const GROUP: usize = 128;
 
 pub struct Hosts {
     /// As planned. Routes keep following these delays when a link is changed.
@@ -34,7 +38,7 @@ impl Hosts {
     /// Makes the namespaces, as yet without links.
     pub fn create(network: &Network, addresses: &Addresses, tcp: &Tcp) -> Result<Self> {
         let (inherited, for_routes) = (settings::Inherited::default(), OnceLock::new());
-        let namespaces = for_each_host(network, |host| {
+        let create = |host| {
             Namespace::create(|| {
                 let role = network.host(host).role;
                 if let Some(name) =
@@ -44,7 +48,14 @@ impl Hosts {
                 }
                 Ok(())
             })
-        })?;
+        };
+        let mut namespaces = Vec::new();
+        for group in Vec::from_iter(network.host_ids()).chunks(GROUP) {
+            if !namespaces.is_empty() {
+                sandbox::forget_proc();
+            }
+            namespaces.extend(for_each_host(network, group, create)?);
+        }
         Ok(Self {
             network: network.clone(),
             addresses: addresses.clone(),
@@ -64,6 +75,10 @@ impl Hosts {
         self.routing().routes.path(from, to)
     }
 
+    pub fn exits(&self, host: HostId) -> &[Direction] {
+        &self.exits[host.0]
+    }
+
     pub fn has_exit(&self, host: HostId, direction: Direction) -> bool {
         let exits = self.exits.get(host.0);
         exits.is_some_and(|exits| exits.binary_search(&direction).is_ok())
@@ -81,14 +96,15 @@ impl Hosts {
         .inside(host, self.namespace(host))
     }
 
-    /// Brings every host up, once its interfaces exist.
+    /// Brings a group of hosts up, once their interfaces exist.
     pub fn configure(
         &self,
+        group: &[HostId],
         order: Order,
         batches: impl Fn(Direction) -> bool + Sync,
     ) -> Result<()> {
         let routing = &*self.routing();
-        for_each_host(&self.network, |host| {
+        for_each_host(&self.network, group, |host| {
             let mut netlink = self.netlink(host)?;
             let exits = &self.exits[host.0];
             for &exit in exits {
@@ -165,10 +181,11 @@ impl Hosts {
 /// Shares the work among a few threads. More would only queue for the kernel's one network lock.
 fn for_each_host<T: Send>(
     network: &Network,
+    hosts: &[HostId],
     work: impl Fn(HostId) -> Result<T> + Sync,
 ) -> Result<Vec<T>> {
     let threads = std::thread::available_parallelism().map_or(1, |cores| cores.get().min(4));
-    let hosts: Vec<_> = network.host_ids().collect();
+
     let named = |&host: &HostId| work(host).with_context(|| format!("in {}", network.name(host)));
     std::thread::scope(|scope| {
         let mut workers = Vec::new();

@@ -183,8 +183,9 @@ impl Lab {
         for (&direction, shape) in shapes {
             let old = std::mem::replace(&mut links.shapes[direction.index()], *shape);
             let is_inspected = self.checksums || self.captures.contains_key(&direction.link);
-            let [had_batches, batches] = [&old, shape]
-                .map(|s| carries_batches(s, is_inspected) && self.order != Order::Ringed);
+            let [had_batches, batches] = [&old, shape].map(|s| {
+                carries_batches(self.shaper, s, is_inspected) && self.order != Order::Ringed
+            });
             // No batch may meet a shape that is meant for single packets.
             if had_batches && !batches {
                 self.hosts.allow_batches(direction, false)?;

@@ -38,7 +38,8 @@ use crate::checksums;
 use crate::counters::Counters;
 use crate::discovery::Tables;
 use crate::error::{Error, Result};
-use crate::hosts::Hosts;
+use crate::hosts::{GROUP, Hosts};
+use crate::lateness::Lateness;
 use crate::limits;
 use crate::moment::Moment;
 use crate::monitor::{Health, Monitor, Samples, Verdict};
@@ -179,11 +180,14 @@ impl Lab {
         let hosts = Arc::new(Hosts::create(network, addresses, &options.tcp)?);
         let (size, took) = (count(network.hosts.len(), "host"), began.elapsed());
         tracing::debug!("made {size} in {took:.1?}");
-        wire.connect(&hosts, options.shaper)?;
+
         let is_inspected = |link: &LinkId| options.checksums || options.captures.contains_key(link);
-        hosts.configure(wire.order, |d| {
-            carries_batches(network.shape(d), is_inspected(&d.link))
-        })?;
+        let batches = |d| carries_batches(options.shaper, network.shape(d), is_inspected(&d.link));
+        for group in Vec::from_iter(network.host_ids()).rchunks(GROUP) {
+            wire.connect(&hosts, group, options.shaper)?;
+            hosts.configure(group, wire.order, batches)?;
+        }
+        wire.attach()?;
         let inspected = (0..network.links.len()).map(LinkId).filter(is_inspected);
         checksums::complete_on_delivery(&wire.namespace, inspected)?;
         if options.checksums {
@@ -243,6 +247,10 @@ impl Lab {
     pub(crate) fn health(&self, monitor: &Monitor, start: Moment) -> Result<Health> {
         let missed = self.capture.as_ref().map_or(0, Capture::missed);
         Ok(monitor.health(&self.upkeep, missed, start)?)
+    }
+
+    pub(crate) fn lateness(&self) -> anyhow::Result<Lateness> {
+        self.upkeep.hold().wire.shaping.lateness()
     }
 
     /// What each direction does now, by its index.

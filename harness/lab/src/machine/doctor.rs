@@ -13,7 +13,9 @@ use skewlab_net::network::{Host, HostId, Link, MAX_HOSTS, Network, Role};
 use skewlab_net::shape::Shape;
 use skewlab_net::tcp::Tcp;
 use skewlab_net::units::millis;
+use skewlab_net::wording::roughly;
 
+use super::capacity;
 use super::description::{Machine, buffer_limits};
 use crate::choice::ShaperChoice;
 use crate::health::Watch;
@@ -84,6 +86,7 @@ pub fn doctor(choice: ShaperChoice, mut tell: impl FnMut(Finding)) -> Option<Sha
     let works = finding("faults", "FAILED", try_faults(*shaper)) && works;
     finding("switches", "no", try_lab(*shaper, Role::Switch));
     finding("timing", "noisy", try_timing(*shaper));
+    finding("capacity", "unknown", describe_capacity(*shaper));
     finding("verdict", "unknown", describe_signals(&machine));
     if let Ok(quotas) = Quota::all() {
         finding("quota", "limited", describe_quota(&quotas));
@@ -164,6 +167,14 @@ fn try_timing(shaper: Shaper) -> Result<String> {
     Ok(format!(
         "the machine adds {:.2} ms to a round trip",
         millis(verdict.added_delay)
+    ))
+}
+
+fn describe_capacity(shaper: Shaper) -> Result<String> {
+    Ok(format!(
+        "{shaper} can shape about {} packets a second, over all links together\n\
+         A packet counts once for each link of its path, and a batch of TCP segments as a few",
+        roughly(capacity::measure(shaper)?)
     ))
 }
 

@@ -1,5 +1,6 @@
 //! What this machine can do, and what a result must record of it.
 
+mod capacity;
 mod description;
 mod doctor;
 

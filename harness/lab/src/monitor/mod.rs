@@ -34,6 +34,7 @@ const WATCHING_SHARE: u32 = 40;
 /// Follows a lab's access to the cores, from a thread that ends when this is dropped.
 pub struct Monitor {
     pub calibration: Calibration,
+    began: Moment,
     overflows: Overflows,
     questions: mpsc::Sender<Question>,
 }
@@ -66,6 +67,7 @@ impl Monitor {
         is_open.recv().ok();
         Ok(Self {
             calibration,
+            began: Moment::now(),
             overflows: Overflows::read()?,
             questions,
         })
@@ -84,14 +86,19 @@ impl Monitor {
         let kept = &mut *upkeep.hold();
         let of_shaper = kept.wire.shaping.defect()?;
         let lateness = kept.wire.shaping.lateness()?;
+        let counters = kept.wire.counters()?;
+        let offered = counters
+            .iter()
+            .map(|c| c.packets + c.dropped_loss + c.dropped_queue + c.dropped_host);
         Ok(Health {
+            mean_load: offered.sum::<u64>() as f64 / (Moment::now() - self.began).as_secs_f64(),
             round_trip: self.calibration.round_trip,
             defect: of_shaper
                 .or(kept.failure.clone())
                 .or(kept.neighbours.defect()?)
                 .or(self.calibration.defect())
                 .or(of_capture),
-            host_drops: kept.wire.counters()?.iter().map(|c| c.dropped_host).sum(),
+            host_drops: counters.iter().map(|c| c.dropped_host).sum(),
             overflows: Overflows::read()?.since(self.overflows),
             wait: Some(waits.typical(start)),
             cores,

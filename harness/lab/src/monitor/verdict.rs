@@ -3,9 +3,11 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use skewlab_net::wording::roughly;
+
 use super::exposure::Samples;
 use super::tolerance::{shown, tolerance};
-use crate::lateness::Lateness;
+use crate::lateness::{Lateness, PeakLoad};
 use crate::stall::{Cause, Stall};
 
 /// A shaper that is held up for this long has frozen the network, which protocols do not forget.
@@ -42,6 +44,8 @@ pub struct Health {
     /// A fault of the shaper, of calibration or of a capture.
     pub(super) defect: Option<String>,
     pub(super) host_drops: u64,
+    /// In packets a second, summed over all links.
+    pub(super) mean_load: f64,
     /// The packets that found a core's backlog full meanwhile, in the lab or outside it.
     pub(super) overflows: u64,
     pub(super) lateness: Lateness,
@@ -131,9 +135,29 @@ impl Health {
             ),
             Cause::Outside => "other programs kept the cores busy".into(),
             Cause::Frozen => "the lab or the whole machine stood still".into(),
-            Cause::Shaper => {
-                "the shaper ran late; the machine is too busy, or a link needs a lower rate".into()
-            }
+            Cause::Shaper => format!(
+                "the shaper ran late; the machine is too busy, or a link needs a lower rate{}",
+                self.describe_load()
+            ),
+        }
+    }
+
+    fn describe_load(&self) -> String {
+        match self.lateness.load {
+            Some(PeakLoad {
+                offered,
+                capacity,
+                is_saturated,
+            }) => format!(
+                ". At the peak all links together were offered {} packets a second, and the shaper can carry {} {}",
+                roughly(offered),
+                if is_saturated { "about" } else { "more than" },
+                roughly(capacity)
+            ),
+            None => format!(
+                ". On average all links together were offered {} packets a second, and `skewlab doctor` tells how many this machine can carry",
+                roughly(self.mean_load)
+            ),
         }
     }
 
@@ -146,8 +170,9 @@ impl Health {
             }
         };
         format!(
-            "the machine dropped {} packets of its own accord; {cause}",
-            self.host_drops
+            "the machine dropped {} packets of its own accord; {cause}{}",
+            self.host_drops,
+            self.describe_load()
         )
     }
 }

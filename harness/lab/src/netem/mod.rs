@@ -182,16 +182,20 @@ impl Netem {
 }
 
 impl Shaping for Netem {
-    fn attach(&mut self) -> Result<()> {
+    fn prepare(&mut self, entries: &[Direction]) -> Result<()> {
         let mut requests = Vec::new();
-        for direction in self.directions() {
+        for &direction in entries {
             let entry = ends::entry(direction);
             requests.push(self.exit_netem(direction.reverse(), true));
             requests.push(qdisc::ingress(entry));
-            requests.push(filter::redirect(entry, Rank::ToExit, ends::exit(direction)));
             requests.push(Interface::at(entry).up(true).change());
         }
-        self.netlink.execute(requests)?;
+        self.netlink.execute(requests)
+    }
+
+    fn attach(&mut self) -> Result<()> {
+        let redirect = |d| filter::redirect(ends::entry(d), Rank::ToExit, ends::exit(d));
+        self.netlink.execute(self.directions().map(redirect))?;
         let limited = self
             .directions()
             .filter(|d| d.side == 0 && self.lanes[d.index()].has_buffer_hop);

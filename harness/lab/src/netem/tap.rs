@@ -145,7 +145,7 @@ impl Tapped {
     fn catch_up(&mut self) -> Result<()> {
         let began = Moment::now();
         while let Some(frame) = self.ring.peek() {
-            self.clock.check();
+            self.clock.check_for(frame.stamp);
             let at = self.clock.true_time(frame.stamp);
             let (ethernet, length) = (&frame.bytes[OFFLOAD_HEADER..], frame.length as usize);
             let seen = |direction| Seen {
@@ -239,7 +239,7 @@ impl Watch {
         };
         if let Some(waited) = waited {
             let tally = self.observer.series.tally(frame.direction, frame.at);
-            tally.wait(waited, frame.extent.packets);
+            tally.wait(waited * frame.extent.packets as u32, frame.extent.packets);
         }
     }
 }

@@ -62,9 +62,9 @@ pub struct Series {
 }
 
 impl Tally {
-    /// So many packets each waited that long for the rate.
-    pub fn wait(&mut self, each: Duration, packets: u64) {
-        self.waited += each * packets as u32;
+    /// So many packets together waited that long for the rate.
+    pub fn wait(&mut self, sum: Duration, packets: u64) {
+        self.waited += sum;
         self.timed += packets;
     }
 }

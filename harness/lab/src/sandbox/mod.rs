@@ -23,6 +23,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::{Pid, getpgrp, pipe2, tcgetpgrp, tcsetpgrp};
 use procfs::process::Stat;
 
+pub(crate) use self::mounts::forget_proc;
 use crate::error;
 use fork::{die_with_parent, leave, split};
 use init::Init;

@@ -26,6 +26,14 @@ pub fn mount_proc() -> Result<()> {
     mount_anew("proc", "/proc", "/proc".as_ref(), MsFlags::empty())
 }
 
+/// Has the kernel forget the names that have been looked up in the sandbox's `/proc`. It keeps each
+/// namespace's settings under the same names, and searches them all for the next one.
+pub fn forget_proc() {
+    let flags = MsFlags::MS_REMOUNT | MsFlags::MS_NOSUID | MsFlags::MS_NODEV | MsFlags::MS_NOEXEC;
+    // Where that is refused, a large lab only takes longer to build.
+    mount(NONE, "/proc", NONE, flags, NONE).ok();
+}
+
 pub fn prepare() -> Result<()> {
     overlay_run().context("cannot make a private folder in /run")?;
     for folder in [

@@ -4,6 +4,7 @@
 //! checked. Upper bounds on time are checked where the clock is exact, as in `scripts/guest`.
 
 mod addresses;
+mod batches;
 mod checksums;
 mod delay;
 mod differential;
@@ -65,7 +66,7 @@ macro_rules! cases {
     };
 }
 
-const GROUPS: [&[Case]; 20] = [
+const GROUPS: [&[Case]; 21] = [
     delay::CASES,
     mishaps::CASES,
     rate::CASES,
@@ -85,12 +86,13 @@ const GROUPS: [&[Case]; 20] = [
     traces::CASES,
     resolver::CASES,
     checksums::CASES,
+    batches::CASES,
     observing::CASES,
 ];
 
 /// Those that run once more in labs with IPv6 alone, with this before their names.
 const OVER_IPV6: &str = "v6::";
-const GROUPS_OVER_IPV6: [&[Case]; 9] = [
+const GROUPS_OVER_IPV6: [&[Case]; 10] = [
     delay::CASES,
     mishaps::CASES,
     rate::CASES,
@@ -100,6 +102,7 @@ const GROUPS_OVER_IPV6: [&[Case]; 9] = [
     addresses::CASES,
     subnets::CASES,
     observing::CASES,
+    batches::CASES,
 ];
 
 fn main() -> ExitCode {

@@ -11,6 +11,7 @@ use crate::rig::*;
 crate::cases![
     no_packet_overtakes_on_a_plain_delay,
     no_packet_overtakes_through_a_router_a_switch_and_a_rate,
+    no_packet_overtakes_while_the_shaper_is_behind,
     a_flood_is_delivered_or_counted_as_dropped_by_the_machine,
     no_packet_overtakes_or_vanishes_for_an_ordinary_user needs ["ip"],
 ];
@@ -49,6 +50,23 @@ fn no_packet_overtakes_through_a_router_a_switch_and_a_rate(rig: &Rig) {
     let mut network = network(&roles, &[(0, 2, 1.0), (2, 3, 1.0), (3, 1, 1.0)]);
     network.links[1].shapes[0] = limited(1.0, 100.0);
     assert_keeps_order(rig, &network, 100);
+}
+
+/// That is when the builtin shaper sends from two threads.
+fn no_packet_overtakes_while_the_shaper_is_behind(rig: &Rig) {
+    let roles = [[Role::Host; 2].as_slice(), &[Role::Router; 3]].concat();
+    let site = rig.build(&network(
+        &roles,
+        &[(0, 2, 1.0), (2, 3, 1.0), (3, 4, 1.0), (4, 1, 1.0)],
+    ));
+    let mut flow = Flow::open(&site, A, B);
+    while flow.sent() < 3_000 {
+        flow.send(20, 100, 0.0);
+        // So few are under way that even a stock socket's buffer holds them.
+        flow.await_arrivals(flow.sent().saturating_sub(200));
+    }
+    flow.await_arrivals(3_000);
+    assert_eq!(flow.numbers(), Vec::from_iter(0..3_000));
 }
 
 fn a_flood_is_delivered_or_counted_as_dropped_by_the_machine(rig: &Rig) {

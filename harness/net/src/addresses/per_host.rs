@@ -84,18 +84,57 @@ impl Block {
         family: Family,
         label: impl Fn(HostId) -> L,
     ) -> Vec<(Prefix, L)> {
-        let labels = self.owners.iter().enumerate().map(|(offset, &owner)| {
-            if self.offsets[viewer.0] == Some(offset) {
-                // The kernel finds a local address before it looks at any route.
-                None
-            } else if owner == viewer {
-                Some(L::default())
+        let mut runs = Vec::new();
+        for (offset, &owner) in self.owners.iter().enumerate() {
+            let label = if owner == viewer {
+                self.own(viewer, offset)
             } else {
                 Some(label(owner))
+            };
+            if runs.last().is_none_or(|&(_, last)| last != label) {
+                runs.push((offset, label));
             }
-        });
-        aggregate(labels)
-            .into_iter()
+        }
+        self.prefixes(family, &runs)
+    }
+
+    /// The same where all other hosts have one label.
+    pub fn aggregate_alike<L: Copy + Ord + Default>(
+        &self,
+        viewer: HostId,
+        family: Family,
+        label: L,
+    ) -> Vec<(Prefix, L)> {
+        let own = self.offsets[viewer.0].unwrap_or(0);
+        let first = own
+            - self.owners[..own]
+                .iter()
+                .rev()
+                .take_while(|&&it| it == viewer)
+                .count();
+        let end = own
+            + self.owners[own..]
+                .iter()
+                .take_while(|&&it| it == viewer)
+                .count();
+        let mut runs = vec![(0, Some(label))];
+        runs.extend((first..end).map(|offset| (offset, self.own(viewer, offset))));
+        runs.push((end, Some(label)));
+        self.prefixes(family, &runs)
+    }
+
+    /// The kernel finds a local address before it looks at any route, so any label will do for that.
+    fn own<L: Default>(&self, viewer: HostId, offset: usize) -> Option<L> {
+        (self.offsets[viewer.0] != Some(offset)).then(L::default)
+    }
+
+    fn prefixes<L: Copy + Ord + Default>(
+        &self,
+        family: Family,
+        runs: &[(usize, Option<L>)],
+    ) -> Vec<(Prefix, L)> {
+        let table = aggregate(runs, self.owners.len()).into_iter();
+        table
             .map(|(offsets, label)| (prefix(family, offsets), label))
             .collect()
     }

@@ -6,8 +6,9 @@ use std::collections::{BTreeSet, BinaryHeap, HashSet};
 use super::Step;
 use crate::network::{HostId, LinkId, Network, Role};
 
-/// The links that are up.
+/// Some of the hosts, numbered anew, and the links between them that are up.
 pub struct Graph {
+    hosts: Vec<HostId>,
     roles: Vec<Role>,
     /// For each host, the directions that lead to it.
     entries: Vec<Vec<Entry>>,
@@ -37,19 +38,24 @@ struct Way {
 }
 
 impl Graph {
-    pub fn new(network: &Network, down: &BTreeSet<LinkId>) -> Self {
+    /// `hosts` are in order.
+    pub fn new(network: &Network, down: &BTreeSet<LinkId>, hosts: &[HostId]) -> Self {
         assert!(
             network.hosts.len().max(2 * network.links.len()) < usize::from(u16::MAX),
             "a network beyond the limits is refused before it is routed"
         );
         let mut graph = Self {
-            roles: network.hosts.iter().map(|host| host.role).collect(),
-            entries: network.host_ids().map(|_| Vec::new()).collect(),
-            is_site: vec![false; network.hosts.len()],
+            hosts: hosts.to_vec(),
+            roles: hosts.iter().map(|&host| network.host(host).role).collect(),
+            entries: hosts.iter().map(|_| Vec::new()).collect(),
+            is_site: vec![false; hosts.len()],
             measured: HashSet::new(),
         };
         for direction in network.directions().filter(|d| !down.contains(&d.link)) {
-            let (HostId(from), HostId(to)) = network.ends(direction);
+            let ends: [_; 2] = network.ends(direction).into();
+            let [Ok(from), Ok(to)] = ends.map(|end| hosts.binary_search(&end)) else {
+                continue;
+            };
             let measured = network.link(direction.link).measured;
             graph.entries[to].push(Entry {
                 from,
@@ -66,7 +72,7 @@ impl Graph {
     }
 
     /// Every host's first step toward `to`.
-    pub fn steps_to(&self, HostId(to): HostId) -> Vec<Step> {
+    pub fn steps_to(&self, to: usize) -> Vec<Step> {
         if self.roles[to] == Role::Switch {
             return vec![Step::NONE; self.roles.len()];
         }
@@ -99,7 +105,7 @@ impl Graph {
             };
             let gateway = match self.roles[at] {
                 Role::Switch => onward.step.gateway,
-                _ => at as u16,
+                _ => self.hosts[at].0 as u16,
             };
             for entry in &self.entries[at] {
                 let cost = (cost.0.saturating_add(entry.cost.0), cost.1 + entry.cost.1);

@@ -62,9 +62,12 @@ impl Routes {
         {
             return None;
         }
+        if let Some(hop) = self.only_hop(host) {
+            return Some(hop);
+        }
         let routers = (0..self.roles.len()).filter(|&other| self.roles[other] == Role::Router);
         let to_router = routers.filter_map(|router| {
-            let step = self.steps[router][host.0];
+            let step = self.steps.get(host, HostId(router));
             Some(NextHop {
                 direction: step.direction()?,
                 gateway: Some(HostId(step.gateway.into())),
@@ -86,15 +89,22 @@ impl Routes {
         family: Family,
     ) -> Vec<(Prefix, Option<NextHop>)> {
         match &addresses.block {
-            Some(block) => block.aggregate(host, family, |to| self.hop(host, to)),
+            Some(block) => match self.only_hop(host) {
+                Some(hop) => block.aggregate_alike(host, family, Some(hop)),
+                None => block.aggregate(host, family, |to| self.hop(host, to)),
+            },
             None => (addresses.subnets.iter())
                 .flat_map(|subnet| self.toward_subnet(host, addresses, subnet, family))
                 .collect(),
         }
     }
 
+    fn only_hop(&self, host: HostId) -> Option<NextHop> {
+        self.hop(host, HostId(self.steps.only(host)?.gateway.into()))
+    }
+
     fn hop(&self, host: HostId, to: HostId) -> Option<NextHop> {
-        let step = self.steps[to.0][host.0];
+        let step = self.steps.get(host, to);
         let direction = step.direction()?;
         let gateway = HostId(step.gateway.into());
         let on_switch = gateway == to && self.is_switch(self.receivers[direction.index()]);

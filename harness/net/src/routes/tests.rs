@@ -32,7 +32,7 @@ fn delay_ms(network: &Network, routes: &Routes, from: usize, to: usize) -> Optio
 fn random_network(seed: u64) -> Network {
     let mut rng = ChaCha8Rng::seed_from_u64(seed);
     let kinds = [Role::Router, Role::Router, Role::Switch, Role::Host];
-    let roles: Vec<_> = (0..14).map(|_| kinds[rng.random_range(0..4)]).collect();
+    let mut roles: Vec<_> = (0..14).map(|_| kinds[rng.random_range(0..4)]).collect();
     let mut links = Vec::new();
     for a in 0..roles.len() {
         for b in 0..a {
@@ -40,6 +40,11 @@ fn random_network(seed: u64) -> Network {
                 links.push((a, b, rng.random_range(0..4), rng.random_range(0..4)));
             }
         }
+    }
+    // Leaves take their ways from their routers.
+    for _ in 0..4 {
+        links.push((roles.len(), rng.random_range(0..14), 1, 2));
+        roles.push(Role::Host);
     }
     network(&roles, &links)
 }

@@ -1,31 +1,33 @@
 //! The packets in flight on every link, in the order in which they are due.
 
+mod admission;
 mod counting;
+mod delivery;
+mod helper;
 mod queueing;
 
 use std::cmp::Ordering;
-use std::collections::{BTreeSet, BinaryHeap};
+use std::collections::{BTreeSet, BinaryHeap, VecDeque};
 use std::time::Duration;
 
 use anyhow::Result;
 use skewlab_net::network::{Direction, HostId, LinkId, Network, Role};
 
 use self::counting::Drop;
+use self::delivery::{Delivery, together};
+pub use self::helper::Helper;
+use self::helper::Share;
 use super::bottleneck::Bottleneck;
-use super::frame::{Fingerprint, Frame};
-use super::link::{Fate, Link, Times};
-use super::port::{Arrival, Port};
+use super::link::{Link, Times};
+use super::meter::Meter;
+use super::port::Port;
 use super::queue::Packet;
 use crate::counters::Counters;
-use crate::ends;
 use crate::lateness::Lateness;
 use crate::moment::Moment;
 use crate::observer::Observer;
 use crate::shaping::seed_for;
 use crate::sieve::Sieve;
-
-/// Beyond this, a flood is dropped and put down to the machine.
-const MOST_BYTES_IN_FLIGHT: usize = 1 << 30;
 
 /// A flood must not keep the shaper from delivering, or from hearing orders.
 const MOST_FRAMES_AT_ONCE: usize = 256;
@@ -33,8 +35,9 @@ const MOST_FRAMES_AT_ONCE: usize = 256;
 pub struct Engine {
     /// Links that deliver nothing more, so that their counts stand still.
     pub halted: BTreeSet<LinkId>,
-    pub lateness: Lateness,
+    lateness: Lateness,
     pub observer: Option<Observer>,
+    meter: Meter,
     port: Port,
     seed: u64,
     lanes: Vec<Lane>,
@@ -46,7 +49,12 @@ pub struct Engine {
     /// With those in queues.
     bytes_in_flight: usize,
     admitted: u64,
-    last_delivery: Option<Delivery>,
+    /// Empty between deliveries. It spares each an allocation.
+    leaving: [Share; 2],
+    helper: Option<Helper>,
+    /// The least that any shape has allowed.
+    together: Duration,
+    deliveries: VecDeque<Delivery>,
 }
 
 /// One direction of a link.
@@ -68,27 +76,21 @@ struct Lane {
     time_on_link: u128,
 }
 
-struct Parcel {
+pub struct Parcel {
+    /// Of its last segment.
     times: Times,
+    /// How much sooner the first is due.
+    spread: Duration,
     /// Keeps the order of packets that are due together.
     number: u64,
     direction: Direction,
-    /// For the rate.
+    /// The sum of its segments' waits for the rate.
     waited: Duration,
     packet: Packet,
 }
 
-/// A packet just handed to a host. A router forwards it before the call returns. It then enters its
-/// next link at the time when it was due, so that lateness does not add up along a path.
-struct Delivery {
-    to: HostId,
-    fingerprint: Option<Fingerprint>,
-    due: Moment,
-    late: Duration,
-}
-
 impl Engine {
-    pub fn new(network: &Network, seed: u64, port: Port) -> Self {
+    pub fn new(network: &Network, seed: u64, port: Port, helper: Option<Helper>) -> Self {
         let lane = |direction| Lane {
             link: Link::new(*network.shape(direction), seed_for(seed, direction, 0)),
             bottleneck: None,
@@ -109,6 +111,7 @@ impl Engine {
             halted: BTreeSet::new(),
             lateness: Lateness::default(),
             observer: None,
+            meter: Meter::new(Moment::now()),
             port,
             seed,
             lanes: network.directions().map(lane).collect(),
@@ -117,7 +120,14 @@ impl Engine {
             origin: None,
             bytes_in_flight: 0,
             admitted: 0,
-            last_delivery: None,
+            leaving: Default::default(),
+            helper,
+            together: network
+                .directions()
+                .map(|d| together(network.shape(d)))
+                .min()
+                .unwrap_or_default(),
+            deliveries: VecDeque::new(),
         };
         for direction in network.directions() {
             engine.renew_bottleneck(direction);
@@ -127,6 +137,18 @@ impl Engine {
 
     pub fn port(&self) -> &Port {
         &self.port
+    }
+
+    /// The shaper has had nothing to do for that long.
+    pub fn rest(&mut self, time: Duration) {
+        self.meter.rest(time);
+    }
+
+    pub fn lateness(&mut self) -> Result<Lateness> {
+        self.meter.close(Moment::now(), self.port.overflowed()?);
+        let mut lateness = self.lateness.clone();
+        lateness.load = self.meter.peak;
+        Ok(lateness)
     }
 
     pub fn next_due(&self) -> Option<Moment> {
@@ -141,136 +163,12 @@ impl Engine {
     pub fn receive(&mut self) -> bool {
         for _ in 0..MOST_FRAMES_AT_ONCE {
             let Some(arrival) = self.port.receive() else {
-                self.end_journey();
+                self.end_journeys();
                 return false;
             };
             self.accept(arrival);
         }
         true
-    }
-
-    fn accept(&mut self, arrival: Arrival) {
-        let Arrival {
-            interface,
-            at,
-            frame,
-        } = arrival;
-        let direction = ends::entering_at(interface).filter(|d| d.index() < self.lanes.len());
-        let Some(direction) = direction else {
-            return;
-        };
-        let lane = &mut self.lanes[direction.index()];
-        lane.taken += 1;
-        let is_forwarded = |last: &mut Delivery| {
-            last.to == lane.sender
-                && last
-                    .fingerprint
-                    .is_some_and(|f| Some(f) == frame.fingerprint())
-        };
-        let at = self
-            .last_delivery
-            .take_if(is_forwarded)
-            .map_or(at, |last| last.due);
-        if let Some(observer) = &mut self.observer {
-            observer.enter(frame.seen(direction, at));
-        }
-        if !lane.has_carrier || !lane.sieve.passes(frame.ethernet()) {
-            return self.count_drop(direction, Drop::Loss, frame.extent().packets);
-        }
-        if lane.link.duplicates() {
-            self.admit(direction, at, frame.clone());
-        }
-        self.admit(direction, at, frame);
-    }
-
-    fn admit(&mut self, direction: Direction, arrival: Moment, frame: Frame) {
-        let lane = &mut self.lanes[direction.index()];
-        let extent = frame.extent();
-        if self.bytes_in_flight > MOST_BYTES_IN_FLIGHT {
-            return self.count_drop(direction, Drop::Host, extent.packets);
-        }
-        let fate = match lane.bottleneck {
-            Some(_) => lane.link.mishap(arrival),
-            None => lane.link.admit(arrival, extent.bytes as usize),
-        };
-        let mut packet = Packet {
-            arrival,
-            extent,
-            frame,
-        };
-        match fate {
-            Fate::Lost => self.count_drop(direction, Drop::Loss, extent.packets),
-            Fate::BufferFull => {
-                let cause = self.cause_of_overflow(direction, arrival);
-                self.count_drop(direction, cause, extent.packets);
-            }
-            Fate::Passes { times, corruption } => {
-                if let Some(choice) = corruption {
-                    packet.frame.corrupt(choice);
-                }
-                self.bytes_in_flight += packet.frame.0.len();
-                match times {
-                    Some(times) => self.launch(direction, packet, times),
-                    None => self.enqueue(direction, packet),
-                }
-            }
-        }
-    }
-
-    /// Sets a packet that has its times on its way.
-    fn launch(&mut self, direction: Direction, packet: Packet, times: Times) {
-        let shape = self.lanes[direction.index()].link.shape();
-        let sending = shape.time_to_send(packet.extent.bytes as usize);
-        self.admitted += 1;
-        self.in_flight.push(Parcel {
-            times,
-            number: self.admitted,
-            direction,
-            waited: (times.sent - packet.arrival).saturating_sub(sending),
-            packet,
-        });
-    }
-
-    /// Serves a queue or delivers a packet if that is due, and says whether it was.
-    pub fn deliver(&mut self) -> Result<bool> {
-        let now = Moment::now();
-        if self.serve_next(now) {
-            return Ok(true);
-        }
-        if self.next_due().is_none_or(|due| due > now) {
-            return Ok(false);
-        }
-        let parcel = self.in_flight.pop().expect("a packet is due");
-        self.bytes_in_flight -= parcel.packet.frame.0.len();
-        if self.halted.contains(&parcel.direction.link) {
-            return Ok(true);
-        }
-        self.end_journey();
-        let was_taken = self
-            .port
-            .send(ends::exit(parcel.direction), &parcel.packet.frame)?;
-        if was_taken {
-            self.count_delivery(&parcel, now);
-        } else {
-            let packets = parcel.packet.extent.packets;
-            self.count_drop(parcel.direction, Drop::Host, packets);
-            self.lanes[parcel.direction.index()].refused += packets;
-        }
-        self.last_delivery = Some(Delivery {
-            to: self.lanes[parcel.direction.reverse().index()].sender,
-            fingerprint: parcel.packet.frame.fingerprint(),
-            due: parcel.times.due,
-            late: now - parcel.times.due,
-        });
-        self.port.recycle(parcel.packet.frame);
-        Ok(true)
-    }
-
-    /// The last packet was not forwarded, so its lateness is that of its whole path.
-    fn end_journey(&mut self) {
-        if let Some(delivery) = self.last_delivery.take() {
-            self.lateness.record(delivery.due, delivery.late);
-        }
     }
 
     pub fn set_sieve(&mut self, direction: Direction, sieve: Sieve) {
@@ -308,8 +206,9 @@ impl Engine {
     pub fn restart(&mut self) {
         self.in_flight.clear();
         self.bytes_in_flight = 0;
-        self.last_delivery = None;
+        self.deliveries.clear();
         self.lateness = Lateness::default();
+        self.meter = Meter::new(Moment::now());
         for (index, lane) in self.lanes.iter_mut().enumerate() {
             let seed = seed_for(self.seed, Direction::from_index(index), 0);
             lane.link = Link::new(*lane.link.shape(), seed);

@@ -6,8 +6,9 @@ use skewlab_net::jitter;
 use skewlab_net::network::Direction;
 use skewlab_net::shape::Shape;
 
-use super::{Drop, Engine};
+use super::{Drop, Engine, together};
 use crate::builtin::bottleneck::{Bottleneck, Departure};
+use crate::builtin::link::Fate;
 use crate::builtin::queue::Packet;
 use crate::moment::Moment;
 use crate::shaping::seed_for;
@@ -92,7 +93,10 @@ impl Engine {
             // The wait for a trace's next chance is no part of the spacing between packets.
             let at_mean_rate = lane.link.shape().time_to_send(packet.extent.bytes as usize);
             let times = lane.link.propagate(sent, at_mean_rate.min(sent - began));
-            self.launch(direction, packet, times);
+            let waited = lane
+                .link
+                .wait(packet.arrival, times, packet.extent.bytes as usize);
+            self.launch(direction, packet, (times, Duration::ZERO), waited);
         }
     }
 
@@ -137,6 +141,7 @@ impl Engine {
         let lane = &mut self.lanes[direction.index()];
         let old = *lane.link.shape();
         lane.link.set_shape(shape);
+        self.together = self.together.min(together(&shape));
         let keeps_queue = old.queue.turns_into(&shape.queue);
         let keeps_rate = (old.rate, old.rate_trace()) == (shape.rate, shape.rate_trace());
         let mut unsent = Vec::new();
@@ -155,18 +160,35 @@ impl Engine {
                 self.discard(direction, Drop::Queue, packet);
             }
         }
-        match &mut self.lanes[direction.index()].bottleneck {
-            Some(_) if keeps_rate && keeps_queue => {}
-            Some(bottleneck) => bottleneck.resume(now, unsent),
-            None => {
-                for packet in unsent {
-                    let link = &mut self.lanes[direction.index()].link;
-                    let times = link.schedule(now, packet.extent.bytes as usize);
-                    self.launch(direction, packet, times);
-                }
+        if self.lanes[direction.index()].bottleneck.is_none() {
+            for packet in unsent {
+                self.bytes_in_flight -= packet.frame.0.len();
+                self.dispatch(direction, packet, |link, _, bytes| Fate::Passes {
+                    times: Some(link.schedule(now, bytes)),
+                    corruption: None,
+                });
+            }
+        } else if !(keeps_rate && keeps_queue) {
+            let singles = self.singles(unsent);
+            if let Some(bottleneck) = &mut self.lanes[direction.index()].bottleneck {
+                bottleneck.resume(now, singles);
             }
         }
         self.settle(direction);
+    }
+
+    /// A bottleneck takes no batches.
+    fn singles(&mut self, packets: Vec<Packet>) -> Vec<Packet> {
+        let mut singles = Vec::new();
+        for packet in packets {
+            self.bytes_in_flight -= packet.frame.0.len();
+            for segment in 0..packet.extent.packets as usize {
+                let single = self.cut(&packet, segment..segment + 1);
+                self.bytes_in_flight += single.frame.0.len();
+                singles.push(single);
+            }
+        }
+        singles
     }
 
     /// Takes back the packets that have their times but are not yet sent, oldest first.
