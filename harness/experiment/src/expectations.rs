@@ -5,6 +5,7 @@ use skewlab_net::Problem;
 use skewlab_net::units::{Span, millis};
 
 use crate::Catalogue;
+use crate::processes::is_timed;
 use crate::results::{Cell, Manifest, Requirement, implied, label};
 use crate::scenario::load::Document;
 use crate::scenario::tables::Scenario;
@@ -137,6 +138,7 @@ fn unit_of(catalogue: &Catalogue, scenario: &Scenario, measure: &str) -> Option<
     Some(match statistic {
         "samples" => None,
         LONGEST_GAP => Some(1.0),
+        _ if is_timed(scenario, name) => Some(1.0),
         _ => implied::time_unit(name, manifest.metrics.iter().find(|it| it.name == name)),
     })
 }

@@ -3,6 +3,9 @@
 use crate::Problem;
 use crate::network::MAX_HOSTS;
 
+/// No name is this long, so one that is cut to it is refused all the same.
+const WIDEST: usize = 100;
+
 /// Each name of a list with its ranges written out, and with the key of its entry.
 pub fn expand_all(key: &str, names: &[String]) -> Result<Vec<(String, String)>, Problem> {
     let mut all = Vec::new();
@@ -45,7 +48,7 @@ pub fn expand(key: &str, name: &str) -> Result<Vec<String>, Problem> {
         }
         // A leading zero asks for numbers of one width.
         let width = if first.starts_with('0') {
-            first.len()
+            first.len().min(WIDEST)
         } else {
             0
         };

@@ -3,7 +3,7 @@
 use skewlab_experiment::Status;
 use skewlab_experiment::check::Requirements;
 use skewlab_experiment::results::rows::{Ending, MetricRow, Phase, ProcessRow};
-use skewlab_experiment::results::{Requirement, TrialFiles};
+use skewlab_experiment::results::{Folder, Requirement, TrialFiles};
 use skewlab_experiment::study::Study;
 
 use crate::{CATALOGUE, sample};
@@ -94,6 +94,31 @@ fn a_process_that_is_killed_for_good_owes_samples_until_the_trial_ends() {
         [Ending::Exited, Ending::Killed].map(gap),
         [Some(700.0), Some(1_800.0)]
     );
+}
+
+#[test]
+fn the_warm_up_after_a_restart_hides_no_outage() {
+    let early = Some(Phase::Warmup);
+    let samples = [(150.0, early), (200.0, None), (800.0, early), (850.0, None)];
+    let study = study(
+        Ending::Exited,
+        &samples.map(|(at_ms, phase)| (at_ms, 1.0, "", phase)),
+    );
+    assert_eq!(study.cells[0].mean("metric.m.longest_gap_ms"), Some(600.0));
+}
+
+#[test]
+fn a_folder_that_lacks_trials_does_not_pass() {
+    let mut manifest = sample::manifest(&[], 2);
+    manifest.cells[0].requirements.push(Requirement {
+        measure: "cpu_ms".into(),
+        below: Some(1.0),
+        above: None,
+    });
+    let dir = tempfile::tempdir().unwrap();
+    Folder::create(&CATALOGUE.layout, dir.path(), manifest).unwrap();
+    let study = CATALOGUE.study(dir.path()).unwrap();
+    assert_eq!(Requirements::of(&study).status(), Status::Inconclusive);
 }
 
 #[test]

@@ -54,6 +54,9 @@ fn a_limit_can_be_a_time_and_follow_a_variable() {
         (requirement.above, requirement.below),
         (Some(0.5), Some(2_000.0))
     );
+    let timed = r#"process=[{name = "p", host = "db1", command = ["x"], timed = "get_us"}]"#;
+    let requirement = &load(CLUSTER, &[expect, timed]).unwrap().cells[0].requirements[0];
+    assert_eq!(requirement.below, Some(2.0));
 }
 
 #[test]

@@ -47,11 +47,29 @@ impl<'a> Requirements<'a> {
         let any = |is: fn(Outcome) -> bool| self.judged.iter().any(|judged| is(judged.2));
         if any(|it| matches!(it, Outcome::Missed | Outcome::Absent(_))) {
             Status::Failed
-        } else if any(|it| it == Outcome::Distorted) {
+        } else if any(|it| it == Outcome::Distorted) || self.unjudged() > 0 {
             Status::Inconclusive
         } else {
             Status::Done
         }
+    }
+
+    /// For want of trials. A shard, or a side of a comparison, is not meant to have them all.
+    fn unjudged(&self) -> usize {
+        let manifest = self.study.manifest();
+        if manifest.shard.is_some() || manifest.open_ended {
+            return 0;
+        }
+        let all: usize = manifest
+            .cells
+            .iter()
+            .map(|cell| cell.requirements.len())
+            .sum();
+        all - self
+            .judged
+            .iter()
+            .filter(|judged| judged.2 != Outcome::Unfinished)
+            .count()
     }
 
     /// An error message for each that was not met.
@@ -84,7 +102,14 @@ impl<'a> Requirements<'a> {
                     "{measure} must be {limits}{place}, and {found}"
                 )))
             });
-        errors.take(MOST_TOLD).collect()
+        let unjudged = Some(self.unjudged()).filter(|&count| count > 0);
+        let unjudged = unjudged.map(|number| {
+            format!(
+                "the folder lacks trials, so {} cannot be judged; finish it with `run --resume`",
+                count(number, "requirement")
+            )
+        });
+        errors.take(MOST_TOLD).chain(unjudged).collect()
     }
 
     pub fn table(&self) -> Table {
@@ -119,7 +144,7 @@ impl<'a> Requirements<'a> {
 fn judge(study: &Study, cell: &CellStudy, requirement: &Requirement) -> Outcome {
     let (manifest, measure) = (study.manifest(), requirement.measure.as_str());
     let repeats = BTreeSet::from_iter(cell.all_trials().map(|trial| trial.repeat));
-    if repeats.len() < manifest.trials as usize && !manifest.open_ended {
+    if repeats.len() < manifest.trials as usize && !manifest.open_ended && cell.failed.is_empty() {
         return Outcome::Unfinished;
     }
     let mut declared = study.results.layout.measures.iter();

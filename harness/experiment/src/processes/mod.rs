@@ -142,6 +142,12 @@ impl Workload for UserProcesses {
     }
 }
 
+/// Whether that metric is how long a process ran, which is in ms whatever its name.
+pub(crate) fn is_timed(scenario: &Scenario, metric: &str) -> bool {
+    let mut processes = scenario.get(&PROCESS).iter();
+    processes.any(|process| process.timed.as_deref() == Some(metric))
+}
+
 fn required_patterns(process: &Process) -> impl Iterator<Item = RequiredPattern> {
     let metrics = process
         .samples

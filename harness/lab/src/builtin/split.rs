@@ -24,15 +24,16 @@ pub fn piece(frame: &Frame, batch: Batch, segments: Range<usize>, mut bytes: Vec
 
     let tcp = OFFLOAD_HEADER + field(&bytes, CHECKSUM_START);
     let less = (payload.len() - (until - from)) as u16;
-    if frame.ether_type() == libc::ETH_P_IP as u16 {
+    let ip = ip_header(frame);
+    if bytes[ip] >> 4 == 4 {
         let number = segments.start as u16;
-        let shortened = change(&mut bytes, IP + 2, |length| length.wrapping_sub(less));
-        let renumbered = change(&mut bytes, IP + 4, |id| id.wrapping_add(number));
-        change(&mut bytes, IP + 10, |sum| {
+        let shortened = change(&mut bytes, ip + 2, |length| length.wrapping_sub(less));
+        let renumbered = change(&mut bytes, ip + 4, |id| id.wrapping_add(number));
+        change(&mut bytes, ip + 10, |sum| {
             !amend(amend(!sum, shortened), renumbered)
         });
     } else {
-        change(&mut bytes, IP + 4, |length| length.wrapping_sub(less));
+        change(&mut bytes, ip + 4, |length| length.wrapping_sub(less));
     }
     // While the checksum is pending, its field has the sum of the addresses and the length.
     change(&mut bytes, tcp + 16, |sum| amend(sum, (less, 0)));
@@ -55,6 +56,20 @@ pub fn piece(frame: &Frame, batch: Batch, segments: Range<usize>, mut bytes: Vec
         bytes[SEGMENT_BYTES..][..2].fill(0);
     }
     Frame(bytes)
+}
+
+/// Where it begins, behind any tags of VLANs and labels of MPLS.
+fn ip_header(frame: &Frame) -> usize {
+    let kind = |at: usize| i32::from(u16::from_be_bytes([frame.0[at - 2], frame.0[at - 1]]));
+    let mut at = IP;
+    while [libc::ETH_P_8021Q, libc::ETH_P_8021AD].contains(&kind(at)) {
+        at += 4;
+    }
+    let mut is_label = [libc::ETH_P_MPLS_UC, libc::ETH_P_MPLS_MC].contains(&kind(at));
+    while is_label {
+        (is_label, at) = (frame.0[at + 2] & 1 == 0, at + 4);
+    }
+    at
 }
 
 /// Of a big-endian word. Gives its old and its new value.

@@ -11,7 +11,7 @@ use crate::moment::Moment;
 use crate::netlink::Netlink;
 use crate::observer::Observer;
 
-/// A reading may be this late, or a twentieth of the interval.
+/// A reading may be this late, but from a twentieth to a quarter of the interval.
 const PUNCTUAL: Duration = Duration::from_millis(5);
 
 pub struct Drops {
@@ -52,7 +52,7 @@ impl Drops {
     /// Adds the drops since the last reading to the open interval.
     pub fn collect(&mut self, observer: &mut Observer) -> Result<()> {
         let (from, until) = observer.series.bounds();
-        let deadline = until + PUNCTUAL.max((until - from) / 20);
+        let deadline = until + PUNCTUAL.clamp((until - from) / 20, (until - from) / 4);
         for direction in self.watched.clone() {
             let stations = Stations::read(direction, &mut self.netlink)?;
             let (drops, now) = (stations.drops(), Moment::now());

@@ -106,12 +106,8 @@ impl Observer {
             .flows
             .read(&self.origins, from, frame, datagram.as_ref());
         // Before the start, conversations are only followed.
-        if let Some(start) = start {
-            let route = self.flows.add(row, load);
-            if self.stretch.wants(frame.at - start, frame.at) {
-                self.stretch.leave(route, load, frame.at, datagram.as_ref());
-            }
-        }
+        let counted = start.map(|start| (self.flows.add(row, load), load, start));
+        self.stretch.leave(counted, frame.at, datagram.as_ref());
     }
 
     /// Takes a frame that a link hands to its receiver.

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::ops::RangeInclusive;
 
+use etherparse::IpNumber;
 use skewlab_net::addresses::{Addresses, link_local};
 use skewlab_net::network::{Direction, HostId, Network, Role};
 
@@ -12,6 +13,8 @@ use crate::datagram::Datagram;
 /// Hosts send with a TTL of 255, and a program that chooses another takes 128 or less. So these
 /// show that a packet was forwarded, even if its source was rewritten on the way.
 const FORWARDED: RangeInclusive<u8> = 129..=254;
+/// These can take their TTL from the packet that they carry.
+const TUNNELS: [IpNumber; 3] = [IpNumber::IPV4, IpNumber::IPV6, IpNumber::GRE];
 /// A program that makes up its sources must not fill the memory.
 const MOST_LEARNT: usize = 65_536;
 
@@ -60,12 +63,16 @@ impl Origins {
         let Some(packet) = packet else {
             return Some(host);
         };
-        if FORWARDED.contains(&packet.ttl) {
+        let is_forwarded = FORWARDED.contains(&packet.ttl);
+        if is_forwarded && !TUNNELS.contains(&packet.protocol) {
             return None;
         }
         let holder = self.holder(packet.source);
         if holder == Some(host) {
             return holder;
+        }
+        if is_forwarded {
+            return None;
         }
         // An address is first seen where it is used, so one that nobody has had is the router's.
         if self.roles[host.0] == Role::Router && packet.ttl < u8::MAX && holder.is_some() {

@@ -146,7 +146,9 @@ impl Series {
                 dropped_loss: placed(tally.dropped_loss),
                 dropped_queue: placed(tally.dropped_queue),
                 dropped_host: Some(tally.dropped_host),
-                queued: (tally.timed > 0).then(|| tally.waited.div_f64(tally.timed as f64)),
+                // A few that could be timed need not be like the rest.
+                queued: (tally.timed > 0 && 10 * tally.timed >= 9 * tally.packets)
+                    .then(|| tally.waited.div_f64(tally.timed as f64)),
             });
         }
     }

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::Duration;
 
+use etherparse::IpNumber;
+
 use super::flows::{Load, Route, tcp_header};
 use super::origins::Origins;
 use crate::datagram::Datagram;
@@ -11,6 +13,7 @@ use crate::moment::Moment;
 
 /// How long after the last one left an arrival is still looked for.
 const PATIENCE: Duration = Duration::from_secs(30);
+const MOST_EARLIER: usize = 65_536;
 const TELLING_BYTES: usize = 48;
 
 /// One packet, or one batch of TCP segments.
@@ -35,6 +38,8 @@ pub struct Stretch {
     packets: Vec<Sighting>,
     /// The places of those that are under way, by their marks. Twins have none.
     under_way: BTreeMap<u64, Option<usize>>,
+    /// How many of each mark left before the first of them, and have not arrived.
+    earlier: BTreeMap<u64, u32>,
 }
 
 impl Stretch {
@@ -44,27 +49,43 @@ impl Stretch {
             from,
             packets: Vec::new(),
             under_way: BTreeMap::new(),
+            earlier: BTreeMap::new(),
         }
     }
 
-    /// Whether a packet that leaves so long after the start matters.
-    pub fn wants(&self, elapsed: Duration, at: Moment) -> bool {
-        elapsed >= self.from && self.packets.len() < self.wanted || self.is_waiting(at)
-    }
-
+    /// Whether a packet that is delivered then matters.
     pub fn is_waiting(&self, at: Moment) -> bool {
-        !self.under_way.is_empty()
-            && self
-                .packets
-                .last()
-                .is_some_and(|last| at < last.left + PATIENCE)
+        match self.packets.last() {
+            Some(last) => !self.under_way.is_empty() && at < last.left + PATIENCE,
+            None => !self.earlier.is_empty(),
+        }
     }
 
-    pub fn leave(&mut self, route: Route, load: Load, at: Moment, packet: Option<&Datagram>) {
+    /// Takes a packet that leaves. `counted` has its flow, its load and the lab's start, if that has come.
+    pub fn leave(
+        &mut self,
+        counted: Option<(Route, Load, Moment)>,
+        at: Moment,
+        packet: Option<&Datagram>,
+    ) {
+        if self.packets.len() == self.wanted && !self.is_waiting(at) {
+            return;
+        }
+        // TCP numbers its packets, and so does IPv4 for most others.
+        let may_repeat = packet.filter(|it| it.id == 0 && it.protocol != IpNumber::TCP);
+        let Some((route, load, _)) = counted.filter(|&(.., start)| at - start >= self.from) else {
+            if let Some(packet) = may_repeat.filter(|_| self.earlier.len() < MOST_EARLIER) {
+                *self.earlier.entry(mark(packet)).or_default() += 1;
+            }
+            return;
+        };
+        let is_doubtful = may_repeat.is_some_and(|packet| {
+            self.earlier.len() >= MOST_EARLIER || self.earlier.contains_key(&mark(packet))
+        });
         let (mark, place) = (packet.map(mark), self.packets.len());
         if let Some(twin) = mark.and_then(|mark| self.under_way.get_mut(&mark)) {
             *twin = None;
-        } else if place < self.wanted {
+        } else if place < self.wanted && !is_doubtful {
             self.under_way.extend(mark.map(|mark| (mark, Some(place))));
         }
         if place < self.wanted {
@@ -86,6 +107,13 @@ impl Stretch {
 
     pub fn arrive(&mut self, packet: &Datagram, at: Moment) {
         let mark = mark(packet);
+        // Once it is full, it no longer knows them all.
+        if self.earlier.len() < MOST_EARLIER
+            && self.packets.is_empty()
+            && let Some(count @ 1..) = self.earlier.remove(&mark).map(|count| count - 1)
+        {
+            self.earlier.insert(mark, count);
+        }
         if let Some(&Some(place)) = self.under_way.get(&mark) {
             self.under_way.remove(&mark);
             self.packets[place].arrived = Some(at);

@@ -207,14 +207,15 @@ fn a_long_series_takes_longer_intervals_and_loses_no_packet() {
 #[test]
 fn a_packet_arrives_at_its_addressee_unless_it_has_a_twin() {
     let mut line = Line::new();
-    for (port, copies) in [(1, 1), (2, 2)] {
+    line.enter([A, ROUTER], 999, &line.udp([A, B], 255, [9, 3]));
+    for (port, copies) in [(1, 1), (2, 2), (3, 1)] {
         let frame = line.udp([A, B], 255, [9, port]);
         (0..copies).for_each(|_| line.enter([A, ROUTER], 1_000, &frame));
         line.observer.deliver(line.seen([A, ROUTER], 1_005, &frame));
         line.observer.deliver(line.seen([ROUTER, B], 1_010, &frame));
     }
-    let arrivals = Vec::from_iter(line.finish(2).packets.iter().map(|it| it.arrived));
-    assert_eq!(arrivals, [Some(at(1_010)), None, None]);
+    let arrivals = Vec::from_iter(line.finish(3).packets.iter().map(|it| it.arrived));
+    assert_eq!(arrivals, [Some(at(1_010)), None, None, None]);
 }
 
 #[test]

@@ -37,7 +37,8 @@ struct Label {
 pub struct Sampled {
     /// Those that count.
     pub parts: BTreeMap<Part, Vec<Timed>>,
-    pub left_out: Vec<Timed>,
+    /// Those of a warm-up or a setup.
+    pub left_out: BTreeMap<Part, Vec<Timed>>,
     /// Whether all that count are of a setup.
     pub is_of_setup: bool,
 }
@@ -90,18 +91,15 @@ impl Samples {
             let parts = parts(&row, self.labels.get(&row.metric));
             let both = metrics.entry(row.metric).or_default();
             let sampled = &mut both[usize::from(row.phase == Some(Phase::Setup))];
-            if row.phase == Some(Phase::Warmup) {
-                return sampled.left_out.push((row.at_ms, row.value));
-            }
+            let kept = match row.phase {
+                Some(Phase::Warmup) => &mut sampled.left_out,
+                _ => &mut sampled.parts,
+            };
             for part in parts {
-                sampled
-                    .parts
-                    .entry(part)
-                    .or_default()
-                    .push((row.at_ms, row.value));
+                kept.entry(part).or_default().push((row.at_ms, row.value));
             }
         })?;
-        let choose = |(name, [mut own, mut setup]): (String, [Sampled; 2])| {
+        let choose = |(name, [mut own, setup]): (String, [Sampled; 2])| {
             if own.parts.is_empty() && own.left_out.is_empty() {
                 return (
                     name,
@@ -111,8 +109,9 @@ impl Samples {
                     },
                 );
             }
-            own.left_out
-                .extend(setup.parts.remove(&Part::All).unwrap_or_default());
+            for (part, samples) in setup.parts {
+                own.left_out.entry(part).or_default().extend(samples);
+            }
             (name, own)
         };
         Ok(metrics.into_iter().map(choose).collect())
@@ -143,6 +142,10 @@ pub fn source(process: &str, host: &str) -> String {
 }
 
 impl Sampled {
+    pub fn left_out(&self, part: &Part) -> &[Timed] {
+        self.left_out.get(part).map_or(&[], Vec::as_slice)
+    }
+
     pub fn sources(&self) -> impl Iterator<Item = &Part> {
         self.parts
             .keys()

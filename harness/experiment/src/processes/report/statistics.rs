@@ -1,5 +1,7 @@
 //! Reduces a trial's samples to the statistics of each metric.
 
+use std::collections::BTreeMap;
+
 use anyhow::Result;
 use skewlab_lab::health::MOST_SOURCES;
 
@@ -13,8 +15,7 @@ pub fn reducer(results: &Results) -> Result<Reducer> {
     let (mut samples, mut runs) = (Samples::open(results)?, results.by_trial::<ProcessRow>()?);
     let cells = results.manifest.cells.clone();
     Ok(Box::new(move |trial, measured| {
-        let of_run = |run: ProcessRow| (Part::Source(source(&run.process, &run.host)), run);
-        let runs = Vec::from_iter(runs.rows(trial.trial)?.into_iter().map(of_run));
+        let spans = spans(runs.rows(trial.trial)?, trial.duration_ms);
         let warmup_ms = cells[trial.cell as usize - 1].warmup_ms.unwrap_or(0.0);
         for (name, sampled) in samples.of(trial.trial)? {
             for key in samples.too_varied(&name) {
@@ -26,30 +27,25 @@ pub fn reducer(results: &Results) -> Result<Reducer> {
                 ));
             }
             let are_apart = (2..=MOST_SOURCES).contains(&sampled.sources().count());
-            let left_out_until = sampled
-                .left_out
-                .iter()
-                .map(|sample| sample.0)
-                .fold(warmup_ms, f64::max);
+            let joint = sampled
+                .sources()
+                .filter_map(|source| spans.get(source).copied());
+            let joint = joint.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
             for (part, timed) in &sampled.parts {
                 let is_source = matches!(part, Part::Source(_));
                 if is_source && !are_apart {
                     continue;
                 }
-                let is_ours = |source: &Part| {
-                    if is_source {
-                        source == part
-                    } else {
-                        sampled.parts.contains_key(source)
-                    }
+                let span = if is_source {
+                    spans.get(part).copied()
+                } else {
+                    joint
                 };
-                let ours = runs
-                    .iter()
-                    .filter(|(source, _)| is_ours(source))
-                    .map(|(_, run)| run);
-                let watched = span(ours, trial.duration_ms).filter(|_| !sampled.is_of_setup);
-                let gap = watched
-                    .and_then(|(from, until)| longest_gap(timed, from.max(left_out_until), until));
+                let gap = span
+                    .filter(|_| !sampled.is_of_setup)
+                    .and_then(|(from, until)| {
+                        longest_gap(timed, sampled.left_out(part), from.max(warmup_ms), until)
+                    });
                 let metric = Metric {
                     name: name.clone(),
                     part: part.clone(),
@@ -61,30 +57,32 @@ pub fn reducer(results: &Results) -> Result<Reducer> {
     }))
 }
 
-/// The time in which samples were to be expected. Only a process that ends by itself owes no more.
-fn span<'a>(
-    runs: impl Iterator<Item = &'a ProcessRow> + Clone,
-    trial_ms: f64,
-) -> Option<(f64, f64)> {
-    let is_last = |run: &ProcessRow| {
-        let is_later = |other: &ProcessRow| {
-            (&other.process, &other.host) == (&run.process, &run.host) && other.start > run.start
+/// The time in which each source owed samples. Only a process that ends by itself owes no more.
+fn spans(mut runs: Vec<ProcessRow>, trial_ms: f64) -> BTreeMap<Part, (f64, f64)> {
+    runs.sort_by_key(|run| run.start);
+    let mut spans = BTreeMap::new();
+    for run in runs {
+        let source = Part::Source(source(&run.process, &run.host));
+        spans.entry(source).or_insert((run.started_ms, 0.0)).1 = match run.ending {
+            Ending::Exited => trial_ms.min(run.started_ms + run.duration_ms),
+            _ => trial_ms,
         };
-        !runs.clone().any(is_later)
-    };
-    let spans = runs.clone().map(|run| match run.ending {
-        Ending::Exited => (
-            run.started_ms,
-            trial_ms.min(run.started_ms + run.duration_ms),
-        ),
-        _ if is_last(run) => (run.started_ms, trial_ms),
-        _ => (run.started_ms, run.started_ms),
-    });
-    spans.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))
+    }
+    spans
 }
 
-fn longest_gap(samples: &[Timed], from: f64, until: f64) -> Option<f64> {
-    let times = samples.iter().map(|sample| sample.0.max(from).min(until));
+/// It counts from the end of the first warm-up. The samples of later ones end a gap too.
+fn longest_gap(counted: &[Timed], left_out: &[Timed], from: f64, until: f64) -> Option<f64> {
+    let first = counted.iter().map(|sample| sample.0).reduce(f64::min)?;
+    let early = left_out
+        .iter()
+        .map(|sample| sample.0)
+        .filter(|&at| at <= first);
+    let from = early.fold(from, f64::max);
+    let times = counted
+        .iter()
+        .chain(left_out)
+        .map(|sample| sample.0.max(from).min(until));
     let times = Sorted::new(times.chain([from, until]));
     let gaps = times.values().windows(2).map(|pair| pair[1] - pair[0]);
     gaps.reduce(f64::max).filter(|_| from <= until)

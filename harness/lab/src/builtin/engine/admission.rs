@@ -33,15 +33,23 @@ struct Run {
 }
 
 impl Packet {
-    /// The segments are taken to have come evenly.
-    fn arrival_of(&self, segment: usize) -> Moment {
-        let later = self.extent.packets - 1 - segment as u64;
-        match later {
-            0 => self.arrival,
-            _ => Moment(
-                self.arrival.0 - self.spread.as_nanos() as u64 * later / (self.extent.packets - 1),
-            ),
+    /// The bytes are taken to have come evenly. `full` are those of each segment but the last.
+    fn arrival_of(&self, segment: usize, full: usize) -> Moment {
+        let after = |segment: usize| {
+            self.extent
+                .bytes
+                .saturating_sub((full * (segment + 1)) as u64)
+        };
+        match segment as u64 + 1 < self.extent.packets {
+            true => {
+                Moment(self.arrival.0 - self.spread.as_nanos() as u64 * after(segment) / after(0))
+            }
+            false => self.arrival,
         }
+    }
+
+    fn full_segment(&self) -> usize {
+        Batch::of(&self.frame.0).map_or(0, |batch| batch.headers + batch.segment)
     }
 }
 
@@ -100,8 +108,7 @@ impl Engine {
         packet: Packet,
         fate: impl Fn(&mut Link, Moment, usize) -> Fate,
     ) {
-        let (batch, count) = (Batch::of(&packet.frame.0), packet.extent.packets as usize);
-        let full = batch.map_or(0, |batch| batch.headers + batch.segment);
+        let (full, count) = (packet.full_segment(), packet.extent.packets as usize);
         let mut run: Option<Run> = None;
         for segment in 0..count {
             let bytes = if segment + 1 < count {
@@ -111,7 +118,7 @@ impl Engine {
             };
             let (link, arrival) = (
                 &mut self.lanes[direction.index()].link,
-                packet.arrival_of(segment),
+                packet.arrival_of(segment, full),
             );
             let (times, corruption) = match fate(link, arrival, bytes) {
                 Fate::Passes { times, corruption } => (times, corruption),
@@ -153,8 +160,9 @@ impl Engine {
 
     /// Some of a batch's segments.
     pub(super) fn cut(&mut self, packet: &Packet, segments: Range<usize>) -> Packet {
-        let arrival = packet.arrival_of(segments.end - 1);
-        let spread = arrival - packet.arrival_of(segments.start);
+        let full = packet.full_segment();
+        let arrival = packet.arrival_of(segments.end - 1, full);
+        let spread = arrival - packet.arrival_of(segments.start, full);
         let frame = match Batch::of(&packet.frame.0).filter(|_| packet.extent.packets > 1) {
             Some(batch) => {
                 let buffer = self.port.buffer(segments.len() * batch.segment);
@@ -175,15 +183,19 @@ impl Engine {
             packet.frame.corrupt(choice);
         }
         self.bytes_in_flight += packet.frame.0.len();
-        match run.times {
-            Some(times) => self.launch(
-                direction,
-                packet,
-                (times, times.due - run.first_due),
-                run.waited,
-            ),
-            None => self.enqueue(direction, packet),
+        let Some(times) = run.times else {
+            return self.enqueue(direction, packet);
+        };
+        let (shape, mut spread) = (
+            self.lanes[direction.index()].link.shape(),
+            times.due - run.first_due,
+        );
+        if !shape.jitter.is_zero() && run.segments.len() > 1 {
+            // They are not due evenly, and none may be taken to have come sooner than it did.
+            spread = spread
+                .min(shape.time_to_send(packet.extent.bytes as usize - packet.full_segment()));
         }
+        self.launch(direction, packet, (times, spread), run.waited);
     }
 
     /// The times are those of the last segment, with how much sooner the first is due.
