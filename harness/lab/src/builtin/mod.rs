@@ -146,7 +146,12 @@ fn run(engine: &mut Engine, inbox: &mpsc::Receiver<Order>, bell: &EventFd) -> Re
             Err(mpsc::TryRecvError::Empty) => {
                 if !engine.deliver()? && !more_waiting {
                     let began = Moment::now();
-                    pace.wait(engine.next_due(), engine.port(), bell)?;
+                    pace.wait(
+                        engine.next_due(),
+                        engine.has_short_links,
+                        engine.port(),
+                        bell,
+                    )?;
                     engine.rest(Moment::now() - began);
                 }
             }

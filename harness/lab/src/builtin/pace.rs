@@ -26,6 +26,11 @@ const WARM_UP: Duration = Duration::from_micros(30);
 /// A longer sleep ends this far ahead of the deadline, and a short one follows.
 const LAST_SLEEP: Duration = Duration::from_millis(1);
 
+/// A core that has been idle for longer takes so long to wake that a packet on a shorter link is
+/// late. So a lab with such links only naps, for a while after each packet.
+pub const NAP: Duration = Duration::from_micros(100);
+const ON_CALL: Duration = Duration::from_millis(200);
+
 /// Spinning may take one part in this many of the time: the hosts need the cores too.
 const SPIN_SHARE: u32 = 5;
 const MOST_CREDIT: Duration = Duration::from_millis(4);
@@ -50,9 +55,16 @@ impl Pace {
     }
 
     /// Returns at `due` or before it: when a frame comes, when the bell rings, or after one step.
-    pub fn wait(&mut self, due: Option<Moment>, port: &Port, bell: &EventFd) -> Result<()> {
+    pub fn wait(
+        &mut self,
+        due: Option<Moment>,
+        has_short_links: bool,
+        port: &Port,
+        bell: &EventFd,
+    ) -> Result<()> {
         let Some(due) = due else {
-            return sleep(None, port, bell).map(drop);
+            let is_on_call = has_short_links && Moment::now() - self.credited_at < ON_CALL;
+            return sleep(is_on_call.then_some(NAP), port, bell).map(drop);
         };
         let now = Moment::now();
         self.credit = (self.credit + (now - self.credited_at) / SPIN_SHARE).min(MOST_CREDIT);

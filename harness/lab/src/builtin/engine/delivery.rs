@@ -14,7 +14,7 @@ use super::helper::Share;
 use super::{Drop, Engine, Parcel};
 use crate::builtin::frame::{Fingerprint, Frame};
 use crate::builtin::outlet::MOST_AT_ONCE;
-use crate::builtin::pace::LEAD;
+use crate::builtin::pace::{LEAD, NAP};
 use crate::moment::Moment;
 
 /// Packets that are overdue go together if they fell due within the shortest delay of any link, so
@@ -24,14 +24,6 @@ const TOGETHER: [Duration; 2] = [Duration::from_micros(100), Duration::from_mill
 const MOST_BYTES_AT_ONCE: usize = 1 << 20;
 /// Fewer packets are not worth waking the helper for.
 const LEAST_SHARE: usize = 8;
-
-/// The time within which overdue packets may go together, as far as a link of this shape allows.
-pub fn together(shape: &Shape) -> Duration {
-    match shape.reorder.0 > 0.0 {
-        true => TOGETHER[0],
-        false => jitter::bounds(shape).0.clamp(TOGETHER[0], TOGETHER[1]),
-    }
-}
 
 /// A packet just handed to a host. A router forwards it before the call returns. It then enters its
 /// next link at the time when it was due, so that lateness does not add up along a path.
@@ -44,6 +36,16 @@ pub struct Delivery {
 }
 
 impl Engine {
+    /// Adapts the pace of deliveries to a shape that some link has.
+    pub(super) fn allow_for(&mut self, shape: &Shape) {
+        let least = match shape.reorder.0 > 0.0 {
+            true => Duration::ZERO,
+            false => jitter::bounds(shape).0,
+        };
+        self.together = self.together.min(least.clamp(TOGETHER[0], TOGETHER[1]));
+        self.has_short_links |= !shape.delay.is_zero() && shape.delay < NAP;
+    }
+
     /// Serves a queue or delivers packets if that is due or nearly so, and says whether it was.
     pub fn deliver(&mut self) -> Result<bool> {
         let now = Moment::now();
@@ -63,8 +65,7 @@ impl Engine {
         let mut shares = std::mem::take(&mut self.leaving);
         self.take_due(now.min(alarm).min(first + self.together), &mut shares[0]);
         self.end_journeys();
-        let is_divided = self.helper.is_some() && self.divide(&mut shares);
-        match self.helper.as_ref().filter(|_| is_divided) {
+        match self.helper.as_ref().filter(|_| self.divide(&mut shares)) {
             Some(helper) => helper.send(&self.port.outlet, &mut shares, now)?,
             None => shares[0].send(&self.port.outlet, now)?,
         }
@@ -90,7 +91,7 @@ impl Engine {
     }
 
     /// Moves some hosts' packets to the second share, if that gives both enough to do.
-    fn divide(&mut self, [first, second]: &mut [Share; 2]) -> bool {
+    fn divide(&self, [first, second]: &mut [Share; 2]) -> bool {
         if first.parcels.len() < 2 * LEAST_SHARE {
             return false;
         }
@@ -113,15 +114,7 @@ impl Engine {
                 .parcels
                 .extend(first.parcels.extract_if(.., is_moved));
         }
-        // Neither thread should wait for the other. What is put back goes first the next time.
-        let even = first.parcels.len().min(second.parcels.len());
-        for share in [first, second].into_iter().filter(|_| even > 0) {
-            for parcel in share.parcels.drain(even..) {
-                self.bytes_in_flight += parcel.packet.frame.0.len();
-                self.in_flight.push(parcel);
-            }
-        }
-        even > 0
+        !second.parcels.is_empty()
     }
 
     fn receiver(&self, parcel: &Parcel) -> HostId {

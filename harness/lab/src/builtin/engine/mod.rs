@@ -14,7 +14,7 @@ use anyhow::Result;
 use skewlab_net::network::{Direction, HostId, LinkId, Network, Role};
 
 use self::counting::Drop;
-use self::delivery::{Delivery, together};
+use self::delivery::Delivery;
 pub use self::helper::Helper;
 use self::helper::Share;
 use super::bottleneck::Bottleneck;
@@ -37,6 +37,8 @@ pub struct Engine {
     pub halted: BTreeSet<LinkId>,
     lateness: Lateness,
     pub observer: Option<Observer>,
+    /// Whether a link has ever had a delay, and one so short that a wake-up can outlast it.
+    pub has_short_links: bool,
     meter: Meter,
     port: Port,
     seed: u64,
@@ -122,15 +124,13 @@ impl Engine {
             admitted: 0,
             leaving: Default::default(),
             helper,
-            together: network
-                .directions()
-                .map(|d| together(network.shape(d)))
-                .min()
-                .unwrap_or_default(),
+            together: Duration::MAX,
+            has_short_links: false,
             deliveries: VecDeque::new(),
         };
         for direction in network.directions() {
             engine.renew_bottleneck(direction);
+            engine.allow_for(network.shape(direction));
         }
         engine
     }

@@ -6,7 +6,7 @@ use skewlab_net::jitter;
 use skewlab_net::network::Direction;
 use skewlab_net::shape::Shape;
 
-use super::{Drop, Engine, together};
+use super::{Drop, Engine};
 use crate::builtin::bottleneck::{Bottleneck, Departure};
 use crate::builtin::link::Fate;
 use crate::builtin::queue::Packet;
@@ -138,10 +138,10 @@ impl Engine {
     pub fn set_shape(&mut self, direction: Direction, shape: Shape) {
         let now = Moment::now();
         self.serve(direction, now);
+        self.allow_for(&shape);
         let lane = &mut self.lanes[direction.index()];
         let old = *lane.link.shape();
         lane.link.set_shape(shape);
-        self.together = self.together.min(together(&shape));
         let keeps_queue = old.queue.turns_into(&shape.queue);
         let keeps_rate = (old.rate, old.rate_trace()) == (shape.rate, shape.rate_trace());
         let mut unsent = Vec::new();
