@@ -96,21 +96,22 @@ def datagrams(skewlab: Skewlab) -> None:
 
 
 def observing(skewlab: Skewlab) -> None:
-    """By the CPU time for each datagram, which a noisy machine moves less than the highest rate."""
-    tool, count = build_tool(skewlab.folder), int(os.environ.get("DATAGRAMS", 200_000))
+    """By the CPU time for each datagram of a flood, in which the shaper never waits or spins."""
+    tool, count = build_tool(skewlab.folder), int(os.environ.get("DATAGRAMS", 100_000))
     is_netem = skewlab.shaper == "netem"
     # netem works in the kernel, on whichever thread is running. So all of the machine's time counts.
     busy = "awk '/^cpu /{print ($2+$3+$4+$7+$8) * 1e7}' /proc/stat"
     shaper = "cut -d' ' -f1 $(dirname $(grep -lx shaper /proc/2/task/*/comm))/schedstat"
     clock = busy if is_netem else shaper
-    script = f"$IN_B {tool} take {count} >/dev/null & sleep 0.2; {clock}; {tool} send $B {count} {count}; wait; {clock}"
+    take, flood = f"$IN_B {tool} take {count}", f"{tool} send $B 1e9 {count}"
+    script = f"{take} & sleep 0.2; {clock}; {flood}; wait; {clock}"
 
     def cost(observe: str) -> float:
         text, _ = skewlab.recorded(
             line(1, 1, GIGABIT), script, "--set", f"wire.observe={observe}"
         )
-        before, after = map(float, text.split())
-        return (after - before) / count
+        before, taken, _, _, after = map(float, text.split())
+        return (after - before) / taken
 
     runs = [(cost("true"), cost("false")) for _ in range(1 if is_netem else 11)]
     observed, plain = map(median, zip(*runs))
