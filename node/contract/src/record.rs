@@ -150,7 +150,7 @@ pub struct RouterSummary {
 }
 
 /// How a request for a view ended.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[allow(missing_docs)]
 pub enum Answer {

@@ -257,9 +257,10 @@ fn largest_round_trip(cluster: &Cluster) -> Duration {
 /// How long the raw records of every router take to cross the slowest link.
 fn transfer_time(cluster: &Cluster, paths: Paths) -> Duration {
     const BYTES_PER_ROUTER: usize = 300;
-    const BYTES_PER_ROUTE: usize = 12;
+    // Ample for a route to each link, as well as to each host.
+    const ROUTE_BYTES_PER_HOST: usize = 12;
     let hosts = cluster.routers.len() + cluster.cns.len();
-    let bytes = cluster.routers.len() * (BYTES_PER_ROUTER + hosts * BYTES_PER_ROUTE);
+    let bytes = cluster.routers.len() * (BYTES_PER_ROUTER + hosts * ROUTE_BYTES_PER_HOST);
     paths.slowest_rate_bps.map_or(Duration::ZERO, |rate| {
         Duration::from_secs_f64(bytes as f64 * 8.0 / rate.max(1) as f64)
     })

@@ -67,8 +67,7 @@ impl<'de> Visitor<'de> for Parts {
 mod tests {
     use super::*;
     use crate::protocol::encoded::Encoded;
-    use crate::protocol::report::{Route, Tables};
-    use crate::protocol::views::Protocols;
+    use crate::protocol::report::{Protocols, Route, Tables};
 
     fn protocols(routes: &[(&str, u8)], gateway: &str) -> Encoded<Protocols> {
         let parse = |text: &str| Address(text.parse().unwrap());
@@ -78,7 +77,7 @@ mod tests {
             gateway: Some(parse(gateway)),
             interface: 100,
         };
-        Encoded::new(&Protocols::from(Tables {
+        Encoded::new(&Protocols::from(&Tables {
             routes: routes.iter().map(route).collect(),
             sockets: Vec::new(),
         }))

@@ -1,5 +1,6 @@
 //! A router's agent: it stamps each state that it sees, and reports it to the router's owner.
 
+use std::net::IpAddr;
 use std::time::Duration;
 
 use skewlab_contract::{AgentConfig, CnId, Epoch, Peer, Stamp};
@@ -11,10 +12,13 @@ use super::time::Instant;
 
 pub struct Agent {
     heartbeat: Duration,
+    cns: Vec<IpAddr>,
     owner: CnId,
     claim: Claim,
     stamp: Stamp,
     records: Records,
+    /// The present state has not been sent.
+    is_held: bool,
     next_heartbeat: Instant,
     outgoing: Vec<Outgoing>,
 }
@@ -24,17 +28,19 @@ impl Agent {
     pub fn new(config: &AgentConfig, incarnation: u64, state: &RouterState, now: Instant) -> Self {
         let mut agent = Self {
             heartbeat: config.timers.heartbeat(),
+            cns: config.cns.clone(),
             owner: config.home,
             claim: Claim::FIRST,
             stamp: Stamp {
                 incarnation,
-                sequence: 0,
+                sequence: 1,
             },
             records: state.into(),
+            is_held: false,
             next_heartbeat: now,
             outgoing: Vec::new(),
         };
-        agent.stamp_and_report(now);
+        agent.report(now, false);
         agent
     }
 
@@ -42,8 +48,14 @@ impl Agent {
     pub fn observe(&mut self, now: Instant, state: &RouterState) {
         let records = Records::from(state);
         if records != self.records {
-            self.records = records;
-            self.stamp_and_report(now);
+            (self.records, self.is_held) = (records, true);
+            self.stamp.sequence += 1;
+        }
+        // Sent into a dead link, the report would be lost, and wait for TCP to notice. It is sooner
+        // there if it waits for the new route. If none comes, the heartbeat's stamp tells of it.
+        let owner = self.cns.get(self.owner.index());
+        if self.is_held && !owner.is_some_and(|&owner| state.leads_into_a_dead_link(owner)) {
+            self.report(now, false);
         }
     }
 
@@ -74,12 +86,8 @@ impl Agent {
         std::mem::take(&mut self.outgoing)
     }
 
-    fn stamp_and_report(&mut self, now: Instant) {
-        self.stamp.sequence += 1;
-        self.report(now, false);
-    }
-
     fn report(&mut self, now: Instant, resend: bool) {
+        self.is_held = false;
         let state = report::Message::State {
             claim: self.claim,
             stamp: self.stamp,

@@ -1,16 +1,13 @@
 //! What a view shows, and how it is built from routers' raw records.
 
-use std::collections::BTreeMap;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use skewlab_contract::{Digest, Granularity, RouterId, RouterSummary, Stamp};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::address::Address;
 use super::encoded::Encoded;
-use super::report::{Interface, Records, Socket, Tables};
+use super::report::{Interface, Protocols, Records};
 
 /// A view of the whole system: every router once, in order of id.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -30,96 +27,17 @@ pub struct RouterView {
     pub protocols: Option<Encoded<Protocols>>,
 }
 
-/// A router as `scm-raw` sends it.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct RawRouter {
-    pub router: RouterId,
-    pub stamp: Stamp,
-    /// None if the router is unreachable.
-    pub records: Option<Records>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Protocols {
-    pub forwarding: Vec<NextHop>,
-    pub sockets: Vec<Socket>,
-}
-
-/// The routes that share a next hop and a prefix length.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct NextHop {
-    pub gateway: Option<Address>,
-    pub interface: u32,
-    /// The length, with [`OF_IPV6`] added for that version.
-    prefix: u8,
-    /// The distance of each destination from the one before. Addresses lie close together, so a
-    /// route takes about one byte on the wire, where its raw record takes eleven.
-    gaps: Vec<u128>,
-}
-
-/// More than any prefix of IPv4 is long.
-const OF_IPV6: u8 = 64;
-
-impl NextHop {
-    /// Each with the length of its prefix.
-    pub(crate) fn destinations(&self) -> impl Iterator<Item = (IpAddr, u8)> {
-        self.gaps.iter().scan(0u128, |address, &gap| {
-            *address = address.wrapping_add(gap);
-            Some(match self.prefix.checked_sub(OF_IPV6) {
-                Some(length) => (Ipv6Addr::from(*address).into(), length),
-                None => (Ipv4Addr::from(*address as u32).into(), self.prefix),
-            })
-        })
-    }
-}
-
-impl From<Tables> for Protocols {
-    fn from(tables: Tables) -> Self {
-        let mut hops: BTreeMap<_, (u128, Vec<u128>)> = BTreeMap::new();
-        for route in tables.routes {
-            let (destination, prefix) = match route.destination.0 {
-                IpAddr::V4(address) => (address.to_bits().into(), route.prefix),
-                IpAddr::V6(address) => (address.to_bits(), route.prefix.saturating_add(OF_IPV6)),
-            };
-            let (last, gaps) = hops
-                .entry((route.interface, route.gateway, prefix))
-                .or_default();
-            gaps.push(destination.wrapping_sub(*last));
-            *last = destination;
-        }
-        let forwarding = hops
-            .into_iter()
-            .map(|((interface, gateway, prefix), (_, gaps))| NextHop {
-                gateway,
-                interface,
-                prefix,
-                gaps,
-            })
-            .collect();
-        Self {
-            forwarding,
-            sockets: tables.sockets,
-        }
-    }
-}
-
-impl RawRouter {
-    pub fn build(&self, granularity: Granularity) -> RouterView {
-        let records = self.records.as_ref();
-        let protocols = records
-            .filter(|_| granularity == Granularity::Protocol)
-            .and_then(|records| records.tables.decode())
-            .map(|tables| Encoded::new(&tables.into()));
-        RouterView {
-            router: self.router,
-            stamp: self.stamp,
-            interfaces: records.map(|records| records.interfaces.clone()),
-            protocols,
-        }
-    }
-}
-
 impl RouterView {
+    /// All that the records hold. A router without any is unreachable.
+    pub fn new(router: RouterId, stamp: Stamp, records: Option<&Records>) -> Self {
+        Self {
+            router,
+            stamp,
+            interfaces: records.map(|records| records.interfaces.clone()),
+            protocols: records.map(|records| records.protocols.clone()),
+        }
+    }
+
     pub fn reachable(&self) -> bool {
         self.interfaces.is_some()
     }

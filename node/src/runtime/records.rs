@@ -41,6 +41,11 @@ impl Records {
         self.noted.push(Record { at, fact });
     }
 
+    /// Whether they should be flushed even though the node is busy.
+    pub fn are_many(&self) -> bool {
+        self.noted.len() >= 512
+    }
+
     /// Writes as much as the reader will take without waiting.
     pub fn flush(&mut self) -> Result<()> {
         for record in self.noted.drain(..) {

@@ -23,6 +23,9 @@ use crate::protocol::node::{Input, Node};
 use crate::protocol::outbox::{Outgoing, Output};
 use crate::protocol::views::Outcome;
 
+/// A flood of commands is taken in quickly, but must not keep polls and answers waiting.
+const COMMANDS_AT_ONCE: usize = 256;
+
 struct Server {
     node: Node,
     clock: Clock,
@@ -45,12 +48,12 @@ pub async fn run(config: &CnConfig) -> Result<()> {
     let (event_sender, mut events) = mpsc::channel(256);
     let mut server = Server::start(config, transport, event_sender.clone())?;
     clients::listen(&config.cluster, event_sender);
-    let mut commands = commands::read();
+    let (mut commands, mut read) = (commands::read(), Vec::new());
     let mut alarm = Alarm::new()?;
 
     loop {
         server.run_due()?;
-        if arrivals.is_empty() {
+        if arrivals.is_empty() || server.records.are_many() {
             server.records.flush()?;
         }
         tokio::select! {
@@ -58,9 +61,9 @@ pub async fn run(config: &CnConfig) -> Result<()> {
             Some(event) = events.recv() => server.happened(event)?,
             rung = alarm.until(server.next_wake()) => rung?,
             writable = server.records.writable() => writable?,
-            command = commands.recv() => match command {
-                Some(command) => server.plan(command?),
-                None => return server.records.finish(),
+            count = commands.recv_many(&mut read, COMMANDS_AT_ONCE) => match count {
+                0 => return server.records.finish(),
+                _ => read.drain(..).try_for_each(|command| command.map(|it| server.plan(it)))?,
             },
         }
     }

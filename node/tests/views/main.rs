@@ -3,6 +3,7 @@
 
 mod election;
 mod floors;
+mod overload;
 mod ownership;
 mod push;
 mod rounds;

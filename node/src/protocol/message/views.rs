@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use skewlab_contract::{CnId, Granularity, Purpose, Stamp, Ticket, Version, WallTime};
 
-use crate::protocol::content::{RawRouter, RouterView, View};
+use crate::protocol::content::{RouterView, View};
 use crate::protocol::standing::Roster;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -20,11 +20,8 @@ pub enum Message {
     Collect(Collect),
     /// Step 4.
     Part { purpose: Purpose, part: Part },
-    /// The answer to `Collect` under `scm-raw`.
-    Raw {
-        purpose: Purpose,
-        part: Part<RawRouter>,
-    },
+    /// The answer to `Collect` under `scm-raw`: all records, whatever the granularity.
+    Raw { purpose: Purpose, part: Part },
     /// Step 5, to the PCN: the view, or why there is none.
     Result {
         task: Version,
@@ -64,11 +61,11 @@ pub struct Collect {
 
 /// A local view: the routers that one CN owns under a roster.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Part<R = RouterView> {
+pub struct Part {
     pub roster: Roster,
     /// Orders the parts of one CN: its incarnation, and the changes to its database.
     pub revision: Stamp,
-    pub routers: Vec<R>,
+    pub routers: Vec<RouterView>,
 }
 
 /// With the view, this makes the paper's five-tuple. The times are on the PCN's wall clock, and

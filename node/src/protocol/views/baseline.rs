@@ -6,9 +6,10 @@ use skewlab_contract::{Cluster, CnId, Granularity, Purpose, Ticket, Timers};
 
 use super::collection::Collection;
 use super::pending::Pending;
-use crate::protocol::content::{LastStamps, RawRouter};
+use crate::protocol::content::LastStamps;
 use crate::protocol::context::Context;
 use crate::protocol::message::views::{Collect, Delivery, Outcome, Part};
+
 use crate::protocol::outbox::Output;
 use crate::protocol::standing::Roster;
 use crate::protocol::time::Instant;
@@ -64,6 +65,9 @@ impl Baseline {
     }
 
     pub fn request(&mut self, cx: &mut Context, ticket: Ticket, granularity: Granularity) {
+        if !self.pending.admits(cx, ticket) {
+            return;
+        }
         let gathering = Gathering::begin(cx, ticket, 0, granularity, &self.roster);
         self.pending.insert(cx.now, ticket, gathering);
     }
@@ -79,18 +83,14 @@ impl Baseline {
     }
 
     /// Does the work on the records that their owner does under `scm`.
-    pub fn build(&mut self, purpose: Purpose, raw: Part<RawRouter>) -> Option<Part> {
+    pub fn build(&mut self, purpose: Purpose, raw: Part) -> Option<Part> {
         let granularity = self.waiting(purpose)?.collection.order.granularity;
         let routers = raw
             .routers
             .iter()
-            .map(|router| router.build(granularity))
+            .map(|router| router.project(granularity))
             .collect();
-        Some(Part {
-            roster: raw.roster,
-            revision: raw.revision,
-            routers,
-        })
+        Some(Part { routers, ..raw })
     }
 
     pub fn part(
@@ -111,7 +111,7 @@ impl Baseline {
                 collection,
                 attempt,
                 ..
-            }) = self.pending.remove(ticket)
+            }) = self.pending.answered(cx.now, ticket)
         {
             let outcome = match collection.merge(&self.cluster) {
                 Ok(view) => Outcome::View(Delivery {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use skewlab_contract::{Cluster, CnId, Fact, Granularity, Peer, RouterId, Stamp, Timers};
 
-use crate::protocol::content::{RawRouter, RouterView};
+use crate::protocol::content::RouterView;
 use crate::protocol::context::Context;
 use crate::protocol::message::views::Part;
 use crate::protocol::report::{Claim, Message, Records};
@@ -25,8 +25,8 @@ struct Entry {
     contact: Contact,
     /// The last stamp known, under any claim.
     stamp: Stamp,
-    /// What the agent reported under the present claim, and the view built from that.
-    held: Option<(Records, RouterView)>,
+    /// What the agent reported under the present claim.
+    held: Option<Records>,
     claim_at: Instant,
     claimed: bool,
 }
@@ -186,12 +186,7 @@ impl Database {
             self.revision.sequence += 1;
         }
         if let Some(records) = records.filter(|_| is_news) {
-            let raw = RawRouter {
-                router,
-                stamp,
-                records: Some(records.clone()),
-            };
-            entry.held = Some((records, raw.build(Granularity::Protocol)));
+            entry.held = Some(records);
             entry.stamp = stamp;
         }
         let silence = self.timers.router_silence();
@@ -224,38 +219,12 @@ impl Database {
     }
 
     pub fn part(&self, granularity: Granularity) -> Part {
-        self.sample(|router, stamp, held| match held {
-            Some((_, view)) => view.project(granularity),
-            None => RouterView {
-                router,
-                stamp,
-                interfaces: None,
-                protocols: None,
-            },
-        })
-    }
-
-    pub fn raw_part(&self) -> Part<RawRouter> {
-        self.sample(|router, stamp, held| {
-            let records = held.map(|(records, _)| records.clone());
-            RawRouter {
-                router,
-                stamp,
-                records,
-            }
-        })
-    }
-
-    fn sample<R>(
-        &self,
-        show: impl Fn(RouterId, Stamp, Option<&(Records, RouterView)>) -> R,
-    ) -> Part<R> {
         let routers = self.entries.iter().map(|(&router, entry)| {
             let held = entry
                 .held
                 .as_ref()
                 .filter(|_| entry.contact != Contact::Unreachable);
-            show(router, entry.stamp, held)
+            RouterView::new(router, entry.stamp, held).project(granularity)
         });
         Part {
             roster: self.roster.clone(),

@@ -3,6 +3,7 @@
 //! Every CN can play every part. A CN that is requester, PCN and RSCN at once sends itself the
 //! same messages as it would send others.
 
+mod admission;
 mod baseline;
 mod choice;
 mod collection;
@@ -28,7 +29,7 @@ use self::requester::Requester;
 use self::responder::Responder;
 use self::rscn::Rscn;
 use super::content::LastStamps;
-pub use super::content::{Protocols, RawRouter, RouterView, View};
+pub use super::content::{RouterView, View};
 use super::context::Context;
 use super::message::views::Request;
 pub use super::message::views::{Collect, Delivery, Message, Outcome, Part, Provenance};

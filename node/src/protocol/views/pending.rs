@@ -5,10 +5,13 @@ use std::time::Duration;
 
 use skewlab_contract::Ticket;
 
+use super::admission::Admission;
 use crate::protocol::context::Context;
 use crate::protocol::message::views::Outcome;
 use crate::protocol::outbox::Output;
 use crate::protocol::time::Instant;
+
+const OVERLOADED: &str = "overloaded: too many requests wait already";
 
 pub struct Pending<T> {
     qt: Duration,
@@ -16,11 +19,12 @@ pub struct Pending<T> {
     requests: BTreeMap<Ticket, Slot<T>>,
     /// So that a step costs little, however many requests an outage has piled up.
     wakes: BTreeSet<(Instant, Ticket)>,
+    admission: Admission,
 }
 
 struct Slot<T> {
     request: T,
-    expires: Instant,
+    asked: Instant,
     wake: Instant,
     /// It doubles, so that a CN that is only overloaded is not buried under resends.
     pause: Duration,
@@ -33,17 +37,29 @@ impl<T> Pending<T> {
             resend,
             requests: BTreeMap::new(),
             wakes: BTreeSet::new(),
+            // Well before it would be sent again, which only adds to an overload.
+            admission: Admission::new(resend / 2),
         }
+    }
+
+    /// Whether a new request could be answered in time. If not, it ends here.
+    pub fn admits(&mut self, cx: &mut Context, ticket: Ticket) -> bool {
+        let has_room = self.admission.admits(cx.now, self.requests.len());
+        if !has_room {
+            let outcome = Outcome::Failed(OVERLOADED.to_owned());
+            cx.out.push(Output::Answered { ticket, outcome });
+        }
+        has_room
     }
 
     pub fn insert(&mut self, now: Instant, ticket: Ticket, request: T) {
         self.remove(ticket);
-        let (expires, wake) = (now + self.qt, now + self.resend.min(self.qt));
+        let wake = now + self.resend.min(self.qt);
         self.requests.insert(
             ticket,
             Slot {
                 request,
-                expires,
+                asked: now,
                 wake,
                 pause: self.resend,
             },
@@ -59,10 +75,16 @@ impl<T> Pending<T> {
         self.requests.values_mut().map(|slot| &mut slot.request)
     }
 
-    pub fn remove(&mut self, ticket: Ticket) -> Option<T> {
+    pub fn answered(&mut self, now: Instant, ticket: Ticket) -> Option<T> {
+        let slot = self.remove(ticket)?;
+        self.admission.answered(now, slot.asked);
+        Some(slot.request)
+    }
+
+    fn remove(&mut self, ticket: Ticket) -> Option<Slot<T>> {
         let slot = self.requests.remove(&ticket)?;
         self.wakes.remove(&(slot.wake, ticket));
-        Some(slot.request)
+        Some(slot)
     }
 
     pub fn deadline(&self) -> Option<Instant> {
@@ -76,14 +98,17 @@ impl<T> Pending<T> {
         {
             self.wakes.pop_first();
             match self.requests.get_mut(&ticket) {
-                Some(slot) if cx.now < slot.expires => {
+                Some(slot) if cx.now < slot.asked + self.qt => {
                     slot.pause *= 2;
-                    slot.wake = slot.expires.min(cx.now + slot.pause);
+                    slot.wake = (slot.asked + self.qt).min(cx.now + slot.pause);
                     self.wakes.insert((slot.wake, ticket));
-                    resend(cx, &mut slot.request);
+                    if !self.admission.is_queued(cx.now, slot.asked) {
+                        resend(cx, &mut slot.request);
+                    }
                 }
                 _ => {
                     self.requests.remove(&ticket);
+                    self.admission.was_late(cx.now);
                     cx.out.push(Output::Answered {
                         ticket,
                         outcome: Outcome::Timeout,

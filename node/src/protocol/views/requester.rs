@@ -56,6 +56,9 @@ impl Requester {
         granularity: Granularity,
         fresh: bool,
     ) {
+        if !self.pending.admits(cx, ticket) {
+            return;
+        }
         self.follow_pcn(cx);
         let request = Request {
             ticket,
@@ -100,7 +103,7 @@ impl Requester {
             }
             Err(reason) => Outcome::Failed(reason),
         };
-        self.pending.remove(ticket);
+        self.pending.answered(cx.now, ticket);
         cx.out.push(Output::Answered { ticket, outcome });
     }
 

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use skewlab_contract::{CnId, Fact, Purpose};
+use skewlab_contract::{CnId, Fact, Granularity, Purpose};
 
 use super::database::Database;
 use crate::protocol::context::Context;
@@ -56,7 +56,7 @@ impl Responder {
             let answer = if self.raw {
                 Message::Raw {
                     purpose,
-                    part: database.raw_part(),
+                    part: database.part(Granularity::Protocol),
                 }
             } else {
                 Message::Part {
