@@ -26,8 +26,9 @@ use skewlab_lab::{Lab, Shaper, ShaperChoice, sandbox};
 use skewlab_net::network::HostId;
 use skewlab_papers::cluster;
 use skewlab_papers::cluster::{Control, Nodes, moment};
-use skewlab_papers::views::model::{Delays, Floors};
+use skewlab_papers::views::model::{Floors, Leg, Paths, Sizes};
 use skewlab_papers::views::plan::ViewLoad;
+use skewlab_papers::views::transfer::Path;
 
 /// The paper's sizes, as CNs and routers.
 const SIZES: [(u32, u32); 4] = [(3, 8), (5, 26), (8, 57), (12, 105)];
@@ -124,7 +125,7 @@ fn shaping(criterion: &mut Criterion, shaper: Shaper) -> Result<()> {
 struct Asker<'a> {
     running: Running<'a>,
     nodes: Rc<RefCell<Nodes>>,
-    delays: Delays,
+    paths: Paths,
     tickets: u64,
 }
 
@@ -136,18 +137,22 @@ impl<'a> Asker<'a> {
         running.begin()?;
         let nodes = cluster::nodes(&running.trial).context("the plan has CNs")?;
         let cns = &Control::of(plan).context("the plan has CNs")?.cns;
-        let row = |&from| cns.iter().map(|&to| plan.delay(from, to)).collect();
-        let delays = Delays(cns.iter().map(row).collect());
+        let row = |&from| {
+            cns.iter()
+                .map(|&to| plan.delay(from, to).map(Path::with_delay))
+                .collect()
+        };
+        let paths = Paths(cns.iter().map(row).collect());
         Ok(Self {
             running,
             nodes,
-            delays,
+            paths,
             tickets: 0,
         })
     }
 
     fn latency_above_floor(&mut self) -> Result<Duration> {
-        let cns = (0..self.delays.0.len() as u16).map(CnId);
+        let cns = (0..self.paths.0.len() as u16).map(CnId);
         let pcn = self.nodes.borrow().pcn();
         let requester = cns.clone().find(|&cn| Some(cn) != pcn).context("an SCN")?;
         self.tickets += 1;
@@ -162,17 +167,22 @@ impl<'a> Asker<'a> {
         let Answer::View { pcn, rscn, .. } = answer else {
             bail!("the request got no view: {answer:?}");
         };
-        let floors = Floors(std::slice::from_ref(&self.delays));
+        let floors = Floors {
+            paths: std::slice::from_ref(&self.paths),
+            sizes: &Sizes::default(),
+        };
+        let asking = |pcn| {
+            floors.one_way(Leg::Request, requester, pcn)
+                + floors.one_way(Leg::Reply, pcn, requester)
+        };
         let floor = match (
             ViewLoad::of(self.running.trial.plan).table.algorithm,
             pcn,
             rscn,
         ) {
             (Algorithm::Scm | Algorithm::ScmRaw, ..) => floors.collection(requester, cns),
-            (Algorithm::Push, Some(pcn), _) => floors.round_trip(requester, pcn),
-            (_, Some(pcn), Some(rscn)) => {
-                floors.round_trip(requester, pcn) + floors.round(pcn, rscn, cns)
-            }
+            (Algorithm::Push, Some(pcn), _) => asking(pcn),
+            (_, Some(pcn), Some(rscn)) => asking(pcn) + floors.round(pcn, rscn, cns),
             _ => bail!("the view names no PCN or no RSCN"),
         };
         (answered - issued)

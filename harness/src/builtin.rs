@@ -18,6 +18,7 @@ pub const ALL: &[Builtin] = embed![
     "failover",
     "split-brain",
     "crossover",
+    "thin-links",
     "churn",
     "etcd",
     "iperf3",

@@ -10,6 +10,7 @@ from statistics import median
 from forwarding import datagrams, observing, tcp
 from gate import gate
 from graphs import access, backbone, line
+from papers import overload, schedules
 from tools import (
     Skewlab,
     in_rattan,
@@ -102,6 +103,8 @@ def main() -> None:
         verdict,
         builtins,
         gate,
+        overload,
+        schedules,
     )
     known = {part.__name__: part for part in parts}
     if unknown := set(names) - known.keys():

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,6 +20,13 @@ def output(*command: str | Path, folder: str | None = None) -> str:
     if done.returncode != 0:
         sys.exit(f"{command} failed:\n{done.stdout}{done.stderr}")
     return done.stdout
+
+
+def rows(path: Path) -> Iterator[dict[str, str]]:
+    """Of a result file, which appears only with its first row."""
+    if path.exists():
+        with open(path) as file:
+            yield from csv.DictReader(file)
 
 
 def settle() -> None:
@@ -100,8 +108,7 @@ class Skewlab:
         """As in a trial, with the wire observed. Also gives why the shaper did not keep up, if it did not."""
         with tempfile.TemporaryDirectory() as out:
             text = self.shell(graph, script, "--out", out, *options)
-            with open(f"{out}/trials.csv") as file:
-                trial = next(csv.DictReader(file))
+            trial = next(rows(Path(out, "trials.csv")))
         return text, trial["invalid_reason"] if trial["invalid_cause"] in (
             "shaper",
             "",

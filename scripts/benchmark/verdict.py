@@ -1,6 +1,5 @@
 """Disturbs workloads of known latency, and sets each statistic that counts against the truth."""
 
-import csv
 import os
 import subprocess
 import tempfile
@@ -12,7 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import mean, median, quantiles
 
-from tools import Skewlab, settle
+from tools import Skewlab, rows, settle
 
 TRIALS = 5
 UNDISTURBED_TRIALS = 20
@@ -187,13 +186,6 @@ def cgroup(cores: float | None) -> Iterator[list[str]]:
         folder.rmdir()
 
 
-def rows(path: Path) -> list[dict[str, str]]:
-    if not path.exists():
-        return []
-    with open(path) as file:
-        return list(csv.DictReader(file))
-
-
 def run(skewlab: Skewlab, scenario: str, how: Disturbance, results: Path) -> None:
     options = ["--shaper", skewlab.shaper, "--out", str(results), "--set", "retries=0"]
     command = [skewlab.program, "run", *options, "--trials", str(how.trials)]
@@ -251,7 +243,7 @@ def builtins(skewlab: Skewlab) -> None:
             settle()
             command = [skewlab.program, "run", name, *options, "--set", "retries=0"]
             done = subprocess.run(command, capture_output=True, text=True)
-            if not (new := rows(results / "trials.csv")):
+            if not (new := list(rows(results / "trials.csv"))):
                 raise SystemExit(done.stderr)
             trials += new
         valid, tails = (

@@ -8,15 +8,16 @@ use skewlab_contract::{Epoch, Granularity, RouterId, Stamp, Version};
 use skewlab_node::driver::frame;
 use skewlab_node::protocol::message::Packet;
 use skewlab_node::protocol::report::{Interface, Records, Route, RouterState, Tables};
-use skewlab_node::protocol::views::{Message, RawRouter, RouterView, View};
+use skewlab_node::protocol::views::{Message, RouterView, View};
 
 /// The paper's smallest and largest networks, and ten times the largest.
 const ROUTERS: [u16; 3] = [8, 105, 1050];
 const CNS: u16 = 12;
 const INTERFACES: u32 = 3;
-const ROUTES: u32 = 50;
+/// As in the largest network with a subnet for each link.
+const ROUTES: u32 = 250;
 
-fn raw_router(id: u16) -> RawRouter {
+fn router(id: u16) -> (RouterId, RouterState) {
     let address = |number: u32| Ipv4Addr::from(0x0a00_0000 + u32::from(id) * 4 + number * 8).into();
     let interface = |index| Interface {
         index,
@@ -36,22 +37,19 @@ fn raw_router(id: u16) -> RawRouter {
             sockets: Vec::new(),
         },
     };
-    RawRouter {
-        router: RouterId(id),
-        stamp: Stamp::default(),
-        records: Some(Records::from(&state)),
-    }
+    (RouterId(id), state)
 }
 
 /// The routers in the order in which their domains' parts would come.
-fn raw_routers(count: u16) -> Vec<RawRouter> {
+fn routers(count: u16) -> Vec<(RouterId, RouterState)> {
     let domains = (0..CNS).flat_map(|cn| (cn..count).step_by(CNS.into()));
-    domains.map(raw_router).collect()
+    domains.map(router).collect()
 }
 
-fn build(raw: &[RawRouter]) -> Vec<RouterView> {
-    let views = raw.iter().map(|raw| raw.build(Granularity::Protocol));
-    views.collect()
+fn build(states: &[(RouterId, RouterState)]) -> Vec<RouterView> {
+    let view =
+        |(id, state): &(_, _)| RouterView::new(*id, Stamp::default(), Some(&Records::from(state)));
+    states.iter().map(view).collect()
 }
 
 fn join(parts: Vec<RouterView>) -> View {
@@ -61,14 +59,14 @@ fn join(parts: Vec<RouterView>) -> View {
 fn merge(criterion: &mut Criterion) {
     let mut group = criterion.benchmark_group("merge");
     for count in ROUTERS {
-        let raw = raw_routers(count);
-        let parts = build(&raw);
+        let states = routers(count);
+        let parts = build(&states);
         group.throughput(Throughput::Elements(count.into()));
         group.bench_function(BenchmarkId::new("parts", count), |bencher| {
             bencher.iter_batched(|| parts.clone(), join, BatchSize::LargeInput);
         });
-        group.bench_function(BenchmarkId::new("raw-records", count), |bencher| {
-            bencher.iter(|| join(build(black_box(&raw))));
+        group.bench_function(BenchmarkId::new("kernel-states", count), |bencher| {
+            bencher.iter(|| join(build(black_box(&states))));
         });
     }
     group.finish();
@@ -79,7 +77,7 @@ fn codec(criterion: &mut Criterion) {
     for count in ROUTERS {
         let result = Message::Result {
             task: Version::default(),
-            view: Ok(join(build(&raw_routers(count)))),
+            view: Ok(join(build(&routers(count)))),
         };
         let packet = Packet {
             epoch: Epoch(1),

@@ -14,7 +14,9 @@ use skewlab_papers::cluster::Clock;
 use skewlab_papers::cluster::rows::Outcome;
 use skewlab_papers::views::check::{History, check};
 use skewlab_papers::views::driver::{Request, RequestLog, Setup};
-use skewlab_papers::views::model::Delays;
+use skewlab_papers::views::model::Paths;
+use skewlab_papers::views::rows::RequestRow;
+use skewlab_papers::views::transfer::Path;
 
 const REQUESTS: usize = 30;
 
@@ -53,7 +55,7 @@ fn play(seed: u64, election: ElectionRule) -> Sim {
     sim
 }
 
-fn history(sim: &Sim) -> History {
+fn history(sim: &Sim) -> (History, Vec<RequestRow>) {
     let (cluster, config) = (sim.setup().cluster(), &sim.setup().configs[0]);
     let setup = Setup {
         trial: TrialId(1),
@@ -68,11 +70,13 @@ fn history(sim: &Sim) -> History {
             .collect(),
         neighbours: HashMap::new(),
     };
-    let delays = cluster
-        .cns
-        .iter()
-        .map(|cn| cn.delays.iter().copied().map(Some).collect());
-    let mut log = RequestLog::new(setup, Delays(delays.collect()));
+    let paths = cluster.cns.iter().map(|cn| {
+        cn.delays
+            .iter()
+            .map(|&delay| Some(Path::with_delay(delay)))
+            .collect()
+    });
+    let mut log = RequestLog::new(setup, Paths(paths.collect()));
     for entry in sim.log() {
         match *entry {
             Entry::Record(from, ref record) => log.record(from, record),
@@ -107,7 +111,12 @@ fn history(sim: &Sim) -> History {
             _ => {}
         }
     }
-    log.close(sim.now()).history
+    let mut requests = Vec::new();
+    let keep = |row| {
+        requests.push(row);
+        Ok(())
+    };
+    (log.close(sim.now(), keep).unwrap().history, requests)
 }
 
 /// Once the faults are over there is one PCN, and every CN is shown the network as it now is.
@@ -193,12 +202,11 @@ fn random_faults_violate_nothing_and_views_resume_after_them() {
         let mut sim = play(seed, ElectionRule::Safe);
         assert_recovery(&mut sim);
         assert_requests_end(&mut sim);
-        let history = history(&sim);
+        let (history, requests) = history(&sim);
         if let Some(violation) = check(&history).first() {
             panic!("{violation}");
         }
-        let views = history
-            .requests
+        let views = requests
             .iter()
             .filter(|request| request.outcome == Outcome::Ok);
         for request in views.clone() {
@@ -224,7 +232,7 @@ fn random_faults_violate_nothing_and_views_resume_after_them() {
 #[test]
 fn the_same_schedules_catch_the_published_election() {
     let violated: BTreeSet<&str> = (0..100)
-        .flat_map(|seed| check(&history(&play(seed, ElectionRule::AsPublished))))
+        .flat_map(|seed| check(&history(&play(seed, ElectionRule::AsPublished)).0))
         .map(|violation| violation.property)
         .collect();
     assert!(

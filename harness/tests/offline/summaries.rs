@@ -4,7 +4,7 @@ use skewlab_experiment::figure::thin;
 use skewlab_experiment::results::rows::HostRow;
 use skewlab_experiment::results::{Folder, Manifest};
 use skewlab_net::network::Role;
-use skewlab_papers::views::measures::REQUESTS_FAILED;
+use skewlab_papers::views::measures::{CONTROL_MESSAGES, ELECTION_MESSAGES, REQUESTS_FAILED};
 
 use crate::{CATALOGUE, finish, sample, summary};
 
@@ -66,14 +66,13 @@ fn claims_say_where_they_held_tied_and_failed() {
         };
         sample::views(row, &cell[1], latency, messages);
     });
-    let text = squeezed(&summary(dir.path()).unwrap());
+    let text = squeezed(&finish(dir.path()).unwrap());
+    // The terminal wraps so long a row.
+    let page = fs::read_to_string(dir.path().join("report.html")).unwrap();
     let latency = "tie at 50%; unclear at 100%; failed at 10%";
     let messages = "held at 100%; tie at 50%; failed at 10%";
-    assert!(
-        text.contains(&format!("3+8 scm {latency} {messages}")),
-        "{text}"
-    );
-    assert!(text.contains("lower construction time in 0 and fewer messages in 1."));
+    assert!(page.find(latency).unwrap() < page.find(messages).unwrap());
+    assert!(text.contains("lower construction time in 0, fewer view messages in 1 and"));
     assert!(text.contains("3+8 won at 10%, 50%, 100% won at 10%, 50%, 100%"));
 }
 
@@ -89,12 +88,57 @@ fn algorithm_cannot_win_by_failing_its_slow_requests() {
 }
 
 #[test]
+fn one_pair_of_trials_gives_no_verdict() {
+    let manifest = sample::manifest(&[(ALGORITHM, &["scvca", "scm"])], 2);
+    let dir = sample::folder(with_finding("paper-claims", manifest), |cell, row, _| {
+        sample::views(
+            row,
+            &cell[0],
+            if cell[0] == "scvca" { 10.0 } else { 100.0 },
+            8,
+        );
+        row.valid = row.trial.0 != 1;
+    });
+    let text = squeezed(&summary(dir.path()).unwrap());
+    assert!(text.contains("scm too few trials too few trials"), "{text}");
+    assert!(text.contains("Of 0 comparisons"), "{text}");
+}
+
+#[test]
+fn contests_give_intervals_charge_polls_to_who_needs_them_and_name_each_win() {
+    let sweep: [(_, &[_]); 2] = [
+        (REQUESTERS, &["10%", "100%"]),
+        (ALGORITHM, &["scvca", "scm", "scm-raw"]),
+    ];
+    let manifest = with_finding("contests", sample::manifest(&sweep, 3));
+    let dir = sample::folder(manifest, |cell, row, _| {
+        let (latency, messages) = match (&*cell[1], &*cell[0]) {
+            ("scvca", _) => (198.0 + f64::from(row.repeat), 10),
+            ("scm-raw", "100%") => (500.0, 20),
+            _ => (100.0, 20),
+        };
+        sample::views(row, &cell[1], latency, messages);
+        row.set(&CONTROL_MESSAGES, 35);
+        row.set(&ELECTION_MESSAGES, 30);
+    });
+    let text = squeezed(&summary(dir.path()).unwrap());
+    for expected in [
+        "scvca - scm 10% 100.0 ±2.5 lost -10 won 20 lost",
+        "scvca - scm-raw 100% -300.0 ±2.5 won",
+        "scvca was never faster than scm, and slower in 2 of 2 settings.",
+        "slower than scm-raw in 1 of 2 settings, and faster in 1: requesters 100%.",
+    ] {
+        assert!(text.contains(expected), "{expected}\n{text}");
+    }
+}
+
+#[test]
 fn crossover_is_found_whatever_the_order_of_the_sweep() {
     let sweep: [(_, &[_]); 2] = [
         (RATE, &["50/s", "2/s", "10/s"]),
         (ALGORITHM, &["scm", "scvca"]),
     ];
-    let manifest = with_finding("crossover", sample::manifest(&sweep, 1));
+    let manifest = with_finding("crossover", sample::manifest(&sweep, 2));
     let dir = sample::folder(manifest, |cell, row, _| match (&*cell[1], &*cell[0]) {
         ("scm", _) => sample::views(row, "scm", 100.0, 50),
         (_, "2/s") => sample::views(row, "scvca", 200.0, 60),

@@ -24,7 +24,7 @@ use skewlab_net::Problem;
 
 pub use self::client::{Client, connect};
 pub use self::clock::{Clock, moment, true_time};
-pub use self::control::{Control, NodeSettings, listed_cns};
+pub use self::control::{Control, MAX_CNS, NodeSettings, listed_cns};
 pub use self::driver::{LEAD, nodes};
 pub use self::messages::MessageCounts;
 pub use self::nodes::{NodeState, Nodes};

@@ -2,15 +2,16 @@
 //!
 //! Placement is followed job by job. Rebalancing is a formula, which takes work to be divisible.
 
+use std::time::Duration;
+
 use skewlab_contract::{CnId, JobPolicy, JobSettings, MoveRule, Start, Submission};
 use skewlab_net::units::millis;
-
-use crate::views::model::Floors;
 
 /// Jobs on a cluster. Times are milliseconds from the first submission.
 pub struct Batch<'a> {
     pub settings: &'a JobSettings,
-    pub delays: Floors<'a>,
+    /// One way. Rows are senders.
+    pub delays: Vec<Vec<Duration>>,
     pub pcn: CnId,
     /// Each with its time, in order.
     pub jobs: &'a [(f64, Submission)],
@@ -74,7 +75,7 @@ impl Batch<'_> {
     }
 
     fn delay(&self, from: CnId, to: CnId) -> f64 {
-        millis(self.delays.one_way(from, to))
+        millis(self.delays[from.index()][to.index()])
     }
 
     fn place(&self) -> Vec<Worker> {
@@ -135,7 +136,8 @@ impl Batch<'_> {
                 continue;
             }
             let mut others = Vec::from_iter(workers.iter_mut().filter(|other| other.cn != cn));
-            others.sort_by_key(|other| self.delays.round_trip(cn, other.cn));
+            let round_trip = |other: CnId| self.delay(cn, other) + self.delay(other, cn);
+            others.sort_by(|a, b| round_trip(a.cn).total_cmp(&round_trip(b.cn)));
             let mut granted = checkpoint;
             for helper in others {
                 let (there, back) = (self.delay(cn, helper.cn), self.delay(helper.cn, cn));
@@ -189,12 +191,10 @@ impl Batch<'_> {
 
 #[cfg(test)]
 mod tests {
-    use std::time::Duration;
 
     use skewlab_contract::{Job, JobId};
 
     use super::*;
-    use crate::views::model::Delays;
 
     /// The prediction and the ideal for jobs of 10 ms, with CN 0 the PCN and every delay `delay_ms`.
     fn makespans(
@@ -224,16 +224,10 @@ mod tests {
         let jobs = starts
             .iter()
             .flat_map(|&(count, start)| vec![(0.0, Submission { job, start }); count]);
-        let delays = Delays(vec![
-            vec![
-                Some(Duration::from_millis(delay_ms));
-                speeds.len()
-            ];
-            speeds.len()
-        ]);
+        let delays = vec![vec![Duration::from_millis(delay_ms); speeds.len()]; speeds.len()];
         let batch = Batch {
             settings: &settings,
-            delays: Floors(&[delays]),
+            delays,
             pcn: CnId(0),
             jobs: &Vec::from_iter(jobs),
         };

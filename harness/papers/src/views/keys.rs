@@ -52,4 +52,6 @@ pub enum Finding {
     PaperClaims,
     /// Where SCVCA starts to beat each baseline.
     Crossover,
+    /// Each algorithm against each baseline in every setting, with intervals.
+    Contests,
 }

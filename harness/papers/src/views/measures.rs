@@ -33,6 +33,9 @@ skewlab_experiment::measures! {
     LONGEST_GAP_MS: f64 = column("longest_gap_ms", "ms");
     /// Only of answered requests, so that it stands beside the same ones as the latency.
     FLOOR_MEDIAN_MS: f64 = derived("floor_median_ms", "ms");
+    /// All that the algorithm needs: view messages, routers' reports and, unless it is a baseline,
+    /// the election's.
+    NEEDED_MESSAGES: f64 = derived("needed_messages", "");
     STALENESS_MEAN_MS: f64 = derived("staleness_mean_ms", "ms")
         .lower("staleness", Kind::Context);
     STALENESS_MAX_MS: f64 = derived("staleness_max_ms", "ms");

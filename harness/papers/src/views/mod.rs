@@ -9,6 +9,7 @@ pub mod plan;
 mod recount;
 mod report;
 pub mod rows;
+pub mod transfer;
 
 use anyhow::Result;
 use skewlab_experiment::Workload;

@@ -25,11 +25,17 @@ pub fn all(recount: &Recount) -> Result<()> {
     );
     for row in recount.trials {
         let rows = |file| recount.of(row, file, "row");
-        let (asked, shown) = (requests.rows(row.trial)?, views.rows(row.trial)?);
-        rows(RequestRow::FILE).exactly(asked.len() as u64, row.get(&REQUESTS), listed)?;
+        let shown = views.rows(row.trial)?;
+        let (mut asked, mut served, mut had_pcn) = (0, BTreeSet::new(), false);
+        requests.each(row.trial, |request| {
+            asked += 1;
+            served.extend(request.view);
+            had_pcn |= request.view.is_some() && request.pcn.is_some();
+        })?;
+        rows(RequestRow::FILE).exactly(asked, row.get(&REQUESTS), listed)?;
         if row.get(&ROUTERS) > Some(0) {
             let stored = BTreeSet::from_iter(shown.iter().map(|part| part.view));
-            let served = BTreeSet::from_iter(asked.iter().filter_map(|request| request.view));
+
             let kept = served.intersection(&stored).count() as u64;
             recount.of(row, ViewRow::FILE, "view").exactly(
                 kept,
@@ -39,7 +45,7 @@ pub fn all(recount: &Recount) -> Result<()> {
         }
         let violated = |property| row.violations.iter().any(|list| list.contains(property));
         rows(LeaseRow::FILE).at_least(leases(row), 2 * u64::from(violated("C5")), listed)?;
-        let had_pcn = asked.iter().any(|it| it.view.is_some() && it.pcn.is_some());
+
         rows(LeaseRow::FILE).at_least(leases(row), had_pcn.into(), RequestRow::FILE)?;
         let had_down = !violated("C6") && shown.iter().any(|part| !part.down.is_empty());
         rows(CarrierRow::FILE).at_least(carriers(row), had_down.into(), ViewRow::FILE)?;

@@ -23,7 +23,6 @@ use crate::cluster::{Client, Clock, Control, LEAD, Nodes, connect, label, moment
 use crate::jobs::measures::{
     IDEAL_MAKESPAN_MS, JOB_LATENESS_MS, JOB_MESSAGES, MAKESPAN_MS, POLICY, PREDICTED_MAKESPAN_MS,
 };
-use crate::views::model::{Delays, Floors};
 
 const JOBS_PER_COMMAND: usize = 1_000;
 /// Ample time to tell one CN of one job. A large batch is told ahead by so much, and starts that
@@ -111,17 +110,12 @@ fn tell(nodes: &mut Nodes, cn: CnId, jobs: &[(TrueTime, Submission)]) -> Result<
 impl Jobs {
     fn predict(&self, load: &JobLoad, control: &Control, row: &mut TrialRow) {
         let Some(pcn) = self.pcn else { return };
-        let planned = control
-            .cluster
-            .cns
-            .iter()
-            .map(|cn| cn.delays.iter().copied().map(Some).collect());
-        let delays = [Delays(planned.collect())];
+        let planned = control.cluster.cns.iter().map(|cn| cn.delays.clone());
         let first = self.jobs[0].0;
         let jobs = Vec::from_iter(self.jobs.iter().map(|&(at, job)| (millis(at - first), job)));
         let batch = Batch {
             settings: &load.settings,
-            delays: Floors(&delays),
+            delays: planned.collect(),
             pcn,
             jobs: &jobs,
         };

@@ -4,33 +4,37 @@ use std::collections::{BTreeMap, HashSet};
 
 use skewlab_experiment::Violation;
 
-use super::{Contents, delivered_ms, parts, violation};
-use crate::views::rows::{CarrierRow, RequestRow};
+use super::served::{Served, violation};
+use super::{Contents, parts};
+use crate::views::rows::CarrierRow;
 
-pub fn fresh_views_are_sampled_after_the_request(served: &[&RequestRow]) -> Option<Violation> {
-    served.iter().filter(|request| request.fresh).find_map(|request| {
-        let message = match request.sampled_ms {
-            Some(sampled) if sampled >= request.issued_ms => return None,
-            Some(sampled) => format!("a fresh view has a part that was sampled at {sampled:.3} ms, before the request"),
-            None => "no part of a fresh view is known to have been sampled".to_owned(),
-        };
-        Some(violation("C4", message, &[request]))
-    })
+pub fn fresh_view_was_sampled_after_the_request(
+    request: &Served,
+    sampled_ms: Option<f64>,
+) -> Option<Violation> {
+    let message = match sampled_ms {
+        Some(sampled) if sampled >= request.issued_ms => return None,
+        Some(sampled) => format!(
+            "a fresh view has a part that was sampled at {sampled:.3} ms, before the request"
+        ),
+        None => "no part of a fresh view is known to have been sampled".to_owned(),
+    };
+    Some(violation("C4", message, &[request]))
 }
 
 /// A router's stamps must name states that it had before they were shown, in the order it had them.
 pub fn routers_had_the_states_shown(
-    served: &[&RequestRow],
+    served: &[Served],
     contents: &Contents,
     carriers: &[CarrierRow],
 ) -> Option<Violation> {
-    let mut by_delivery = served.to_vec();
-    by_delivery.sort_by(|a, b| delivered_ms(a).total_cmp(&delivered_ms(b)));
+    let mut by_delivery = Vec::from_iter(served);
+    by_delivery.sort_by(|a, b| a.delivered_ms.total_cmp(&b.delivered_ms));
     let mut seen = HashSet::new();
     by_delivery.retain(|request| seen.insert(request.view));
 
     // For each router and stamp: the state, and the first request that was shown it.
-    let mut shown = BTreeMap::<&str, BTreeMap<_, (&str, &RequestRow)>>::new();
+    let mut shown = BTreeMap::<&str, BTreeMap<_, (&str, &Served)>>::new();
     for request in by_delivery {
         for part in parts(contents, request)
             .iter()
@@ -61,7 +65,7 @@ pub fn routers_had_the_states_shown(
         for (down, request) in stamps.into_values() {
             let mut so_far = remaining
                 .iter()
-                .take_while(|(since, _)| *since <= delivered_ms(request));
+                .take_while(|(since, _)| *since <= request.delivered_ms);
             let Some(found) = so_far.position(|(_, state)| *state == down) else {
                 let state = if down.is_empty() {
                     "every link up".to_owned()

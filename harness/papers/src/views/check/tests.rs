@@ -49,9 +49,29 @@ fn lease(host: &str, epoch: u64, from_ms: f64, until_ms: f64) -> LeaseRow {
     }
 }
 
+struct Rows {
+    requests: Vec<RequestRow>,
+    views: Vec<ViewRow>,
+    carriers: Vec<CarrierRow>,
+    leases: Vec<LeaseRow>,
+}
+
+impl Rows {
+    fn check(self) -> Vec<Violation> {
+        let mut history = History {
+            views: self.views,
+            carriers: self.carriers,
+            leases: self.leases,
+            ..History::default()
+        };
+        self.requests.iter().for_each(|row| history.add(row));
+        check(&history)
+    }
+}
+
 /// A link goes down between two requests, and the PCN changes too.
-fn good_history() -> History {
-    History {
+fn good_history() -> Rows {
+    Rows {
         requests: vec![request(1, 0.0, (1, 1), 1), request(2, 200.0, (2, 1), 2)],
         views: vec![part(1, 1, ""), part(2, 2, "r2")],
         carriers: vec![CarrierRow {
@@ -64,10 +84,11 @@ fn good_history() -> History {
     }
 }
 
-fn violated_after(change: impl FnOnce(&mut History)) -> Vec<&'static str> {
+fn violated_after(change: impl FnOnce(&mut Rows)) -> Vec<&'static str> {
     let mut history = good_history();
     change(&mut history);
-    check(&history)
+    history
+        .check()
         .iter()
         .map(|violation| violation.property)
         .collect()
@@ -191,7 +212,7 @@ fn a_new_stamp_on_a_past_state_violates_c6() {
 fn a_violation_names_the_requests_that_show_it() {
     let mut history = good_history();
     history.requests.push(request(3, 400.0, (1, 1), 1));
-    let text = check(&history)[0].to_string();
+    let text = history.check()[0].to_string();
     assert!(
         text.contains("request 2 of cn2") && text.contains("request 3 of cn2"),
         "{text}"

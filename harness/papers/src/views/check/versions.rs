@@ -4,15 +4,15 @@ use std::collections::HashMap;
 
 use skewlab_experiment::Violation;
 
-use super::{Contents, parts, version, violation};
-use crate::views::rows::RequestRow;
+use super::served::{Served, violation};
+use super::{Contents, parts};
 
-pub fn equal_versions_have_equal_content(served: &[&RequestRow]) -> Option<Violation> {
+pub fn equal_versions_have_equal_content(served: &[Served]) -> Option<Violation> {
     let mut first_seen = HashMap::new();
     served.iter().find_map(|request| {
         let first = *first_seen
-            .entry((version(request)?, request.granularity))
-            .or_insert(*request);
+            .entry((request.version?, request.granularity))
+            .or_insert(request);
         let message = || "two views of one version differ".to_owned();
         (first.view != request.view).then(|| violation("C1", message(), &[first, request]))
     })
@@ -20,22 +20,18 @@ pub fn equal_versions_have_equal_content(served: &[&RequestRow]) -> Option<Viola
 
 /// A killed PCN may not have recorded an acceptance. That lies somewhere between the request and its
 /// answer, and is given the benefit of the doubt.
-pub fn later_requests_get_no_lower_version(served: &[&RequestRow]) -> Option<Violation> {
+pub fn later_requests_get_no_lower_version(served: &[Served]) -> Option<Violation> {
     let mut by_version: Vec<_> = served
         .iter()
-        .copied()
-        .filter(|request| version(request).is_some())
+        .filter(|request| request.version.is_some())
         .collect();
-    by_version.sort_by_key(|request| version(request));
-    let accepted_from = |request: &RequestRow| request.accepted_ms.unwrap_or(request.issued_ms);
-    let mut latest_of_lower: Option<&RequestRow> = None;
-    for equals in by_version.chunk_by(|a, b| version(a) == version(b)) {
+    by_version.sort_by_key(|request| request.version);
+    let accepted_from = |request: &Served| request.accepted_ms.unwrap_or(request.issued_ms);
+    let mut latest_of_lower: Option<&Served> = None;
+    for equals in by_version.chunk_by(|a, b| a.version == b.version) {
         if let Some(lower) = latest_of_lower {
-            let is_earlier = |request: &&&RequestRow| {
-                request
-                    .accepted_ms
-                    .unwrap_or_else(|| super::delivered_ms(request))
-                    < accepted_from(lower)
+            let is_earlier = |request: &&&Served| {
+                request.accepted_ms.unwrap_or(request.delivered_ms) < accepted_from(lower)
             };
             if let Some(earlier) = equals.iter().find(is_earlier) {
                 let message = "a request that was accepted later got a lower version".to_owned();
@@ -49,18 +45,17 @@ pub fn later_requests_get_no_lower_version(served: &[&RequestRow]) -> Option<Vio
 }
 
 pub fn higher_versions_show_no_older_state(
-    served: &[&RequestRow],
+    served: &[Served],
     contents: &Contents,
 ) -> Option<Violation> {
     let mut by_version: Vec<_> = served
         .iter()
-        .copied()
-        .filter(|request| version(request).is_some())
+        .filter(|request| request.version.is_some())
         .collect();
-    by_version.sort_by_key(|request| (version(request), request.view));
-    by_version.dedup_by_key(|request| (version(request), request.view));
+    by_version.sort_by_key(|request| (request.version, request.view));
+    by_version.dedup_by_key(|request| (request.version, request.view));
     let mut newest = HashMap::new();
-    for equals in by_version.chunk_by(|a, b| version(a) == version(b)) {
+    for equals in by_version.chunk_by(|a, b| a.version == b.version) {
         let shown = || {
             equals.iter().flat_map(|&request| {
                 let reachable = parts(contents, request)

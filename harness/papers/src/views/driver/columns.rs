@@ -18,9 +18,45 @@ use crate::views::measures::{
 };
 use crate::views::model::view_messages;
 use crate::views::plan::ViewLoad;
+use crate::views::rows::RequestRow;
 
-pub fn fill(row: &mut TrialRow, plan: &Plan, account: &Account, is_undisturbed: bool) {
-    let requests = &account.history.requests;
+/// What the columns need of the requests.
+#[derive(Default)]
+pub struct Tally {
+    requests: u64,
+    failed: u64,
+    inversions: u64,
+    requesters: HashSet<String>,
+    latencies: Vec<f64>,
+    above_floor: Vec<f64>,
+}
+
+impl Tally {
+    pub fn add(&mut self, plan: &Plan, request: &RequestRow) {
+        self.requests += 1;
+        self.failed += u64::from(request.outcome != Outcome::Ok);
+        self.inversions += u64::from(request.inverted == Some(true));
+        if !self.requesters.contains(&request.requester) {
+            self.requesters.insert(request.requester.clone());
+        }
+        if let Some(latency) = request
+            .latency_ms
+            .filter(|_| plan.scenario.is_warm(request.issued_ms))
+        {
+            self.latencies.push(latency);
+            self.above_floor
+                .extend(request.floor_ms.map(|floor| latency - floor));
+        }
+    }
+}
+
+pub fn fill(
+    row: &mut TrialRow,
+    plan: &Plan,
+    tally: Tally,
+    account: &Account,
+    is_undisturbed: bool,
+) {
     let algorithm = ViewLoad::of(plan).table.algorithm;
     row.set(
         &CNS,
@@ -31,47 +67,28 @@ pub fn fill(row: &mut TrialRow, plan: &Plan, account: &Account, is_undisturbed: 
         Control::of(plan).map(|control| control.routers.len() as u64),
     );
     row.set(&ALGORITHM, label(algorithm));
-    if requests.is_empty() {
+    if tally.requests == 0 {
         return;
     }
-    let failed = requests
-        .iter()
-        .filter(|request| request.outcome != Outcome::Ok)
-        .count();
-    let warm = || {
-        requests
-            .iter()
-            .filter(|request| plan.scenario.is_warm(request.issued_ms))
-    };
-    let latencies = Sorted::new(warm().filter_map(|request| request.latency_ms));
-    let above_floor = warm().filter_map(|request| Some(request.latency_ms? - request.floor_ms?));
-    row.set(
-        &REQUESTERS,
-        requests
-            .iter()
-            .map(|request| &request.requester)
-            .collect::<HashSet<_>>()
-            .len() as u64,
-    );
-    row.set(&REQUESTS, requests.len() as u64);
-    row.set(&REQUESTS_FAILED, failed as u64);
+    let latencies = Sorted::new(tally.latencies);
+    row.set(&REQUESTERS, tally.requesters.len() as u64);
+    row.set(&REQUESTS, tally.requests);
+    row.set(&REQUESTS_FAILED, tally.failed);
     row.set(&ROUNDS, account.rounds);
     row.set(&LATENCY_MEDIAN_MS, latencies.median());
     row.set(&LATENCY_P99_MS, latencies.quantile(0.99));
-    row.set(&ABOVE_FLOOR_MEDIAN_MS, Sorted::new(above_floor).median());
     row.set(
-        &INVERSIONS,
-        requests
-            .iter()
-            .filter(|request| request.inverted == Some(true))
-            .count() as u64,
+        &ABOVE_FLOOR_MEDIAN_MS,
+        Sorted::new(tally.above_floor).median(),
     );
+    row.set(&INVERSIONS, tally.inversions);
     row.set(&LONGEST_GAP_MS, account.longest_gap_ms);
     row.set(
         &PREDICTED_VIEW_MESSAGES,
         account
             .demand
-            .filter(|_| is_undisturbed && formula_applies(plan))
+            // A request that was shed has sent nothing, and one that timed out was sent again.
+            .filter(|_| is_undisturbed && formula_applies(plan) && tally.failed == 0)
             .map(|demand| view_messages(algorithm, demand)),
     );
 }
@@ -84,7 +101,7 @@ pub fn fill_messages(row: &mut TrialRow, sent: MessageCounts) {
     row.set(&ELECTION_MESSAGES, sent.election);
 }
 
-/// It goes by the plan and the events alone, never by what was counted.
+/// It goes by the plan and the events alone, never by the messages that were counted.
 fn formula_applies(plan: &Plan) -> bool {
     // Under `push` each change of a router is a message too, and a fresh request runs a round.
     let table = &ViewLoad::of(plan).table;

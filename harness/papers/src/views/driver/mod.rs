@@ -13,6 +13,7 @@ use skewlab_experiment::Violation;
 use skewlab_experiment::plan::timeline::Fault;
 use skewlab_experiment::trial::{Applied, Driver, Trial};
 
+use self::columns::Tally;
 pub use self::requests::{Account, Request, RequestLog, Setup};
 use super::check;
 use super::plan::{Pace, ViewLoad, request_events};
@@ -56,7 +57,7 @@ pub fn start(trial: &Trial) -> Option<Box<dyn Driver>> {
         Views {
             log: RequestLog::new(
                 paths::setup(trial, control),
-                paths::delays(&trial.lab, control),
+                paths::between_cns(&trial.lab, control),
             ),
             qt: control.timers.qt,
             scheduled: scheduled
@@ -105,7 +106,7 @@ impl Views {
         )? {
             self.open.insert(ticket, (requester, issued));
         } else {
-            self.log.ended(requester, ticket, issued, dead());
+            self.log.ended(requester, ticket, issued, &dead());
         }
         Ok(ticket)
     }
@@ -116,7 +117,7 @@ impl Views {
             let Some(answer) = fate(requester, issued) else {
                 return true;
             };
-            self.log.ended(requester, ticket, now.max(issued), answer);
+            self.log.ended(requester, ticket, now.max(issued), &answer);
             false
         });
     }
@@ -201,7 +202,7 @@ impl Client for Views {
         };
         let (from, until) = (true_time(links.from), true_time(links.until));
         self.log
-            .delays_changed(from, until, paths::delays(&trial.lab, control));
+            .paths_changed(from, until, paths::between_cns(&trial.lab, control));
         for &(link, up) in &links.carriers {
             for (router, interface) in paths::router_ends(&trial.plan.network, control, link) {
                 self.log.carrier_changed(from, router, interface, up);
@@ -210,14 +211,23 @@ impl Client for Views {
     }
 
     fn finish(self, trial: &mut Trial, nodes: &Nodes, end: TrueTime) -> Result<Vec<Violation>> {
-        let account = self.log.close(end);
-        columns::fill(&mut trial.row, trial.plan, &account, self.is_undisturbed);
+        drop(self.scheduled);
+        let mut tally = Tally::default();
+        let account = self.log.close(end, |request| {
+            tally.add(trial.plan, &request);
+            trial.note_span("view requests", request.issued_ms, request.latency_ms);
+            trial.write(&request)
+        })?;
+        drop(self.log);
+        columns::fill(
+            &mut trial.row,
+            trial.plan,
+            tally,
+            &account,
+            self.is_undisturbed,
+        );
         columns::fill_messages(&mut trial.row, nodes.messages);
         let history = &account.history;
-        for request in &history.requests {
-            trial.note_span("view requests", request.issued_ms, request.latency_ms);
-        }
-        trial.write_all(&history.requests)?;
         trial.write_all(&history.views)?;
         trial.write_all(&history.carriers)?;
         trial.write_all(&history.leases)?;

@@ -1,19 +1,17 @@
 //! What the log needs to know of the lab's links.
 
-use std::time::Duration;
-
 use skewlab_contract::RouterId;
 use skewlab_experiment::trial::Trial;
 use skewlab_lab::Lab;
-use skewlab_net::jitter;
+
 use skewlab_net::network::{Direction, LinkId, Network};
-use skewlab_net::shape::Shape;
 
 use super::Setup;
 use crate::cluster::keys::NODE;
 use crate::cluster::{Clock, Control};
-use crate::views::model::Delays;
+use crate::views::model::Paths;
 use crate::views::plan::ViewLoad;
+use crate::views::transfer::Path;
 
 pub fn setup(trial: &Trial, control: &Control) -> Setup {
     let network = &trial.plan.network;
@@ -45,31 +43,13 @@ pub fn setup(trial: &Trial, control: &Control) -> Setup {
 }
 
 /// Between the CNs, by the routes and the shapes of this moment.
-pub fn delays(lab: &Lab, control: &Control) -> Delays {
-    let delay = |from, to| {
-        Some(
-            lab.path(from, to)?
-                .into_iter()
-                .map(|hop| least_delay(&lab.shape(hop)))
-                .sum(),
-        )
+pub fn between_cns(lab: &Lab, control: &Control) -> Paths {
+    let path = |from, to| {
+        let hops = lab.path(from, to)?.into_iter();
+        Some(Path::new(hops.map(|hop| (hop, lab.shape(hop)))))
     };
-    Delays(
-        control
-            .cns
-            .iter()
-            .map(|&from| control.cns.iter().map(|&to| delay(from, to)).collect())
-            .collect(),
-    )
-}
-
-/// No packet crosses the link sooner, so no latency can be below a floor that is made of these.
-fn least_delay(shape: &Shape) -> Duration {
-    if shape.reorder.0 > 0.0 {
-        Duration::ZERO
-    } else {
-        jitter::bounds(shape).0
-    }
+    let row = |&from| control.cns.iter().map(|&to| path(from, to)).collect();
+    Paths(control.cns.iter().map(row).collect())
 }
 
 /// The ends of a link that are routers with an agent, each with its interface's index.

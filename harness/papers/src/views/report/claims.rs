@@ -5,17 +5,18 @@ use skewlab_experiment::study::wording::number;
 use skewlab_experiment::study::{CellStudy, Study};
 use skewlab_net::wording::count;
 
-use super::contest::{BASELINES, Contest, RULE, Standing, in_words};
+use super::contest::{BASELINES, Contest, Criterion, RULE, Standing, in_words};
 use super::factors;
 use super::factors::{ALGORITHM, REQUESTERS};
-use crate::views::measures::{CONTROL_MESSAGES, INVERSIONS};
+use crate::views::measures::INVERSIONS;
 
 pub fn of_the_paper(study: &Study) -> Table {
     let columns = [
         "size",
         "against",
         "lower construction time",
-        "fewer messages",
+        "fewer view messages",
+        "fewer messages in all",
     ];
     let mut table = Table::new(
         "The paper's claims for SCVCA, by the share of CNs that ask",
@@ -33,48 +34,41 @@ pub fn of_the_paper(study: &Study) -> Table {
             }
         }
     }
-    all.retain(|contest| contest.latency() != Standing::Unmeasured);
-    let won =
-        |judge: fn(Contest) -> Standing| all.iter().filter(|&&c| judge(c) == Standing::Won).count();
+    all.retain(|contest| contest.standing(Criterion::Latency) < Standing::Single);
+    let [time, view, in_all] = Criterion::ALL.map(|criterion| {
+        all.iter()
+            .filter(|contest| contest.standing(criterion) == Standing::Won)
+            .count()
+    });
     table.notes.push(format!(
-        "Of {}, SCVCA had the lower construction time in {} and fewer messages in {}.",
+        "Of {}, SCVCA had the lower construction time in {time}, fewer view messages in {view} and fewer messages in all in {in_all}.",
         count(all.len(), "comparison"),
-        won(|contest| contest.latency()),
-        won(|contest| contest.messages()),
     ));
     table.notes.push(RULE.into());
     table
 }
 
 pub fn of_push(study: &Study) -> Table {
-    let mut columns: Vec<_> = ["size", "latency", "view messages"]
+    let mut columns: Vec<_> = ["size", "latency", "view messages", "all messages"]
         .map(Column::text)
         .into();
-    columns.extend(["other msgs\npush / scm", "inversions\npush / scm"].map(Column::numeric));
+    columns.push(Column::numeric("inversions\npush / scm"));
     let mut table = Table::new("push against scm, by the share of CNs that ask", columns);
     for (size, cells) in sizes(study) {
         let contests = Contest::all(study, &cells, ["push", "scm"]);
         if contests.is_empty() {
             continue;
         }
-        let mut measured = contests.clone();
-        measured.retain(|contest| contest.latency() != Standing::Unmeasured);
-        let sums = |value: fn(&CellStudy) -> Option<f64>| {
-            let push: f64 = measured.iter().filter_map(|c| value(c.challenger)).sum();
-            let scm: f64 = measured.iter().filter_map(|c| value(c.baseline)).sum();
-            [push, scm]
-        };
-        let background = sums(|cell| cell.mean(&CONTROL_MESSAGES));
-        let background = background.map(|sum| (sum / measured.len() as f64).round());
-        let inversions = sums(|cell| cell.total(&INVERSIONS));
+        let inversions = |cell: &CellStudy| cell.total(&INVERSIONS);
+        let both = contests
+            .iter()
+            .filter_map(|it| inversions(it.challenger).zip(inversions(it.baseline)));
+        let sums = both.reduce(|a, b| (a.0 + b.0, a.1 + b.1));
         let mut row = vec![size];
         row.extend(verdicts(study, &contests, ["won", "lost"]));
-        row.extend(
-            [background, inversions].map(|both| match measured.is_empty() {
-                true => String::new(),
-                false => both.map(number).join(" / "),
-            }),
-        );
+        row.push(sums.map_or(String::new(), |(push, scm)| {
+            format!("{} / {}", number(push), number(scm))
+        }));
         table.rows.push(row);
     }
     let caveat =
@@ -102,13 +96,16 @@ fn sizes(study: &Study) -> Vec<(String, Vec<&CellStudy>)> {
     groups.map(|cells| (named(&cells), cells)).collect()
 }
 
-fn verdicts(study: &Study, contests: &[Contest], words: [&str; 2]) -> [String; 2] {
+fn verdicts(study: &Study, contests: &[Contest], words: [&str; 2]) -> [String; 3] {
     let share = |contest: &Contest| match study.factor(REQUESTERS) {
         Some(at) => study.level(contest.challenger, at).to_owned(),
         None => String::new(),
     };
-    [Contest::latency, Contest::messages].map(|judge| {
-        let standings: Vec<_> = contests.iter().map(|c| (share(c), judge(*c))).collect();
+    Criterion::ALL.map(|criterion| {
+        let standings: Vec<_> = contests
+            .iter()
+            .map(|c| (share(c), c.standing(criterion)))
+            .collect();
         in_words(&standings, words)
     })
 }

@@ -5,13 +5,16 @@ use skewlab_experiment::study::{CellStudy, Study};
 
 use super::factors::ALGORITHM;
 use crate::views::measures;
-use crate::views::measures::{LATENCY_MEDIAN_MS, REQUESTS_FAILED_PERCENT, VIEW_MESSAGES};
+use crate::views::measures::{
+    LATENCY_MEDIAN_MS, NEEDED_MESSAGES, REQUESTS_FAILED_PERCENT, VIEW_MESSAGES,
+};
 
 pub const BASELINES: [&str; 2] = ["scm", "scm-raw"];
 
 pub const RULE: &str = "Trials are paired by seed. Latencies within 5% or 2 ms tie, and message \
     counts only if equal. A difference is unclear if its 95% interval includes zero, or if the \
-    side ahead failed more requests. One pair of trials has no interval, and is taken as it is.";
+    side ahead failed more requests. One pair of trials has no interval, and gives no verdict. \
+    All messages are the view messages, the routers' reports and, except under a baseline, the polls and elections.";
 
 // As much as the machine may add to a valid trial.
 const TIE_SHARE: f64 = 0.05;
@@ -23,8 +26,44 @@ pub enum Standing {
     Tied,
     Unclear,
     Lost,
-    /// No pair of trials counts.
+    /// Only one pair of trials counts.
+    Single,
+    /// None does.
     Unmeasured,
+}
+
+impl Standing {
+    /// With `words` for winning and losing.
+    pub fn word(self, words: [&str; 2]) -> &str {
+        match self {
+            Self::Won => words[0],
+            Self::Tied => "tie",
+            Self::Unclear => "unclear",
+            Self::Lost => words[1],
+            Self::Single => "too few trials",
+            Self::Unmeasured => "not measured",
+        }
+    }
+}
+
+/// What a contest is about. Less is better.
+#[derive(Clone, Copy)]
+pub enum Criterion {
+    Latency,
+    ViewMessages,
+    AllMessages,
+}
+
+impl Criterion {
+    pub const ALL: [Self; 3] = [Self::Latency, Self::ViewMessages, Self::AllMessages];
+
+    fn measure(self) -> &'static str {
+        match self {
+            Self::Latency => &LATENCY_MEDIAN_MS,
+            Self::ViewMessages => &VIEW_MESSAGES,
+            Self::AllMessages => &NEEDED_MESSAGES,
+        }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -50,28 +89,35 @@ impl<'a> Contest<'a> {
         settings.into_iter().filter_map(contest).collect()
     }
 
-    pub fn latency(self) -> Standing {
-        self.standing(&LATENCY_MEDIAN_MS, |larger| TIE_MS.max(TIE_SHARE * larger))
+    /// The challenger's value less the baseline's.
+    pub fn difference(self, criterion: Criterion) -> Option<Estimate> {
+        let pairs = self.challenger.pairs(self.baseline, criterion.measure());
+        Estimate::of(&Vec::from_iter(
+            pairs.iter().map(|(ours, theirs)| ours - theirs),
+        ))
     }
 
-    pub fn messages(self) -> Standing {
-        self.standing(&VIEW_MESSAGES, |_| 0.0)
-    }
-
-    fn standing(self, measure: &str, tie: fn(f64) -> f64) -> Standing {
-        let pairs = self.challenger.pairs(self.baseline, measure);
-        let differences: Vec<_> = pairs.iter().map(|(ours, theirs)| ours - theirs).collect();
-        let Some(difference) = Estimate::of(&differences) else {
-            return Standing::Unmeasured;
+    pub fn standing(self, criterion: Criterion) -> Standing {
+        let pairs = self.challenger.pairs(self.baseline, criterion.measure());
+        let difference = match self.difference(criterion) {
+            None => return Standing::Unmeasured,
+            Some(Estimate { margin: None, .. }) => return Standing::Single,
+            Some(difference) => difference,
         };
         let larger = pairs.iter().map(|(a, b)| a.max(*b)).sum::<f64>() / pairs.len() as f64;
-        let tie = tie(larger);
+        let tie = match criterion {
+            Criterion::Latency => TIE_MS.max(TIE_SHARE * larger),
+            Criterion::ViewMessages | Criterion::AllMessages => 0.0,
+        };
         let (standing, ahead, behind) = if difference.mean < 0.0 {
             (Standing::Won, self.challenger, self.baseline)
         } else {
             (Standing::Lost, self.baseline, self.challenger)
         };
-        if differences.iter().all(|each| each.abs() <= tie) {
+        if pairs
+            .iter()
+            .all(|(ours, theirs)| (ours - theirs).abs() <= tie)
+        {
             Standing::Tied
         } else if difference.margin >= Some(difference.mean.abs())
             // A request that fails has no latency, and may have cost no message.
@@ -88,20 +134,13 @@ impl<'a> Contest<'a> {
 
 /// Such as `held at 50%, 100%; failed at 10%`, with `words` for winning and losing.
 pub fn in_words(standings: &[(String, Standing)], words: [&str; 2]) -> String {
-    let word = |standing| match standing {
-        Standing::Won => words[0],
-        Standing::Tied => "tie",
-        Standing::Unclear => "unclear",
-        Standing::Lost => words[1],
-        Standing::Unmeasured => "not measured",
-    };
     let mut sorted = standings.to_vec();
     sorted.sort_by_key(|&(_, standing)| standing);
     let clauses = sorted.chunk_by(|a, b| a.1 == b.1).map(|alike| {
         let places: Vec<_> = alike.iter().map(|(place, _)| place.as_str()).collect();
         match places.join(", ").as_str() {
-            "" => word(alike[0].1).to_owned(),
-            places => format!("{} at {places}", word(alike[0].1)),
+            "" => alike[0].1.word(words).to_owned(),
+            places => format!("{} at {places}", alike[0].1.word(words)),
         }
     });
     clauses.collect::<Vec<_>>().join("; ")

@@ -3,7 +3,7 @@
 use skewlab_experiment::study::Study;
 use skewlab_experiment::study::table::{Column, Table};
 
-use super::contest::{BASELINES, Contest, RULE, Standing, in_words};
+use super::contest::{BASELINES, Contest, Criterion, RULE, Standing, in_words};
 use super::factors::{ALGORITHM, RATE, REQUESTERS};
 
 pub fn table(study: &Study) -> Table {
@@ -14,7 +14,7 @@ pub fn table(study: &Study) -> Table {
     let mut columns = vec![Column::text("against")];
     let fixed = study.factors_except(&varying);
     columns.extend(fixed.map(|at| Column::text(&study.factors[at].title)));
-    columns.extend(["on latency", "on view messages"].map(Column::text));
+    columns.extend(["on latency", "on view messages", "on all messages"].map(Column::text));
     let title = format!("Where SCVCA wins, by {}", study.factors[axis].title);
     let mut table = Table::new(title, columns);
     let numbers = study.factors[axis].numbers();
@@ -33,8 +33,8 @@ pub fn table(study: &Study) -> Table {
             let mut row = vec![baseline.to_owned()];
             let fixed = study.factors_except(&varying);
             row.extend(fixed.map(|at| study.level(cells[0], at).to_owned()));
-            row.extend([Contest::latency, Contest::messages].map(|judge| {
-                let standing = |&c| (level(c), judge(c));
+            row.extend(Criterion::ALL.map(|criterion| {
+                let standing = |&c| (level(c), c.standing(criterion));
                 crossing(&contests.iter().map(standing).collect::<Vec<_>>())
             }));
             table.rows.push(row);

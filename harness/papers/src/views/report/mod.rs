@@ -3,9 +3,11 @@
 mod claims;
 mod contest;
 mod crossover;
+mod differences;
 mod distribution;
 mod factors;
 mod headlines;
+mod paper_figures;
 mod space_time;
 mod sweeps;
 mod tables;
@@ -14,17 +16,19 @@ mod timeline;
 use anyhow::Result;
 use skewlab_experiment::figure::Figure;
 use skewlab_experiment::results::Results;
+use skewlab_experiment::results::rows::TrialRow;
 use skewlab_experiment::study::failures::alarm;
 use skewlab_experiment::study::stats::Sorted;
 use skewlab_experiment::study::{Reducer, Study};
 use skewlab_experiment::workload::Sections;
 
+use self::contest::BASELINES;
 pub use self::factors::annotate;
 use super::keys::Finding;
 use super::rows::RequestRow;
 use crate::views::measures::{
-    FLOOR_MEDIAN_MS, REQUESTS, REQUESTS_FAILED, REQUESTS_FAILED_PERCENT, STALENESS_MAX_MS,
-    STALENESS_MEAN_MS,
+    ALGORITHM, CONTROL_MESSAGES, ELECTION_MESSAGES, FLOOR_MEDIAN_MS, NEEDED_MESSAGES, REQUESTS,
+    REQUESTS_FAILED, REQUESTS_FAILED_PERCENT, STALENESS_MAX_MS, STALENESS_MEAN_MS, VIEW_MESSAGES,
 };
 
 pub fn reducer(results: &Results) -> Result<Reducer> {
@@ -42,6 +46,10 @@ pub fn reducer(results: &Results) -> Result<Reducer> {
         measured.add(&FLOOR_MEDIAN_MS, Sorted::new(floors).median());
         measured.add(&STALENESS_MEAN_MS, staleness.mean());
         measured.add(&STALENESS_MAX_MS, staleness.max());
+        measured.add(
+            &NEEDED_MESSAGES,
+            needed_messages(row).map(|count| count as f64),
+        );
         let counts = row.get(&REQUESTS_FAILED).zip(row.get(&REQUESTS));
         measured.add(
             &REQUESTS_FAILED_PERCENT,
@@ -49,6 +57,24 @@ pub fn reducer(results: &Results) -> Result<Reducer> {
         );
         Ok(())
     }))
+}
+
+/// The node elects a PCN under every algorithm, but the paper's baseline has none and is not charged for it.
+fn needed_messages(row: &TrialRow) -> Option<u64> {
+    row.get(&REQUESTS)?;
+    let spared = match BASELINES.contains(&row.get(&ALGORITHM)?.as_str()) {
+        true => row.get(&ELECTION_MESSAGES)?,
+        false => 0,
+    };
+    Some((row.get(&VIEW_MESSAGES)? + row.get(&CONTROL_MESSAGES)?).saturating_sub(spared))
+}
+
+fn findings(study: &Study) -> impl Iterator<Item = Finding> {
+    let asked = study.manifest().scenario["findings"]
+        .as_array()
+        .into_iter()
+        .flatten();
+    asked.filter_map(|name| serde_json::from_value(name.clone()).ok())
 }
 
 pub fn summarise(study: &Study, summary: &mut Sections) {
@@ -59,20 +85,20 @@ pub fn summarise(study: &Study, summary: &mut Sections) {
         .tables
         .extend([tables::views(study), tables::faults(study)]);
     summary.headlines.extend(headlines::all(study));
-    let asked = study.manifest().scenario["findings"]
-        .as_array()
-        .into_iter()
-        .flatten();
-    for finding in asked.filter_map(|name| serde_json::from_value(name.clone()).ok()) {
+    for finding in findings(study) {
         summary.findings.extend(match finding {
             Finding::PaperClaims => vec![claims::of_the_paper(study), claims::of_push(study)],
             Finding::Crossover => vec![crossover::table(study)],
+            Finding::Contests => vec![differences::table(study)],
         });
     }
 }
 
 pub fn figures(study: &Study) -> Result<Vec<Figure>> {
     let mut figures = space_time::figures(study)?;
+    if findings(study).any(|finding| matches!(finding, Finding::PaperClaims)) {
+        figures.extend(paper_figures::both(study)?);
+    }
     for draw in [
         timeline::figures,
         sweeps::latency,

@@ -1,6 +1,7 @@
 //! The real messages of a few requests, between the CNs and over time, as in the paper's Figure 1.
 
 use std::collections::BTreeSet;
+use std::ops::RangeInclusive;
 
 use anyhow::Result;
 use skewlab_contract::Class;
@@ -9,7 +10,8 @@ use skewlab_experiment::figure::draw::{
 };
 use skewlab_experiment::figure::timeline::{instants, trial_title};
 use skewlab_experiment::figure::{Figure, thin};
-use skewlab_experiment::results::rows::{EventRow, HostRow, TrialRow};
+use skewlab_experiment::results::ByTrial;
+use skewlab_experiment::results::rows::{EventRow, HostRow, TrialId, TrialRow};
 use skewlab_experiment::study::{CellStudy, Study};
 use skewlab_net::network::Role;
 
@@ -50,11 +52,15 @@ pub fn figures(study: &Study) -> Result<Vec<Figure>> {
     for cell in cells {
         let inverted = |trial: &&TrialRow| trial.get(&INVERSIONS) > Some(0);
         let trial = cell.trials.iter().find(inverted).unwrap_or(&cell.trials[0]);
-        let mut requests = requests.rows(trial.trial)?;
-        let Some(window) = window(&requests) else {
+        let Some(window) = window(&mut requests, trial.trial)? else {
             continue;
         };
-        requests.retain(|request| window.contains(&request.issued_ms));
+        let mut shown = Vec::new();
+        requests.each(trial.trial, |request| {
+            if window.contains(&request.issued_ms) && shown.len() < MOST_ARROWS {
+                shown.push(request);
+            }
+        })?;
         let mut sent = Vec::new();
         messages.each(trial.trial, |message| {
             if message.class == Class::View && window.contains(&message.sent_ms) {
@@ -63,7 +69,7 @@ pub fn figures(study: &Study) -> Result<Vec<Figure>> {
         })?;
         let mut events = events.rows(trial.trial)?;
         events.retain(|event| window.contains(&event.at_ms));
-        let mut series = diagram.waits(&requests, *window.end());
+        let mut series = diagram.waits(&shown, *window.end());
         series.splice(1..1, diagram.arrows(sent, *window.end()));
         panels.push(Panel {
             title: trial_title(study, cell, trial),
@@ -77,8 +83,9 @@ pub fn figures(study: &Study) -> Result<Vec<Figure>> {
         yet shows an older state. Vertical lines are faults."
         .to_owned();
     if diagram.cut {
-        caption +=
-            &format!(" Only the first {MOST_LANES} CNs and {MOST_ARROWS} messages are drawn.");
+        caption += &format!(
+            " Only the first {MOST_LANES} CNs and {MOST_ARROWS} requests and messages are drawn."
+        );
     }
     let lanes = Axis::named("", diagram.lanes);
     let mut chart = Chart::new(Axis::fitted("time in the trial (ms)"), lanes, panels).stacked();
@@ -119,18 +126,27 @@ fn chosen_cells(study: &Study) -> Vec<&CellStudy> {
 }
 
 /// The time that one request took, widened to the requests that overlap it.
-fn window(requests: &[RequestRow]) -> Option<std::ops::RangeInclusive<f64>> {
-    let span = |r: &RequestRow| Some((r.issued_ms, r.issued_ms + r.latency_ms?));
-    let earliest =
-        |spans: &mut dyn Iterator<Item = (f64, f64)>| spans.min_by(|a, b| a.0.total_cmp(&b.0));
-    let inverted = requests.iter().filter(|r| r.inverted == Some(true));
-    let focus = earliest(&mut inverted.filter_map(span))
-        .or_else(|| earliest(&mut requests.iter().filter_map(span)))?;
+fn window(
+    requests: &mut ByTrial<RequestRow>,
+    trial: TrialId,
+) -> Result<Option<RangeInclusive<f64>>> {
+    let (mut spans, mut inverted) = (Vec::new(), Vec::new());
+    requests.each(trial, |request| {
+        let span = request
+            .latency_ms
+            .map(|ms| (request.issued_ms, request.issued_ms + ms));
+        spans.extend(span);
+        inverted.extend(span.filter(|_| request.inverted == Some(true)));
+    })?;
+    let earliest = |spans: &[(f64, f64)]| spans.iter().copied().min_by(|a, b| a.0.total_cmp(&b.0));
+    let Some(focus) = earliest(&inverted).or_else(|| earliest(&spans)) else {
+        return Ok(None);
+    };
     let overlaps = |span: &(f64, f64)| span.0 <= focus.1 && span.1 >= focus.0;
-    let spans = requests.iter().filter_map(span).filter(overlaps);
+    let spans = spans.into_iter().filter(overlaps);
     let (from, until) = spans.fold(focus, |a, b| (a.0.min(b.0), a.1.max(b.1)));
     // Stored times are rounded, so a sum of two can fall just short.
-    Some(from..=until + 0.002)
+    Ok(Some(from..=until + 0.002))
 }
 
 struct Diagram {

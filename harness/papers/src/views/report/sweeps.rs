@@ -1,4 +1,4 @@
-//! The paper's Figures 5 and 6.
+//! Latency and messages over a sweep, beside what theory gives.
 
 use anyhow::Result;
 use skewlab_experiment::figure::Figure;
@@ -18,8 +18,8 @@ pub fn latency(study: &Study) -> Result<Vec<Figure>> {
         along: study.size_factor().or(study.factor(RATE)),
         lines: study.factor(ALGORITHM),
     };
-    let caption = "The time from a request to its view, as in the paper's Figure 5. Dashes are the \
-        floor that the link delays alone force; they hide under a line that reaches it.";
+    let caption = "The time from a request to its view. Dashes are the \
+        floor that the links' delays and rates force; they hide under a line that reaches it.";
     let figure = sweep.figure(study, "latency", "Construction time", caption)?;
     Ok(figure.into_iter().collect())
 }
@@ -32,7 +32,7 @@ pub fn messages(study: &Study) -> Result<Vec<Figure>> {
         along,
         lines: study.factor(ALGORITHM),
     };
-    let caption = "Counted messages, as in the paper's Figure 6, without the background traffic. \
+    let caption = "Counted messages, without the background traffic. \
         Dashes are the formula's value; they hide under a line that equals it.";
     let first = study.size_factor().or(study.factor(RATE));
     let mut figures = Vec::new();

@@ -34,7 +34,7 @@ pub fn views(study: &Study) -> Table {
         .numeric("inversions", |cell| cell.total(&INVERSIONS).map(number))
         .note(
             "Latency is a trial's median, averaged over trials, ± its 95% interval. The floor is \
-             what the link delays alone force. Stale is the most that any view was out of date. \
+             what the links' delays and rates force. Stale is the most that any view was out of date. \
              Messages are per trial; the other ones are polls, elections and routers' reports. \
              Failed requests and inversions are totals.",
         )

@@ -8,6 +8,8 @@ use skewlab_experiment::figure::draw::{
 };
 use skewlab_experiment::figure::timeline::{MOST_TRIALS, bands, instants, trial_title, visible};
 use skewlab_experiment::figure::{Figure, thin, thinned};
+use skewlab_experiment::results::ByTrial;
+use skewlab_experiment::results::rows::TrialId;
 use skewlab_experiment::study::Study;
 use skewlab_experiment::traffic::FAULTS;
 
@@ -34,7 +36,7 @@ pub fn figures(study: &Study) -> Result<Vec<Figure>> {
         let trial = &cell.trials[0];
         panels.push(Panel {
             title: trial_title(study, cell, trial),
-            series: answers(&requests.rows(trial.trial)?, &mut pcns),
+            series: answers(&mut requests, trial.trial, &mut pcns)?,
             instants: instants(&events.rows(trial.trial)?, 1e3),
             bands: bands(&stalls.rows(trial.trial)?, 1e3),
             ..Panel::default()
@@ -57,38 +59,36 @@ pub fn figures(study: &Study) -> Result<Vec<Figure>> {
 }
 
 /// `pcns` lists the names seen so far, so that a PCN looks the same in every panel.
-fn answers(requests: &[RequestRow], pcns: &mut Vec<String>) -> Vec<Series> {
-    let point = |r: &RequestRow| Point::new(r.issued_ms / 1e3, r.latency_ms.unwrap_or(0.0));
+fn answers(
+    requests: &mut ByTrial<RequestRow>,
+    trial: TrialId,
+    pcns: &mut Vec<String>,
+) -> Result<Vec<Series>> {
     let mut by_pcn = BTreeMap::<_, Vec<_>>::new();
-    for request in requests.iter().filter(|r| r.outcome == Outcome::Ok) {
-        let name = match &request.pcn {
-            Some(pcn) => format!("answered by {pcn}"),
-            None => "answered".into(),
-        };
-        by_pcn.entry(name).or_default().push(point(request));
-    }
+    let (mut failed, mut inverted) = (Vec::new(), Vec::new());
+    requests.each(trial, |request| {
+        let point = Point::new(request.issued_ms / 1e3, request.latency_ms.unwrap_or(0.0));
+        inverted.extend((request.inverted == Some(true)).then_some(point));
+        match request.outcome {
+            Outcome::Ok => by_pcn.entry(request.pcn).or_default().push(point),
+            _ => failed.push(point),
+        }
+    })?;
     let mut series = Vec::new();
-    for (name, points) in by_pcn {
+    for (pcn, points) in by_pcn {
+        let name = pcn.map_or("answered".into(), |pcn| format!("answered by {pcn}"));
         let look = Look::of(&name, pcns);
         series.push(Series::new(name, look, Style::Dots, visible(points)));
     }
-    let marked = |name: &str, marker, chosen: fn(&&RequestRow) -> bool| {
-        let points = visible(requests.iter().filter(chosen).map(point).collect());
-        Series::new(
-            name,
-            Look {
-                colour: INK,
-                marker,
-            },
-            Style::Markers,
-            points,
-        )
-    };
-    series.push(marked("failed", Marker::Cross, |r| {
-        r.outcome != Outcome::Ok
-    }));
-    series.push(marked("inversion", Marker::Ring, |r| {
-        r.inverted == Some(true)
-    }));
-    series
+    for (name, marker, points) in [
+        ("failed", Marker::Cross, failed),
+        ("inversion", Marker::Ring, inverted),
+    ] {
+        let look = Look {
+            colour: INK,
+            marker,
+        };
+        series.push(Series::new(name, look, Style::Markers, visible(points)));
+    }
+    Ok(series)
 }

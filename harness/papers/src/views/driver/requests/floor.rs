@@ -1,4 +1,4 @@
-//! Each request's floor, from the delays of its time and the round that answered it.
+//! Each request's floor, from the paths of its time and the round that answered it.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -6,26 +6,26 @@ use std::time::Duration;
 use skewlab_contract::{Algorithm, Answer, CnId, Purpose, TrueTime, Version};
 
 use super::{Request, RequestLog};
-use crate::views::model::{Delays, Floors};
+use crate::views::model::{Floors, Leg, Paths};
 
-/// The delays between CNs over time.
-pub struct DelayLog {
-    delays: Vec<Delays>,
-    /// When the change to each later entry of `delays` began and ended.
+/// The paths between CNs over time.
+pub struct PathLog {
+    paths: Vec<Paths>,
+    /// When the change to each later entry of `paths` began and ended.
     changes: Vec<(TrueTime, TrueTime)>,
 }
 
-impl DelayLog {
-    pub fn new(delays: Delays) -> Self {
+impl PathLog {
+    pub fn new(paths: Paths) -> Self {
         Self {
-            delays: vec![delays],
+            paths: vec![paths],
             changes: Vec::new(),
         }
     }
 
-    pub fn change(&mut self, from: TrueTime, until: TrueTime, delays: Delays) {
-        if self.delays.last() != Some(&delays) {
-            self.delays.push(delays);
+    pub fn change(&mut self, from: TrueTime, until: TrueTime, paths: Paths) {
+        if self.paths.last() != Some(&paths) {
+            self.paths.push(paths);
             self.changes.push((from, until));
         }
     }
@@ -33,13 +33,13 @@ impl DelayLog {
     /// Whether the lab began with a known way between every two CNs. It has none where programs
     /// make the routes.
     fn is_planned(&self) -> bool {
-        self.delays[0].0.iter().flatten().all(Option::is_some)
+        self.paths[0].0.iter().flatten().all(Option::is_some)
     }
 
-    fn during(&self, from: TrueTime, until: TrueTime) -> Floors<'_> {
+    fn during(&self, from: TrueTime, until: TrueTime) -> &[Paths] {
         let first = self.changes.partition_point(|(_, ended)| *ended < from);
         let last = self.changes.partition_point(|(began, _)| *began <= until);
-        Floors(&self.delays[first..=last.max(first)])
+        &self.paths[first..=last.max(first)]
     }
 }
 
@@ -47,25 +47,31 @@ impl DelayLog {
 pub type RoundEnds = HashMap<(CnId, Version), TrueTime>;
 
 impl RequestLog {
+    fn floors(&self, from: TrueTime, until: TrueTime) -> Floors<'_> {
+        Floors {
+            paths: self.paths.during(from, until),
+            sizes: &self.sizes,
+        }
+    }
+
     pub(super) fn earliest_round_ends(&self) -> RoundEnds {
         // For each round: the first instant at which a request could have reached the PCN, and the
         // first answer.
         let mut served = HashMap::new();
-        for (key, request) in &self.requests {
-            if let Some(&(
+        for (request, end) in self.requests() {
+            if let Some((
                 at,
-                Answer::View {
+                &Answer::View {
                     task: Some(task),
                     pcn: Some(pcn),
                     ..
                 },
-            )) = self.answers.get(key)
+            )) = end
             {
                 let arrival = request.issued
                     + self
-                        .delays
-                        .during(request.issued, at)
-                        .one_way(request.requester, pcn);
+                        .floors(request.issued, at)
+                        .one_way(Leg::Request, request.requester, pcn);
                 let (first_arrival, first_answer) =
                     served.entry((pcn, task)).or_insert((arrival, at));
                 (*first_arrival, *first_answer) =
@@ -81,8 +87,7 @@ impl RequestLog {
             };
             let contributors = self.contributors(Purpose::Round(task));
             let span = self
-                .delays
-                .during(started, answered)
+                .floors(started, answered)
                 .round(pcn, rscn, contributors);
             let free = busy_until.insert(pcn, started + span).unwrap_or_default();
             ends.insert((pcn, task), arrival.max(free).min(started) + span);
@@ -90,26 +95,28 @@ impl RequestLog {
         ends
     }
 
-    pub(super) fn floor(&self, request: &Request, round_ends: &RoundEnds) -> Option<Duration> {
+    pub(super) fn floor(
+        &self,
+        request: &Request,
+        (at, answer): (TrueTime, &Answer),
+        round_ends: &RoundEnds,
+    ) -> Option<Duration> {
         let Request {
             requester,
             ticket,
             issued,
             ..
         } = *request;
-        let &(
-            at,
-            Answer::View {
-                task, pcn, attempt, ..
-            },
-        ) = self.answers.get(&(ticket, requester))?
+        let &Answer::View {
+            task, pcn, attempt, ..
+        } = answer
         else {
             return None;
         };
-        if !self.delays.is_planned() {
+        if !self.paths.is_planned() {
             return None;
         }
-        let floors = self.delays.during(issued, at);
+        let floors = self.floors(issued, at);
         if matches!(self.setup.algorithm, Algorithm::Scm | Algorithm::ScmRaw) {
             return Some(floors.collection(
                 requester,
@@ -121,16 +128,9 @@ impl RequestLog {
             ));
         }
         let pcn = pcn?;
-        let arrival = issued + floors.one_way(requester, pcn);
+        let arrival = issued + floors.one_way(Leg::Request, requester, pcn);
         let round_end = task.and_then(|task| round_ends.get(&(pcn, task)).copied());
-        Some(arrival.max(round_end.unwrap_or_default()) + floors.one_way(pcn, requester) - issued)
-    }
-
-    /// A dead CN gives no part, so it forces no delay.
-    fn contributors(&self, purpose: Purpose) -> impl Iterator<Item = CnId> {
-        self.samplings
-            .get(&purpose)
-            .into_iter()
-            .flat_map(|sampling| sampling.contributors.iter().copied())
+        let replied = arrival.max(round_end.unwrap_or_default());
+        Some(replied + floors.one_way(Leg::Reply, pcn, requester) - issued)
     }
 }

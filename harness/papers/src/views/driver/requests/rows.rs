@@ -2,6 +2,8 @@
 
 use std::collections::HashMap;
 
+use anyhow::Result;
+
 use skewlab_contract::{Algorithm, Answer, CnId, Digest, Purpose, RouterSummary, TrueTime};
 use skewlab_net::units::millis;
 
@@ -12,7 +14,7 @@ use crate::views::check::History;
 use crate::views::model::Demand;
 use crate::views::rows::{CarrierRow, LeaseRow, RequestRow, ViewRow};
 
-/// All that a trial's log yields.
+/// What a trial's log yields beside the rows of its requests.
 pub struct Account {
     pub history: History,
     /// None if a user's program asked for views too.
@@ -22,80 +24,74 @@ pub struct Account {
 }
 
 impl RequestLog {
-    /// A request without an answer by `end` has timed out.
-    pub fn close(&self, end: TrueTime) -> Account {
-        let mut history = History {
-            carriers: self.carrier_rows(),
-            leases: self.lease_rows(end),
-            ..History::default()
+    /// Hands `take` the row of each request. One without an answer by `end` has timed out.
+    pub fn close(
+        &self,
+        end: TrueTime,
+        mut take: impl FnMut(RequestRow) -> Result<()>,
+    ) -> Result<Account> {
+        let requests = || {
+            let all = self.requests();
+            all.map(|(request, ended)| (request, ended.unwrap_or((end, &Answer::Timeout))))
         };
-        let round_ends = self.earliest_round_ends();
-        let mut numbers = HashMap::new();
-        let (mut waits, mut deliveries) = (Vec::new(), Vec::new());
-        for (key, request) in &self.requests {
-            let (at, answer) = self
-                .answers
-                .get(key)
-                .map_or((end, &Answer::Timeout), |(at, answer)| (*at, answer));
-            let mut row = self.request_row(request, at, answer);
-            if let &Answer::View {
+        let waits = requests().map(|(request, (ended, answer))| Wait {
+            issued: request.issued,
+            ended,
+            got_whole_view: matches!(answer, &Answer::View { digest, .. } if self.is_whole(digest)),
+        });
+        let longest_gap_ms = order::longest_gap(waits.collect()).map(millis);
+        let deliveries = requests().filter_map(|(_, (at, answer))| match *answer {
+            Answer::View {
                 digest,
                 version,
                 granularity,
                 ..
-            } = answer
-            {
+            } => Some(Delivery {
+                at,
+                version,
+                granularity,
+                routers: self.content(digest),
+            }),
+            _ => None,
+        });
+        let mut inversions = order::inversions(&Vec::from_iter(deliveries)).into_iter();
+
+        let mut history = History::default();
+        (history.carriers, history.leases) = (self.carrier_rows(), self.lease_rows(end));
+        let begun = self
+            .rounds
+            .values()
+            .filter(|(started, _)| *started >= self.setup.clock.start);
+        let mut demand = Demand {
+            cns: self.setup.cns.len() as u64,
+            requests: 0,
+            remote_requests: 0,
+            rounds: begun.count() as u64,
+        };
+        let round_ends = self.earliest_round_ends();
+        let mut numbers = HashMap::new();
+        for (request, (at, answer)) in requests() {
+            let mut row = self.request_row(request, at, answer);
+            if let &Answer::View { digest, .. } = answer {
                 let next = numbers.len() as u64 + 1;
                 row.view = Some(*numbers.entry(digest).or_insert_with(|| {
                     history.views.extend(self.view_rows(digest, next));
                     next
                 }));
-                row.floor_ms = self.floor(request, &round_ends).map(millis);
-                deliveries.push(Delivery {
-                    at,
-                    version,
-                    granularity,
-                    routers: self.content(digest),
-                });
+                row.floor_ms = self.floor(request, (at, answer), &round_ends).map(millis);
+                row.inverted = inversions.next();
             }
-            waits.push(Wait {
-                issued: request.issued,
-                ended: at,
-                got_whole_view: row.whole == Some(true),
-            });
-            history.requests.push(row);
+            demand.requests += 1;
+            demand.remote_requests += u64::from(row.pcn.as_ref() != Some(&row.requester));
+            history.add(&row);
+            take(row)?;
         }
-        let served = history
-            .requests
-            .iter_mut()
-            .filter(|row| row.outcome == Outcome::Ok);
-        for (row, inverted) in served.zip(order::inversions(&deliveries)) {
-            row.inverted = Some(inverted);
-        }
-
-        let start = self.setup.clock.start;
-        let rounds = self
-            .rounds
-            .values()
-            .filter(|(started, _)| *started >= start)
-            .count() as u64;
-        let is_remote = |row: &&RequestRow| row.pcn.as_ref() != Some(&row.requester);
-        let all_are_ours = self
-            .answers
-            .keys()
-            .all(|key| self.requests.contains_key(key));
-        let demand = all_are_ours.then(|| Demand {
-            cns: self.setup.cns.len() as u64,
-            requests: history.requests.len() as u64,
-            remote_requests: history.requests.iter().filter(is_remote).count() as u64,
-            rounds,
-        });
-        Account {
+        Ok(Account {
             history,
-            demand,
-            rounds,
-            longest_gap_ms: order::longest_gap(waits).map(millis),
-        }
+            demand: (!self.has_other_requests).then_some(demand),
+            rounds: demand.rounds,
+            longest_gap_ms,
+        })
     }
 
     fn request_row(&self, request: &Request, at: TrueTime, answer: &Answer) -> RequestRow {
@@ -139,7 +135,7 @@ impl RequestLog {
                 ..
             } => (digest, version, task, pcn, rscn, attempt),
         };
-        let accepted = pcn.and_then(|pcn| self.accepted.get(&(ticket, requester, attempt, pcn)));
+        let accepted = pcn.and_then(|pcn| self.accepted.get(ticket, (attempt, pcn)));
         let purpose = task.map_or(
             Purpose::Request {
                 requester,
@@ -160,13 +156,10 @@ impl RequestLog {
             accepted_ms: accepted.map(|accepted| clock.ms(accepted.at)),
 
             sampled_ms: self
-                .samplings
-                .get(&purpose)
+                .sampling(purpose)
                 .map(|sampling| clock.ms(sampling.oldest)),
             joined: accepted.map(|accepted| accepted.joined),
-            whole: Some(
-                routers.iter().filter(|part| part.reachable).count() == setup.routers.len(),
-            ),
+            whole: Some(self.is_whole(digest)),
             ..row
         }
     }
@@ -206,6 +199,11 @@ impl RequestLog {
 
     fn content(&self, digest: Digest) -> &[RouterSummary] {
         self.contents.get(&digest).map_or(&[], Vec::as_slice)
+    }
+
+    fn is_whole(&self, digest: Digest) -> bool {
+        let reached = self.content(digest).iter().filter(|part| part.reachable);
+        reached.count() == self.setup.routers.len()
     }
 
     fn cn(&self, id: CnId) -> String {

@@ -6,6 +6,7 @@ use super::*;
 use crate::cluster::rows::Outcome;
 use crate::views::model::tests::figure1;
 use crate::views::rows::RequestRow;
+use crate::views::transfer::Path;
 
 const LINK: u32 = 7;
 
@@ -135,13 +136,13 @@ impl Script {
     }
 
     fn column<T>(&self, pick: impl Fn(&RequestRow) -> Option<T>) -> Vec<T> {
-        self.0
-            .close(at(5000))
-            .history
-            .requests
-            .iter()
-            .filter_map(pick)
-            .collect()
+        let mut column = Vec::new();
+        let take = |row| {
+            column.extend(pick(&row));
+            Ok(())
+        };
+        self.0.close(at(5000), take).unwrap();
+        column
     }
 }
 
@@ -188,8 +189,8 @@ fn floors_tell_opening_joining_and_waiting_for_the_next_round_apart() {
 fn a_floor_follows_a_change_of_delay() {
     let mut script = Script::new(Algorithm::Scm);
     let mut slower = figure1();
-    slower.0[0][2] = Some(Duration::from_millis(90));
-    script.0.delays_changed(at(100), at(101), slower);
+    slower.0[0][2] = Some(Path::with_delay(Duration::from_millis(90)));
+    script.0.paths_changed(at(100), at(101), slower);
     script.ask(1, 0, 0);
     script.ask(2, 0, 200);
     script.answer((1, 0), 161, None, 1, &[]);
@@ -206,11 +207,14 @@ fn an_unanswered_request_is_a_timeout_and_counts_toward_the_gap() {
     script.answer((1, 0), 160, None, 1, &[]);
     script
         .0
-        .ended(CnId(0), Ticket(2), at(1500), Answer::Timeout);
+        .ended(CnId(0), Ticket(2), at(1500), &Answer::Timeout);
     script.answer((3, 0), 2160, None, 1, &[]);
     assert_eq!(
         script.column(|row| Some(row.outcome)),
         [Outcome::Ok, Outcome::Timeout, Outcome::Ok]
     );
-    assert_eq!(script.0.close(at(5000)).longest_gap_ms, Some(1160.0));
+    assert_eq!(
+        script.0.close(at(5000), |_| Ok(())).unwrap().longest_gap_ms,
+        Some(1160.0)
+    );
 }

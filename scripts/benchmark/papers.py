@@ -1,0 +1,149 @@
+"""skewlab's own node under overload, and under random faults on real sockets."""
+
+import os
+import subprocess
+import sys
+import tempfile
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import median
+
+from tools import Skewlab, rows, settle
+
+MOST_REQUESTS = 1_000_000
+FLOOD_S = 6
+# Afterwards each CN in turn asks, this often and for this long.
+PROBE_MS, PROBES = 50, 100
+
+STAR = """
+retries = 0
+
+[topology]
+cns = ["cn{1..4}"]
+routers = ["core"]
+links = [{ between = ["cn*", "core"], delay = "2ms" }]
+"""
+
+# The timers are a fifth of the defaults, so that three seconds hold several elections.
+SCHEDULES = """
+trials = 60
+
+[topology]
+cns = ["cn{1..3}"]
+routers = ["r{1..3}"]
+links = [
+  { between = ["r*", "r*"], delay = "8ms" },
+  { between = ["cn1", "r1"], delay = "1ms" },
+  { between = ["cn2", "r2"], delay = "1ms" },
+  { between = ["cn3", "r3"], delay = "1ms" },
+]
+
+[node.timers]
+t2 = "250ms"
+t3 = "40ms"
+rt = "150ms"
+
+[views]
+rate = "10/s"
+duration = "2500ms"
+
+[faults]
+flaps = { rate = "1/s", duration = "2s", lasting = "400ms" }
+random = { rate = "2/s", duration = "2s", lasting = "600ms" }
+
+[sweep]
+"views.algorithm" = ["scvca", "direct", "push", "scm", "scm-raw"]
+"""
+
+
+def peak_mb(*command: str) -> float:
+    """Of the largest process, which is the harness. A distorted trial is no failure here."""
+    with tempfile.TemporaryFile("w+") as said:
+        child = subprocess.Popen(command, stdout=said, stderr=said)
+        _, status, usage = os.wait4(child.pid, 0)
+        child.returncode = os.waitstatus_to_exitcode(status)
+        said.seek(0)
+        if child.returncode not in (0, 3):
+            sys.exit(f"{command} failed:\n{said.read()}")
+    return usage.ru_maxrss * 1024 / 1e6
+
+
+@dataclass
+class Flood:
+    offered: int
+    answered: float
+
+
+def flood(skewlab: Skewlab, algorithm: str, offered: int, seconds: float) -> Flood:
+    end_ms = round(seconds * 1000)
+    probes = "".join(
+        f'[[event]]\nat = "{end_ms + n * PROBE_MS}ms"\nrequest = "cn{n % 4 + 1}"\n'
+        for n in range(PROBES)
+    )
+    views = f'[views]\nalgorithm = "{algorithm}"\nrate = "{offered / 4}/s"\nduration = "{end_ms}ms"\n'
+    scenario = str(skewlab.write(STAR + views + probes))
+    settle()
+    with tempfile.TemporaryDirectory() as out:
+        options = ["--shaper", skewlab.shaper, "--out", out]
+        memory = peak_mb(skewlab.program, "run", scenario, *options)
+        outcomes: Counter[str] = Counter()
+        latencies, in_time, afterwards = [], 0, []
+        for request in rows(Path(out, "requests.csv")):
+            issued = float(request["issued_ms"])
+            latency = float(request["latency_ms"] or "inf")
+            if issued >= end_ms:
+                afterwards.append((issued - end_ms, latency - float(request["floor_ms"] or 0)))
+                continue
+            outcomes[request["outcome"]] += 1
+            in_time += issued + latency <= end_ms
+            if request["outcome"] == "ok":
+                latencies.append(latency)
+        reigns = sum(1 for _ in rows(Path(out, "leases.csv")))
+    # It is back once every later request is within 10 ms of its floor.
+    back = max((at + PROBE_MS for at, above in afterwards if above > 10), default=0)
+    print(
+        f"{algorithm}, offered {offered}/s for {seconds:g} s: {in_time / seconds:.0f} answers/s, "
+        f"median {median(latencies):.0f} ms; {outcomes['failed']} shed, {outcomes['timeout']} timed out; "
+        f"{reigns} reign(s); back after {back:.0f} ms; {memory:.0f} MB",
+        flush=True,
+    )
+    return Flood(offered, in_time / seconds)
+
+
+def overload(skewlab: Skewlab) -> None:
+    def at(algorithm: str, offered: int) -> Flood:
+        seconds = min(FLOOD_S, (MOST_REQUESTS - PROBES) * 10 // offered / 10)
+        return flood(skewlab, algorithm, offered, seconds)
+
+    for algorithm in "scvca", "scm":
+        floods = [at(algorithm, 5000)]
+        while floods[-1].answered > 0.9 * floods[-1].offered:
+            floods.append(at(algorithm, floods[-1].offered * 3 // 2 // 100 * 100))
+        best = max(each.answered for each in floods)
+        kept = at(algorithm, round(4 * best / 100) * 100).answered
+        print(f"{algorithm} at four times its best of {best:.0f}/s keeps {kept / best:.0%}")
+    for algorithm, seconds in ("scvca", 12), ("scvca", 48), ("scm", 12):
+        flood(skewlab, algorithm, 960_000 // seconds, seconds)
+
+
+def schedules(skewlab: Skewlab) -> None:
+    settle()
+    with tempfile.TemporaryDirectory() as out:
+        options = ["--shaper", skewlab.shaper, "--out", out]
+        # It exits 1 on a violation.
+        peak_mb(skewlab.program, "run", str(skewlab.write(SCHEDULES)), *options)
+        trials = list(rows(Path(out, "trials.csv")))
+        valid = {trial["trial"] for trial in trials if trial["valid"] == "true"}
+
+        def of_valid(name: str) -> list[dict[str, str]]:
+            return [row for row in rows(Path(out, name)) if row["trial"] in valid]
+
+        events = Counter(event["event"] for event in of_valid("events.csv") if event["planned_ms"])
+        views = sum(request["outcome"] == "ok" for request in of_valid("requests.csv"))
+        failovers = len(of_valid("leases.csv")) - len(valid)
+    print(
+        f"{len(valid)} valid schedules in {len(trials)} attempts, "
+        f"{sum(bool(trial['violations']) for trial in trials)} with a violation: "
+        f"{views} views, {failovers} changes of PCN, {dict(events.most_common())}"
+    )
