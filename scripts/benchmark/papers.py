@@ -5,7 +5,9 @@ import subprocess
 import sys
 import tempfile
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 from statistics import median
 
@@ -25,7 +27,7 @@ routers = ["core"]
 links = [{ between = ["cn*", "core"], delay = "2ms" }]
 """
 
-# The timers are a fifth of the defaults, so that three seconds hold several elections.
+# The timers are short, so that a trial of three seconds can hold several elections.
 SCHEDULES = """
 trials = 60
 
@@ -51,10 +53,8 @@ duration = "2500ms"
 [faults]
 flaps = { rate = "1/s", duration = "2s", lasting = "400ms" }
 random = { rate = "2/s", duration = "2s", lasting = "600ms" }
-
-[sweep]
-"views.algorithm" = ["scvca", "direct", "push", "scm", "scm-raw"]
 """
+ALGORITHMS = "scvca", "direct", "push", "scm", "scm-raw"
 
 
 def peak_mb(*command: str) -> float:
@@ -93,7 +93,9 @@ def flood(skewlab: Skewlab, algorithm: str, offered: int, seconds: float) -> Flo
             issued = float(request["issued_ms"])
             latency = float(request["latency_ms"] or "inf")
             if issued >= end_ms:
-                afterwards.append((issued - end_ms, latency - float(request["floor_ms"] or 0)))
+                afterwards.append(
+                    (issued - end_ms, latency - float(request["floor_ms"] or 0))
+                )
                 continue
             outcomes[request["outcome"]] += 1
             in_time += issued + latency <= end_ms
@@ -122,28 +124,39 @@ def overload(skewlab: Skewlab) -> None:
             floods.append(at(algorithm, floods[-1].offered * 3 // 2 // 100 * 100))
         best = max(each.answered for each in floods)
         kept = at(algorithm, round(4 * best / 100) * 100).answered
-        print(f"{algorithm} at four times its best of {best:.0f}/s keeps {kept / best:.0%}")
+        print(
+            f"{algorithm} at four times its best of {best:.0f}/s keeps {kept / best:.0%}"
+        )
     for algorithm, seconds in ("scvca", 12), ("scvca", 48), ("scm", 12):
         flood(skewlab, algorithm, 960_000 // seconds, seconds)
 
 
 def schedules(skewlab: Skewlab) -> None:
-    settle()
-    with tempfile.TemporaryDirectory() as out:
-        options = ["--shaper", skewlab.shaper, "--out", out]
-        # It exits 1 on a violation.
-        peak_mb(skewlab.program, "run", str(skewlab.write(SCHEDULES)), *options)
-        trials = list(rows(Path(out, "trials.csv")))
+    """Each algorithm gets schedules of its own. They mostly wait, and so run side by side."""
+    scenario = str(skewlab.write(SCHEDULES))
+
+    def run(seed: int, algorithm: str) -> Counter[str]:
+        out = skewlab.folder / algorithm
+        options = ["--shaper", skewlab.shaper, "--out", str(out)]
+        settings = ["--set", f"seed={seed}", "--set", f"views.algorithm={algorithm}"]
+        # A violation, in a distorted trial too, ends the benchmark here.
+        peak_mb(skewlab.program, "run", scenario, *options, *settings)
+        trials = list(rows(out / "trials.csv"))
         valid = {trial["trial"] for trial in trials if trial["valid"] == "true"}
 
         def of_valid(name: str) -> list[dict[str, str]]:
-            return [row for row in rows(Path(out, name)) if row["trial"] in valid]
+            return [row for row in rows(out / name) if row["trial"] in valid]
 
-        events = Counter(event["event"] for event in of_valid("events.csv") if event["planned_ms"])
-        views = sum(request["outcome"] == "ok" for request in of_valid("requests.csv"))
-        failovers = len(of_valid("leases.csv")) - len(valid)
-    print(
-        f"{len(valid)} valid schedules in {len(trials)} attempts, "
-        f"{sum(bool(trial['violations']) for trial in trials)} with a violation: "
-        f"{views} views, {failovers} changes of PCN, {dict(events.most_common())}"
-    )
+        events = (row["event"] for row in of_valid("events.csv") if row["planned_ms"])
+        return Counter(events) + Counter(
+            attempts=len(trials),
+            valid=len(valid),
+            views=sum(row["outcome"] == "ok" for row in of_valid("requests.csv")),
+            reigns=len(of_valid("leases.csv")),
+        )
+
+    settle()
+    with ThreadPoolExecutor(len(ALGORITHMS)) as pool:
+        total = sum(pool.map(run, count(1), ALGORITHMS), Counter[str]())
+    counts = ", ".join(f"{number} {what}" for what, number in total.most_common())
+    print(f"no property was violated: {counts}")
