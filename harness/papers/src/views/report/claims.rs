@@ -5,7 +5,7 @@ use skewlab_experiment::study::wording::number;
 use skewlab_experiment::study::{CellStudy, Study};
 use skewlab_net::wording::count;
 
-use super::contest::{BASELINES, Contest, Criterion, RULE, Standing, in_words};
+use super::contest::{BASELINES, Contest, Criterion, Standing, in_words};
 use super::factors;
 use super::factors::{ALGORITHM, REQUESTERS};
 use crate::views::measures::INVERSIONS;
@@ -44,7 +44,7 @@ pub fn of_the_paper(study: &Study) -> Table {
         "Of {}, SCVCA had the lower construction time in {time}, fewer view messages in {view} and fewer messages in all in {in_all}.",
         count(all.len(), "comparison"),
     ));
-    table.notes.push(RULE.into());
+
     table
 }
 

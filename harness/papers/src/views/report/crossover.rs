@@ -3,7 +3,7 @@
 use skewlab_experiment::study::Study;
 use skewlab_experiment::study::table::{Column, Table};
 
-use super::contest::{BASELINES, Contest, Criterion, RULE, Standing, in_words};
+use super::contest::{BASELINES, Contest, Criterion, Standing, in_words};
 use super::factors::{ALGORITHM, RATE, REQUESTERS};
 
 pub fn table(study: &Study) -> Table {
@@ -40,7 +40,7 @@ pub fn table(study: &Study) -> Table {
             table.rows.push(row);
         }
     }
-    table.notes.push(RULE.into());
+
     table
 }
 

@@ -5,7 +5,7 @@ use skewlab_experiment::study::table::{Column, Table};
 use skewlab_experiment::study::wording::estimate;
 use skewlab_net::wording::count;
 
-use super::contest::{BASELINES, Contest, Criterion, RULE, Standing};
+use super::contest::{BASELINES, Contest, Criterion, Standing};
 use super::factors::ALGORITHM;
 
 pub fn table(study: &Study) -> Table {
@@ -34,7 +34,7 @@ pub fn table(study: &Study) -> Table {
                 .extend(where_faster(study, &contests, [challenger, baseline]));
         }
     }
-    table.notes.push(RULE.into());
+
     table
 }
 

@@ -22,7 +22,7 @@ use skewlab_experiment::study::stats::Sorted;
 use skewlab_experiment::study::{Reducer, Study};
 use skewlab_experiment::workload::Sections;
 
-use self::contest::BASELINES;
+use self::contest::{BASELINES, RULE};
 pub use self::factors::annotate;
 use super::keys::Finding;
 use super::rows::RequestRow;
@@ -85,13 +85,15 @@ pub fn summarise(study: &Study, summary: &mut Sections) {
         .tables
         .extend([tables::views(study), tables::faults(study)]);
     summary.headlines.extend(headlines::all(study));
-    for finding in findings(study) {
-        summary.findings.extend(match finding {
-            Finding::PaperClaims => vec![claims::of_the_paper(study), claims::of_push(study)],
-            Finding::Crossover => vec![crossover::table(study)],
-            Finding::Contests => vec![differences::table(study)],
-        });
+    let mut tables = Vec::from_iter(findings(study).flat_map(|finding| match finding {
+        Finding::PaperClaims => vec![claims::of_the_paper(study), claims::of_push(study)],
+        Finding::Crossover => vec![crossover::table(study)],
+        Finding::Contests => vec![differences::table(study)],
+    }));
+    if let Some(last) = tables.iter_mut().rfind(|table| !table.rows.is_empty()) {
+        last.notes.push(RULE.into());
     }
+    summary.findings.extend(tables);
 }
 
 pub fn figures(study: &Study) -> Result<Vec<Figure>> {
