@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use skewlab_contract::{CnId, Epoch, JobResult};
 
 /// The default is a CN that has never run.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Durable {
     /// How often the CN has started.
     pub incarnation: u64,

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use skewlab_contract::{CnId, Epoch, Stamp};
 
 /// Where this CN stands in the cluster.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Standing {
     /// The highest epoch that this CN has seen.
     pub epoch: Epoch,
@@ -40,21 +40,21 @@ impl From<Load> for Duration {
 }
 
 /// What a CN says of itself when it is polled.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Status {
     pub load: Load,
     /// Under `push`, the revision of the last part that it sent.
     pub pushed: Stamp,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Member {
     pub id: CnId,
     pub status: Status,
 }
 
 /// The live CNs. It settles who owns each router: the first of the router's owners that is on it.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Roster {
     pub id: RosterId,
     /// In order.

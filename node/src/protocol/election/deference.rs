@@ -8,7 +8,7 @@ use skewlab_contract::CnId;
 use crate::protocol::message::election::Rank;
 use crate::protocol::time::Instant;
 
-#[derive(Default)]
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub struct Deference {
     /// The best CN that this one gives way to, and since when.
     favourite: Option<(Rank, Instant)>,

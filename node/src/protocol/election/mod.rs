@@ -1,6 +1,7 @@
 //! The load-based bully election, repaired and as published.
 
 mod deference;
+mod jitter;
 mod published;
 mod reign;
 mod safe;
@@ -8,6 +9,7 @@ mod seat;
 
 use skewlab_contract::{CnConfig, CnId, ElectionRule, Epoch};
 
+use self::jitter::{Jitter, Seeded};
 use self::published::Published;
 use self::safe::Safe;
 use self::seat::{Seat, Turn};
@@ -17,11 +19,14 @@ use super::outbox::Outbox;
 use super::standing::{Standing, Status};
 use super::time::Instant;
 
-pub struct Election {
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Election<J = Seeded> {
     seat: Seat,
     rules: Rules,
+    jitter: J,
 }
 
+#[derive(Clone, PartialEq, Eq, Hash)]
 enum Rules {
     Safe(Box<Safe>),
     Published(Published),
@@ -29,14 +34,23 @@ enum Rules {
 
 impl Election {
     pub fn new(config: &CnConfig, durable: Durable, now: Instant) -> Self {
+        let jitter = Seeded::new(config, durable.incarnation);
+        Self::with_jitter(config, durable, now, jitter)
+    }
+}
+
+impl<J: Jitter> Election<J> {
+    fn with_jitter(config: &CnConfig, durable: Durable, now: Instant, jitter: J) -> Self {
         let seat = Seat::new(config, durable);
         let rules = match config.election {
-            ElectionRule::Safe => {
-                Rules::Safe(Box::new(Safe::new(&seat, durable, config.seed, now)))
-            }
+            ElectionRule::Safe => Rules::Safe(Box::new(Safe::new(&seat, durable, now))),
             ElectionRule::AsPublished => Rules::Published(Published::new(&seat, now)),
         };
-        Self { seat, rules }
+        Self {
+            seat,
+            rules,
+            jitter,
+        }
     }
 
     pub fn standing(&self) -> &Standing {
@@ -56,6 +70,7 @@ impl Election {
             seat: &mut self.seat,
             now,
             status,
+            jitter: &mut self.jitter,
             out,
         };
         match &mut self.rules {
@@ -73,6 +88,7 @@ impl Election {
                     seat: &mut self.seat,
                     now,
                     status,
+                    jitter: &mut self.jitter,
                     out,
                 },
                 epoch,
@@ -93,6 +109,7 @@ impl Election {
             seat: &mut self.seat,
             now,
             status,
+            jitter: &mut self.jitter,
             out,
         };
         match &mut self.rules {

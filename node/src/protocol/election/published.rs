@@ -1,6 +1,8 @@
 //! The election as the paper gives it, with only a tie-break by id. It exists to be seen to fail:
 //! it has no epoch, no majority and no way for a PCN to step down.
 
+use std::hash::{Hash, Hasher};
+
 use skewlab_contract::{CnId, Role};
 
 use super::seat::{Seat, Turn};
@@ -9,10 +11,17 @@ use crate::protocol::outbox::Output;
 use crate::protocol::standing::{Member, Status};
 use crate::protocol::time::Instant;
 
+#[derive(Clone, PartialEq, Eq)]
 pub struct Published {
     role: Role,
     /// T2 for an SCN, T1 for a candidate, T3 for the PCN.
     deadline: Instant,
+}
+
+impl Hash for Published {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (self.role as u8, self.deadline).hash(state);
+    }
 }
 
 impl Published {

@@ -11,7 +11,7 @@ use crate::protocol::standing::{Member, Roster, RosterId, Status};
 use crate::protocol::time::Instant;
 
 /// For each CN, when the last message that it answered with a promise was sent.
-#[derive(Default)]
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub struct Promises(BTreeMap<CnId, Instant>);
 
 impl Promises {
@@ -29,11 +29,13 @@ impl Promises {
     }
 }
 
+#[derive(Clone, PartialEq, Eq, Hash)]
 struct Scn {
     status: Status,
     expires: Instant,
 }
 
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Reign {
     promises: Promises,
     lease_until: Instant,

@@ -1,10 +1,7 @@
 //! The repaired election: the bully rule picks a candidate, and a majority grants it an epoch.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
-use rand::{RngExt, SeedableRng};
-use rand_chacha::ChaCha8Rng;
 use skewlab_contract::{CnId, Epoch, Role};
 
 use super::deference::Deference;
@@ -15,6 +12,7 @@ use crate::protocol::message::election::{Message, Rank, Verdict};
 use crate::protocol::standing::Status;
 use crate::protocol::time::Instant;
 
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Safe {
     durable: Durable,
     phase: Phase,
@@ -23,9 +21,9 @@ pub struct Safe {
     /// None after a restart, which forgets to whom.
     promised_to: Option<CnId>,
     deference: Deference,
-    rng: ChaCha8Rng,
 }
 
+#[derive(Clone, PartialEq, Eq, Hash)]
 enum Phase {
     Waiting { stand_at: Instant },
     Announcing(Announcement),
@@ -33,6 +31,7 @@ enum Phase {
     Reigning(Reign),
 }
 
+#[derive(Clone, PartialEq, Eq, Hash)]
 struct Announcement {
     sent_at: Instant,
     ends: Instant,
@@ -42,6 +41,7 @@ struct Announcement {
     heard: BTreeMap<CnId, Status>,
 }
 
+#[derive(Clone, PartialEq, Eq, Hash)]
 struct Ballot {
     ask_at: Instant,
     ends: Instant,
@@ -52,9 +52,7 @@ struct Ballot {
 }
 
 impl Safe {
-    pub fn new(seat: &Seat, durable: Durable, seed: u64, now: Instant) -> Self {
-        let mut rng = ChaCha8Rng::seed_from_u64(seed.wrapping_add(durable.incarnation));
-        rng.set_stream(seat.me.0.into());
+    pub fn new(seat: &Seat, durable: Durable, now: Instant) -> Self {
         let may_have_promised = durable.epoch > Epoch(0);
         Self {
             durable,
@@ -68,7 +66,6 @@ impl Safe {
             },
             promised_to: None,
             deference: Deference::default(),
-            rng,
         }
     }
 
@@ -353,9 +350,9 @@ impl Safe {
     }
 
     /// Stands T2 after `start`, and a little more: by then the others' promises have ended too.
-    fn wait_from(&mut self, turn: &Turn, start: Instant) {
+    fn wait_from(&mut self, turn: &mut Turn, start: Instant) {
         let timers = turn.seat.timers;
-        let mut stand_at = start + timers.t2 + self.between(timers.t1 / 8, timers.t1 / 2);
+        let mut stand_at = start + timers.t2 + turn.jitter.between(timers.t1 / 8, timers.t1 / 2);
         if let Phase::Waiting { stand_at: planned } = self.phase {
             stand_at = stand_at.max(planned);
         }
@@ -366,13 +363,9 @@ impl Safe {
         // This CN has done no better than those it passed over.
         self.deference = Deference::default();
         let timers = turn.seat.timers;
-        let stand_at = turn.now + self.between(timers.t1 / 2, timers.t2 / 2);
+        let stand_at = turn.now + turn.jitter.between(timers.t1 / 2, timers.t2 / 2);
         self.phase = Phase::Waiting { stand_at };
         turn.take_role(Role::Electing, None);
-    }
-
-    fn between(&mut self, shortest: Duration, longest: Duration) -> Duration {
-        self.rng.random_range(shortest..=longest.max(shortest))
     }
 
     fn persist(&mut self, turn: &mut Turn, epoch: Epoch, voted_for: Option<CnId>) {

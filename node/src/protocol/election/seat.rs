@@ -1,13 +1,17 @@
 //! What both sets of rules know and do alike.
 
+use std::hash::{Hash, Hasher};
+
 use skewlab_contract::{CnConfig, CnId, Epoch, Fact, Role, Timers};
 
+use super::jitter::Jitter;
 use crate::protocol::durable::Durable;
 use crate::protocol::message::election::{Message, Rank};
 use crate::protocol::outbox::Outbox;
 use crate::protocol::standing::{Member, Roster, Standing, Status};
 use crate::protocol::time::Instant;
 
+#[derive(Clone, PartialEq, Eq)]
 pub struct Seat {
     pub me: CnId,
     pub cns: usize,
@@ -61,11 +65,19 @@ impl Seat {
     }
 }
 
+/// The standing is all that tells most seats of one cluster apart.
+impl Hash for Seat {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (self.me, &self.standing).hash(state);
+    }
+}
+
 /// One step of the election.
 pub struct Turn<'a> {
     pub seat: &'a mut Seat,
     pub now: Instant,
     pub status: Status,
+    pub jitter: &'a mut dyn Jitter,
     pub out: &'a mut Outbox,
 }
 

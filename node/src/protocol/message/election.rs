@@ -7,14 +7,14 @@ use crate::protocol::standing::{Load, Member, Roster, Status};
 use crate::protocol::time::Instant;
 
 /// The lowest is the best. No two CNs have the same (E1).
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Rank {
     pub load: Load,
     pub id: CnId,
 }
 
 /// `sent_at` is on the asker's clock, and an answer gives it back as `echo`.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Message {
     /// I stand. Under the safe rules this is a pre-vote, which raises no epoch.
     Announce {
@@ -47,7 +47,7 @@ pub enum Message {
     Stop,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Verdict {
     Consent,
     /// I am better, and stand myself.
