@@ -2,6 +2,8 @@
 
 mod deference;
 mod jitter;
+#[cfg(test)]
+mod model_tests;
 mod published;
 mod reign;
 mod safe;
