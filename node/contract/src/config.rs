@@ -120,7 +120,7 @@ pub struct Cluster {
 pub struct CnEntry {
     pub name: String,
     pub address: IpAddr,
-    /// The planned one-way delay to each CN, by [`CnId`].
+    /// The planned one-way delay to each CN, by [`CnId`]. It is for timers: schedulers measure.
     pub delays: Vec<Duration>,
 }
 

@@ -30,6 +30,10 @@ pub struct HistorySettings {
     pub capacity: Option<u64>,
     /// The rate of the slowest link, if any link has one. Timeouts allow for it.
     pub slowest_rate_bps: Option<NonZero<u64>>,
+    /// Whether topics will be used from the start, so that a CN measures its round trips before it
+    /// is ready. Otherwise it begins with the first use.
+    #[serde(default)]
+    pub has_workload: bool,
 }
 
 impl Default for HistorySettings {
@@ -41,6 +45,7 @@ impl Default for HistorySettings {
             block_size: 1 << 20,
             capacity: None,
             slowest_rate_bps: None,
+            has_workload: false,
         }
     }
 }

@@ -3,6 +3,7 @@
 use skewlab_contract::{CnId, WallTime};
 
 use super::outbox::Outbox;
+use super::round_trips::RoundTrips;
 use super::standing::Standing;
 use super::time::Instant;
 
@@ -11,5 +12,6 @@ pub struct Context<'a> {
     pub now: Instant,
     pub wall: WallTime,
     pub standing: &'a Standing,
+    pub round_trips: &'a RoundTrips,
     pub out: &'a mut Outbox,
 }

@@ -3,7 +3,8 @@
 //! [`node::Node`] composes those of a CN, and `agent` is a router's. A driver gives them the time
 //! and what happened, and carries out each [`outbox::Output`] that they return.
 //!
-//! The protocols `election`, `views`, `jobs` and `history` do not import each other.
+//! The protocols `election`, `views`, `jobs` and `history` do not import each other. Those that
+//! choose by delay read `round_trips`, which `pinger` measures.
 
 pub mod address;
 pub(crate) mod agent;
@@ -18,7 +19,9 @@ mod jobs;
 pub mod message;
 pub mod node;
 pub mod outbox;
+mod pinger;
 pub mod report;
+mod round_trips;
 pub mod standing;
 pub mod time;
 pub mod views;

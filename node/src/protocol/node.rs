@@ -1,6 +1,6 @@
 //! The composer: it runs a CN's protocols side by side, and passes plain values between them.
 
-use skewlab_contract::{Action, Class, CnConfig, CnId, Fact, Peer};
+use skewlab_contract::{Action, Algorithm, Class, CnConfig, CnId, Fact, Peer, RscnRule};
 
 use super::archived;
 use super::context::Context;
@@ -11,6 +11,7 @@ use super::history::{self, ClientId, History, Wish};
 use super::jobs::Jobs;
 use super::message::{Message, Packet};
 use super::outbox::{Outbox, Output};
+use super::pinger::Pinger;
 use super::standing::{Load, Standing, Status};
 use super::time::{Instant, Now, earliest};
 use super::views::Views;
@@ -38,6 +39,8 @@ pub struct Node {
     views: Views,
     jobs: Option<Jobs>,
     history: History,
+    pinger: Pinger,
+    chooses_rscn_by_delay: bool,
     other_load: Load,
     out: Outbox,
 }
@@ -58,6 +61,9 @@ impl Node {
             views: Views::new(config, durable.incarnation, now.instant),
             jobs: Jobs::new(config, durable.incarnation),
             history: History::new(config, durable.incarnation, history, now),
+            pinger: Pinger::new(config.id, durable.incarnation, config.cluster.cns.len()),
+            chooses_rscn_by_delay: config.views.rscn == RscnRule::Delay
+                && config.views.algorithm == Algorithm::Scvca,
             other_load: Load::default(),
             out,
         }
@@ -90,7 +96,29 @@ impl Node {
     /// Whether this CN follows a PCN, or is one, and can do its share of the work.
     pub fn is_ready(&self) -> bool {
         let standing = self.standing();
-        standing.pcn.is_some() && standing.roster.contains(self.me) && self.views.is_ready(standing)
+        standing.pcn.is_some()
+            && standing.roster.contains(self.me)
+            && self.views.is_ready(standing)
+            && self.has_measured()
+    }
+
+    /// The class that pings are charged to, while any protocol needs them. History comes last,
+    /// because on its connections a ping waits behind records.
+    fn class_of_pings(&self) -> Option<Class> {
+        if self.chooses_rscn_by_delay {
+            // Like the polls, which bring the loads, they are sent whether or not a view is asked for.
+            Some(Class::Election)
+        } else if self.jobs.as_ref().is_some_and(Jobs::needs_round_trips) {
+            Some(Class::Jobs)
+        } else {
+            self.history.needs_round_trips().then_some(Class::History)
+        }
+    }
+
+    fn has_measured(&self) -> bool {
+        let roster = &self.standing().roster;
+        (self.class_of_pings().is_none() || self.pinger.knows_own_paths(roster))
+            && (!self.chooses_rscn_by_delay || self.pinger.knows_all_paths(roster))
     }
 
     /// When the node next needs an [`Input::Tick`].
@@ -100,6 +128,7 @@ impl Node {
             self.views.deadline(),
             self.jobs.as_ref().and_then(Jobs::deadline),
             self.history.deadline(),
+            self.pinger.deadline(),
         ])
     }
 
@@ -120,12 +149,24 @@ impl Node {
             self.receive(now, Peer::Cn(self.me), packet);
             self.advance(now);
         }
+        self.measure(now);
         self.advance_history(now);
         let outputs = self.out.take();
         for view in outputs.iter().filter_map(archived::served_by) {
             self.history.archive(now, view);
         }
         outputs
+    }
+
+    /// Ahead of the history service, so that a reader has its first pongs by the time that it has
+    /// located its block.
+    fn measure(&mut self, now: Now) {
+        let (class, roster) = (self.class_of_pings(), &self.election.standing().roster);
+        self.pinger
+            .advance(now.instant, class, roster, &mut self.out);
+        if let Some(round_trips) = self.pinger.take_news() {
+            self.history.set_round_trips(round_trips.clone());
+        }
     }
 
     /// Last in a step, so that it holds up no view. No other protocol depends on it.
@@ -162,10 +203,16 @@ impl Node {
     }
 
     fn receive(&mut self, now: Now, from: Peer, packet: Packet) {
+        // Its epoch is not heeded, so that measuring has no say in an election.
+        if let (Peer::Cn(cn), Message::Ping(message)) = (from, &packet.message) {
+            return self
+                .pinger
+                .receive(now.instant, cn, message.clone(), &mut self.out);
+        }
         let status = self.status();
         self.election
             .observe(now.instant, packet.epoch, &mut self.out);
-        let cx = &mut context(self.me, now, &self.election, &mut self.out);
+        let cx = &mut context(self.me, now, &self.election, &self.pinger, &mut self.out);
         match (from, packet.message) {
             (Peer::Cn(cn), Message::View(message)) => self.views.receive(cx, cn, message),
             (Peer::Router(router), Message::Report(message)) => {
@@ -189,7 +236,7 @@ impl Node {
     }
 
     fn act(&mut self, now: Now, action: Action) {
-        let cx = &mut context(self.me, now, &self.election, &mut self.out);
+        let cx = &mut context(self.me, now, &self.election, &self.pinger, &mut self.out);
         match action {
             Action::Request {
                 ticket,
@@ -211,7 +258,7 @@ impl Node {
 
     /// Lets each protocol act on its timers and on any change of standing.
     fn advance(&mut self, now: Now) {
-        let cx = &mut context(self.me, now, &self.election, &mut self.out);
+        let cx = &mut context(self.me, now, &self.election, &self.pinger, &mut self.out);
         self.views.advance(cx);
         if let Some(jobs) = &mut self.jobs {
             jobs.advance(cx);
@@ -219,12 +266,19 @@ impl Node {
     }
 }
 
-fn context<'a>(me: CnId, now: Now, election: &'a Election, out: &'a mut Outbox) -> Context<'a> {
+fn context<'a>(
+    me: CnId,
+    now: Now,
+    election: &'a Election,
+    pinger: &'a Pinger,
+    out: &'a mut Outbox,
+) -> Context<'a> {
     Context {
         me,
         now: now.instant,
         wall: now.wall,
         standing: election.standing(),
+        round_trips: pinger.round_trips(),
         out,
     }
 }

@@ -22,6 +22,9 @@ pub enum Fault {
     },
     /// Cuts both ways between each of these and every other CN.
     Isolate(Vec<Target>),
+    /// Gives the path between two CNs this delay each way, as a `set` event would. Their
+    /// configurations keep the planned one, and their routers' paths too.
+    SetDelay(CnId, CnId, Duration),
     /// The share of messages that are lost.
     Loss(f64),
     /// Each message takes up to this much longer, so messages overtake each other.

@@ -251,6 +251,10 @@ impl Sim {
                 .cuts
                 .extend(self.resolve(from).zip(self.resolve(to))),
             Fault::Isolate(group) => self.isolate(&group),
+            Fault::SetDelay(a, b, delay) => {
+                let (a, b) = (Peer::Cn(a), Peer::Cn(b));
+                (self.network.delays).extend([((a, b), delay), ((b, a), delay)]);
+            }
             Fault::Loss(share) => self.network.loss = share,
             Fault::Jitter(most) => self.network.jitter = most,
             Fault::Carrier { link, up } => self.set_carrier(link, up),
@@ -353,7 +357,8 @@ impl Sim {
     }
 
     fn launch(&mut self, flight: Flight) {
-        let due = self.now + self.setup.delay(flight.from, flight.to);
+        let set = self.network.delays.get(&(flight.from, flight.to)).copied();
+        let due = self.now + set.unwrap_or_else(|| self.setup.delay(flight.from, flight.to));
         match self.network.fate(&flight) {
             Fate::Drop => {}
             Fate::Deliver => self.plan(due, Event::Arrival(flight)),

@@ -1,6 +1,6 @@
 //! The fate of each message.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use rand::{RngExt, SeedableRng};
@@ -38,6 +38,8 @@ pub type Rule = Box<dyn FnMut(&Flight) -> Fate>;
 
 pub struct Network {
     pub cuts: BTreeSet<(Peer, Peer)>,
+    /// The paths that do not have their planned delay.
+    pub delays: BTreeMap<(Peer, Peer), Duration>,
     pub loss: f64,
     pub jitter: Duration,
     pub rule: Option<Rule>,
@@ -48,6 +50,7 @@ impl Network {
     pub fn new(seed: u64) -> Self {
         Self {
             cuts: BTreeSet::new(),
+            delays: BTreeMap::new(),
             loss: 0.0,
             jitter: Duration::ZERO,
             rule: None,

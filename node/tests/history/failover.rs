@@ -103,9 +103,9 @@ fn a_subscriber_whose_block_ends_at_its_cursor_waits_quietly_for_the_next() {
     scene.run_for(SECOND);
     scene.kill(sequencer);
     scene.run_for(SECOND * 5);
-    let before = scene.messages();
+    let before = scene.messages() - scene.pings();
     scene.run_for(SECOND * 10);
-    assert!(scene.messages() - before <= 5);
+    assert!(scene.messages() - scene.pings() - before <= 5);
     scene.publish(cn, "t", 10..11);
     assert!(scene.run_until(SECOND / 10, |sim| !sim.notices(client).is_empty()));
 }

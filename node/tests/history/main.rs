@@ -3,6 +3,7 @@
 
 mod archive;
 mod damage;
+mod delays;
 mod failover;
 mod files;
 mod placement;

@@ -128,6 +128,12 @@ impl Scene {
         self.facts().filter(|(_, _, fact)| is_history(fact)).count()
     }
 
+    /// With their answers.
+    pub fn pings(&self) -> usize {
+        let is_ping = |fact: &Fact| matches!(fact, Fact::Sent { kind, .. } if kind == "ping" || kind == "pong");
+        self.facts().filter(|(_, _, fact)| is_ping(fact)).count()
+    }
+
     pub fn copies_made(&self) -> usize {
         let is_copy = |fact: &HistoryFact| matches!(fact, HistoryFact::Copied { .. });
         self.history().filter(|(_, fact)| is_copy(fact)).count()

@@ -31,9 +31,12 @@ fn an_unused_service_is_silent_and_a_used_one_falls_silent() {
     assert_eq!(scene.messages(), 0);
     scene.publish(CnId(0), "t", 0..100);
     scene.run_for(SECOND);
-    let before = scene.messages();
+    let before = scene.messages() - scene.pings();
+    scene.run_for(SECOND * 10);
+    let pings = scene.pings();
     scene.run_for(SECOND * 20);
-    assert_eq!(scene.messages(), before);
+    assert!(pings > 0);
+    assert_eq!(scene.messages(), before + pings);
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! The job queues in virtual time.
 
+mod delays;
 mod faults;
 mod policies;
 mod scene;

@@ -183,15 +183,7 @@ fn a_cluster_without_open_jobs_sends_nothing_about_them() {
     scene.run_for(ms(1_000));
     let quiet_from = scene.sim.now();
     scene.run_for(ms(5_000));
-    let is_about_jobs = |fact: &Fact| {
-        matches!(
-            fact,
-            Fact::Sent {
-                class: Class::Jobs,
-                ..
-            }
-        )
-    };
+    let is_about_jobs = |fact: &Fact| matches!(fact, Fact::Sent { class: Class::Jobs, kind, .. } if kind != "ping" && kind != "pong");
     assert!(
         !scene
             .sim

@@ -197,6 +197,23 @@ pub enum ToReader {
     Unavailable(Seq),
 }
 
+impl Body {
+    pub fn topic(&self) -> Option<Topic> {
+        match self {
+            Self::Finder(topic, _)
+            | Self::Chain(topic, _)
+            | Self::Head(topic, _)
+            | Self::Publisher(topic, _) => Some(*topic),
+            Self::Storage(block, _) => Some(block.topic),
+            Self::Configurator(_)
+            | Self::Reader(..)
+            | Self::Archive { .. }
+            | Self::Survey
+            | Self::Usage(_) => None,
+        }
+    }
+}
+
 impl Message {
     /// Its name in `messages.csv`.
     pub fn kind(&self) -> &'static str {

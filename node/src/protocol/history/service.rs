@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use skewlab_contract::{
     CnConfig, CnId, Cursor, Epoch, HistoryAction, HistoryFact, ReadRecord, ReaderId, RecordId,
-    Serial, Topic,
+    Serial, Topic, VIEWS,
 };
 
 use super::config::{Ballot, Status};
@@ -23,7 +23,11 @@ use super::write::archive::{Archive, Served};
 use super::write::head::Head;
 use super::write::publisher::Publisher;
 use super::{Author, ClientId, Notice, Output, Wish};
+use crate::protocol::round_trips::RoundTrips;
 use crate::protocol::time::{Instant, Now, earliest};
+
+/// How long after its last use by a client the service still wants round trips measured.
+const LINGER: Duration = Duration::from_secs(10);
 
 /// After any input, call [`History::advance`] and carry out its outputs.
 #[derive(Debug)]
@@ -40,6 +44,7 @@ pub struct History {
     /// Unset while nothing is awaited, so that an idle service never wakes.
     next_tick: Option<Instant>,
     reported_bytes: u64,
+    last_used: Option<Instant>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -75,6 +80,7 @@ impl History {
             archive: Archive::default(),
             next_tick: None,
             reported_bytes: 0,
+            last_used: None,
         };
         if !is_new {
             history.wake(now);
@@ -85,6 +91,18 @@ impl History {
 
     pub fn deadline(&self) -> Option<Instant> {
         earliest([self.next_tick, self.publisher.paced_until])
+    }
+
+    /// The archive of views does not count. Nobody waits for it, so it can do without the nearest
+    /// CNs, and a run of views alone is charged with no pings.
+    pub fn needs_round_trips(&self) -> bool {
+        self.cx.settings.has_workload
+            || !self.subscribers.is_empty()
+            || self.last_used.is_some_and(|at| self.cx.now < at + LINGER)
+    }
+
+    pub fn set_round_trips(&mut self, round_trips: RoundTrips) {
+        self.cx.round_trips = round_trips;
     }
 
     fn wake(&mut self, now: Now) {
@@ -234,6 +252,10 @@ impl History {
     }
 
     fn dispatch(&mut self, from: CnId, Message { config, body }: Message) {
+        let is_of_a_client = |topic| topic != Topic::named(VIEWS);
+        if !self.subscribers.is_empty() || body.topic().is_some_and(is_of_a_client) {
+            self.last_used = Some(self.cx.now);
+        }
         let cx = &self.cx;
         let current = config == cx.config.id;
         // Whoever is behind learns of it, even if the PCN cannot reach them.

@@ -50,7 +50,8 @@ impl Giver {
                 if overloaded && self.cooling_until.is_none_or(|until| until <= now) =>
             {
                 for cn in others {
-                    let in_time = setup.round_trip(cn) + setup.delay(setup.me, cn) < load;
+                    // The question, the grant and the jobs each cross the path.
+                    let in_time = step.delay(cn) * 3 < load;
                     if in_time && !self.busy.contains_key(&cn) && !self.asked.contains_key(&cn) {
                         self.ask(step, cn);
                     }
@@ -63,7 +64,7 @@ impl Giver {
                     .is_some_and(|done| done >= setup.settings.checkpoint);
                 if reached && matches!(self.checkpoint, Checkpoint::Ahead) {
                     let mut candidates = Vec::from_iter(others.filter(|_| overloaded));
-                    candidates.sort_by_key(|&cn| std::cmp::Reverse((setup.round_trip(cn), cn)));
+                    candidates.sort_by_key(|&cn| std::cmp::Reverse((step.delay(cn), cn)));
                     self.checkpoint = Checkpoint::Asking(candidates);
                 }
                 if let Checkpoint::Asking(candidates) = &mut self.checkpoint
@@ -103,9 +104,9 @@ impl Giver {
                     busy_for: queue.load(step.now),
                     speed: setup.speed(setup.me),
                 };
-                let left = load.saturating_sub(setup.delay(to, setup.me));
+                let left = load.saturating_sub(step.delay(to));
                 let helper = Side {
-                    busy_for: left.max(setup.delay(setup.me, to)),
+                    busy_for: left.max(step.delay(to)),
                     speed: setup.speed(to),
                 };
                 split::level(

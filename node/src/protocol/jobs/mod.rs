@@ -20,7 +20,7 @@ mod worker;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use skewlab_contract::{CnConfig, CnId, Job, JobFact, JobId, Start, Submission};
+use skewlab_contract::{CnConfig, CnId, Job, JobFact, JobId, JobPolicy, Start, Submission};
 
 use self::acceptor::Acceptor;
 use self::census::Census;
@@ -84,6 +84,10 @@ impl Jobs {
     /// The election's T = p·λ.
     pub fn load(&self) -> Duration {
         self.state.worker.queue.election_load()
+    }
+
+    pub fn needs_round_trips(&self) -> bool {
+        self.setup.settings.policy != JobPolicy::Static
     }
 
     pub fn deadline(&self) -> Option<Instant> {

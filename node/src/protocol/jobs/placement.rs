@@ -19,7 +19,7 @@ pub struct Placement {
 
 impl Placement {
     pub fn note_load(&mut self, step: &Step, cn: CnId, load: Duration) {
-        let age = step.setup.delay(cn, step.setup.me);
+        let age = step.delay(cn);
         self.free_at.insert(cn, step.now + load.saturating_sub(age));
     }
 
@@ -44,7 +44,7 @@ impl Placement {
                 .free_at
                 .get(&cn)
                 .map_or(Duration::ZERO, |&free| free - step.now);
-            reported.max(setup.delay(setup.me, cn)) + courier.work_for(cn).div_f64(setup.speed(cn))
+            reported.max(step.delay(cn)) + courier.work_for(cn).div_f64(setup.speed(cn))
         };
         let mut loads: Vec<Duration> = scns.iter().map(|&cn| busy_for(cn)).collect();
         let mut shares = vec![Vec::new(); scns.len()];

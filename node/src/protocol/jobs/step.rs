@@ -7,6 +7,7 @@ use skewlab_contract::{CnConfig, CnId, Fact, JobFact, JobSettings};
 use crate::protocol::context::Context;
 use crate::protocol::message::jobs::Message;
 use crate::protocol::outbox::Outbox;
+use crate::protocol::round_trips::RoundTrips;
 use crate::protocol::standing::Roster;
 use crate::protocol::time::Instant;
 
@@ -14,7 +15,7 @@ pub struct Setup {
     pub me: CnId,
     pub incarnation: u64,
     pub settings: JobSettings,
-    delays: Vec<Vec<Duration>>,
+    cluster_size: usize,
     /// How long an answer may take before the question is asked again.
     pub resend: Duration,
     /// How long a peer may make no progress before it is given up on.
@@ -23,12 +24,6 @@ pub struct Setup {
 
 impl Setup {
     pub fn new(config: &CnConfig, incarnation: u64) -> Option<Self> {
-        let delays: Vec<_> = config
-            .cluster
-            .cns
-            .iter()
-            .map(|cn| cn.delays.clone())
-            .collect();
         // T1 exceeds every round trip, even on links that events will slow. A large transfer needs
         // a second one for slow start.
         let resend = (config.timers.t1 * 2).max(Duration::from_millis(200));
@@ -36,26 +31,18 @@ impl Setup {
             me: config.id,
             incarnation,
             settings: config.jobs.clone()?,
-            delays,
+            cluster_size: config.cluster.cns.len(),
             resend,
             patience: resend * 4,
         })
     }
 
     pub fn cns(&self) -> impl Iterator<Item = CnId> + use<> {
-        (0..self.delays.len() as u16).map(CnId)
+        (0..self.cluster_size as u16).map(CnId)
     }
 
     pub fn majority(&self) -> usize {
-        self.delays.len() / 2 + 1
-    }
-
-    pub fn delay(&self, from: CnId, to: CnId) -> Duration {
-        self.delays[from.index()][to.index()]
-    }
-
-    pub fn round_trip(&self, peer: CnId) -> Duration {
-        self.delay(self.me, peer) + self.delay(peer, self.me)
+        self.cluster_size / 2 + 1
     }
 
     pub fn speed(&self, cn: CnId) -> f64 {
@@ -68,6 +55,7 @@ pub struct Step<'a> {
     pub setup: &'a Setup,
     pub pcn: Option<CnId>,
     pub roster: &'a Roster,
+    round_trips: &'a RoundTrips,
     pub out: &'a mut Outbox,
 }
 
@@ -78,12 +66,18 @@ impl<'a> Step<'a> {
             setup,
             pcn: cx.standing.pcn,
             roster: &cx.standing.roster,
+            round_trips: cx.round_trips,
             out: cx.out,
         }
     }
 
     pub fn is_pcn(&self) -> bool {
         self.pcn == Some(self.setup.me)
+    }
+
+    /// One way, as measured.
+    pub fn delay(&self, peer: CnId) -> Duration {
+        self.round_trips.one_way(self.setup.me, peer)
     }
 
     pub fn send(&mut self, to: CnId, message: Message) {

@@ -1,10 +1,11 @@
 //! Everything that nodes say to each other.
 //!
-//! The messages of the election, the jobs and the views are here, below the outbox that those
-//! protocols write to. The history service and the reports use no outbox, and keep their own.
+//! The messages of the election, the jobs, the pings and the views are here, below the outbox that
+//! those write to. The history service and the reports use no outbox, and keep their own.
 
 pub mod election;
 pub(super) mod jobs;
+pub(super) mod ping;
 pub(super) mod views;
 
 use serde::{Deserialize, Serialize};
@@ -26,6 +27,7 @@ pub enum Message {
     Report(report::Message),
     Jobs(jobs::Message),
     History(history::Message),
+    Ping(ping::Message),
 }
 
 impl Message {
@@ -37,6 +39,7 @@ impl Message {
             Self::Report(_) => Class::Report,
             Self::Jobs(_) => Class::Jobs,
             Self::History(_) => Class::History,
+            Self::Ping(message) => message.class(),
         }
     }
 
@@ -47,6 +50,7 @@ impl Message {
             Self::Report(message) => message.kind(),
             Self::Jobs(message) => message.kind(),
             Self::History(message) => message.kind(),
+            Self::Ping(message) => message.kind(),
         }
     }
 }
@@ -66,6 +70,12 @@ impl From<views::Message> for Message {
 impl From<jobs::Message> for Message {
     fn from(message: jobs::Message) -> Self {
         Self::Jobs(message)
+    }
+}
+
+impl From<ping::Message> for Message {
+    fn from(message: ping::Message) -> Self {
+        Self::Ping(message)
     }
 }
 

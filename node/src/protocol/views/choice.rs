@@ -2,21 +2,20 @@
 
 use std::time::Duration;
 
-use skewlab_contract::{Cluster, CnId, RscnRule};
+use skewlab_contract::{CnId, RscnRule};
 
+use crate::protocol::round_trips::RoundTrips;
 use crate::protocol::standing::Member;
 
 /// The best live SCN but `avoid`, or the PCN itself if there is none. Ties go to the lowest id.
 pub fn choose_rscn(
     rule: RscnRule,
-    cluster: &Cluster,
+    round_trips: &RoundTrips,
     pcn: CnId,
     members: &[Member],
     avoid: Option<CnId>,
 ) -> CnId {
-    let round_trip = |a: CnId, b: CnId| {
-        cluster.cns[a.index()].delays[b.index()] + cluster.cns[b.index()].delays[a.index()]
-    };
+    let round_trip = |a, b| round_trips.between(a, b);
     let scns = || members.iter().filter(|member| member.id != pcn);
     let delays = |rscn: CnId| {
         let jscns = scns().filter(|member| member.id != rscn);

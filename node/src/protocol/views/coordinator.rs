@@ -310,10 +310,7 @@ impl Coordinator {
 
     fn start_round(&mut self, cx: &mut Context, database: &Database) {
         let Policy {
-            cluster,
-            timers,
-            settings,
-            ..
+            timers, settings, ..
         } = &self.policy;
         let waiters = std::mem::take(&mut self.next);
         let finest_wanted = waiters
@@ -327,7 +324,7 @@ impl Coordinator {
         let rscn = match settings.algorithm {
             Algorithm::Scvca => choose_rscn(
                 settings.rscn,
-                cluster,
+                cx.round_trips,
                 cx.me,
                 &cx.standing.members,
                 self.avoid,

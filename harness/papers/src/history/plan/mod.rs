@@ -284,6 +284,7 @@ fn settings(table: &History, cns: usize) -> Result<HistorySettings, Problem> {
         keep,
         block_size,
         capacity: table.capacity.map(|capacity| capacity.0),
+        has_workload: table.topics > 0,
         ..HistorySettings::default()
     })
 }

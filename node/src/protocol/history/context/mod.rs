@@ -6,7 +6,6 @@ pub mod ring;
 pub mod timing;
 
 use std::collections::VecDeque;
-use std::time::Duration;
 
 use skewlab_contract::{
     Cluster, CnId, HistoryFact, HistorySettings, Serial, Timers, Topic, WallTime,
@@ -20,6 +19,7 @@ use super::Output;
 use super::config::Config;
 use super::disk::{DiskRequest, JournalEntry};
 use super::message::{Body, Message, Outgoing};
+use crate::protocol::round_trips::RoundTrips;
 use crate::protocol::time::Instant;
 
 /// The shortest chain, where there are that many members.
@@ -40,8 +40,7 @@ pub struct Context {
     pub outputs: VecDeque<Output>,
     /// Messages from this CN to itself.
     pub local: VecDeque<Message>,
-    /// The one-way delay between every two CNs.
-    delays: Vec<Vec<Duration>>,
+    pub round_trips: RoundTrips,
     names: Vec<String>,
     last_serial: Serial,
 }
@@ -68,7 +67,7 @@ impl Context {
             journal: JournalGate::default(),
             outputs: VecDeque::new(),
             local: VecDeque::new(),
-            delays: cluster.cns.iter().map(|cn| cn.delays.clone()).collect(),
+            round_trips: RoundTrips::unknown(me, size),
             names: cluster.cns.iter().map(|cn| cn.name.clone()).collect(),
             last_serial: Serial {
                 cn: me,
@@ -89,10 +88,6 @@ impl Context {
 
     pub fn name(&self, cn: CnId) -> &str {
         &self.names[cn.index()]
-    }
-
-    pub fn delay(&self, from: CnId, to: CnId) -> Duration {
-        self.delays[from.index()][to.index()]
     }
 
     pub fn is_member(&self, cn: CnId) -> bool {

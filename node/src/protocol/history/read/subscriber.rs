@@ -206,7 +206,7 @@ impl Subscriber {
             (
                 !cx.is_member(cn),
                 self.slow == Some(cn),
-                cx.delay(cn, cx.me),
+                cx.round_trips.between(cx.me, cn),
             )
         };
         let Some(holder) = untried.min_by_key(order) else {

@@ -55,7 +55,7 @@ fn rank(cx: &Context, topic: Topic, source: CnId, readers: &BTreeSet<CnId>) -> V
     if cx.settings.placement == Placement::Fitness {
         let cost = |cn| match readers.contains(&cn) {
             true => 0.0,
-            false => cx.delay(source, cn).as_secs_f64(),
+            false => cx.round_trips.between(source, cn).as_secs_f64(),
         };
         let highest = |of: &dyn Fn(CnId) -> f64| {
             let values = members.iter().map(|&cn| of(cn));

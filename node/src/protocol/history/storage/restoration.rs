@@ -42,7 +42,7 @@ struct Fetch {
 impl Restorations {
     pub fn order(&mut self, cx: &Context, block: BlockId, end: Seq, mut sources: Vec<CnId>) {
         if !self.is_running(block) && !sources.is_empty() {
-            sources.sort_by_key(|&cn| (!cx.is_member(cn), cx.delay(cn, cx.me)));
+            sources.sort_by_key(|&cn| (!cx.is_member(cn), cx.round_trips.between(cx.me, cn)));
             let sources = sources.into();
             self.ordered.insert(block, Order { end, sources });
         }
