@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use skewlab_contract::{CnId, Fact, Peer, Placement};
+use skewlab_contract::{CnId, Fact, HistorySettings, Peer, Placement};
 use skewlab_node::sim::{Fault, Setup};
 
 use crate::scene::{SECOND, Scene};
@@ -62,4 +62,13 @@ fn a_reader_asks_the_holder_that_is_nearest_now_even_if_its_cn_was_idle() {
             assert_eq!(asked, [Peer::Cn(holder)]);
         }
     }
+}
+
+#[test]
+fn settings_that_do_not_mention_a_workload_are_read_as_having_none() {
+    let released = r#"{"placement": "fitness", "required": 2, "keep": 3, "block_size": 1048576,
+        "capacity": null, "slowest_rate_bps": null}"#;
+    let settings: HistorySettings = serde_json::from_str(released).unwrap();
+    assert_eq!(settings, HistorySettings::default());
+    assert!(!settings.has_workload);
 }
