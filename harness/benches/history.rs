@@ -1,5 +1,5 @@
-//! The history service against its targets: seeks, lookups, and one topic's throughput in a lab.
-//! It exits 1 if one is missed.
+//! The history service against its targets: seeks, lookups, and one topic's throughput in a lab,
+//! in memory and on the disk that holds the build folder. It exits 1 if a target is missed.
 
 use std::hint::black_box;
 use std::process::{Command, ExitCode, Stdio};
@@ -73,11 +73,19 @@ fn main() -> Result<ExitCode> {
         format!("lookup among 64 CNs: {mean:.2} hops, {most} at most (mean at most 6)"),
         mean <= 6.0,
     );
-    let (rate, latency) = throughput()?;
-    let figures = format!("{rate:.0} records/s, acknowledged in {latency:.1} ms");
+    let in_words =
+        |(rate, latency)| format!("{rate:.0} records/s, acknowledged in {latency:.1} ms");
+    let (rate, latency) = throughput("")?;
+    let figures = in_words((rate, latency));
     judge(
-        format!("one topic: {figures} (at least 10000)"),
+        format!("one topic in memory: {figures} (at least 10000)"),
         rate >= 10_000.0,
+    );
+    // It has no target, because it is the disk's figure as much as the service's.
+    let disk = env!("CARGO_TARGET_TMPDIR");
+    println!(
+        "one topic on the disk of {disk}: {}",
+        in_words(throughput(disk)?)
     );
     Ok(ExitCode::from(u8::from(!all_met)))
 }
@@ -172,14 +180,14 @@ fn lookup_hops(cns: usize) -> (f64, u16) {
     )
 }
 
-/// The rate and the median latency of the slowest trial.
-fn throughput() -> Result<(f64, f64)> {
+/// The rate and the median latency of the slowest trial. An empty `disk` means memory.
+fn throughput(disk: &str) -> Result<(f64, f64)> {
     let folder = tempfile::tempdir()?;
     let (scenario, out) = (
         folder.path().join("throughput.toml"),
         folder.path().join("out"),
     );
-    std::fs::write(&scenario, THROUGHPUT)?;
+    std::fs::write(&scenario, format!("disk = {disk:?}{THROUGHPUT}"))?;
     let mut run = Command::new(env!("CARGO_BIN_EXE_skewlab"));
     let status = run
         .arg("run")

@@ -107,6 +107,7 @@ impl Experiment {
                 .collect(),
             topology: hash_bytes(plan.outline().as_bytes()),
             warmup_ms: plan.scenario.warmup.map(|span| millis(span.0)),
+            disk: plan.disk.as_ref().map(|disk| disk.file_system.clone()),
             ..Cell::default()
         };
         for workload in &self.catalogue.workloads {

@@ -16,7 +16,7 @@ use skewlab_net::shape::Shape;
 use skewlab_net::{Problem, topology};
 
 use super::timeline::{Change, Names, Timeline};
-use super::{Alias, Parts, Program, ProgramId};
+use super::{Alias, Disk, Parts, Program, ProgramId};
 use crate::scenario::tables::Scenario;
 
 /// The network and the timeline come from the scenario, and workloads add the rest.
@@ -24,6 +24,7 @@ pub struct Plan {
     pub scenario: Scenario,
     /// Where relative paths start.
     pub base_dir: PathBuf,
+    pub disk: Option<Disk>,
     pub network: Network,
     pub addresses: Addresses,
     pub routes: Routes,
@@ -67,9 +68,12 @@ impl Plan {
         let Imported {
             network,
             domains,
-            notes,
+            mut notes,
         } = topology::build(&scenario.topology, &base_dir, scenario.seed)?;
+        let disk = Disk::named(&scenario.disk, &base_dir)?;
+        notes.extend(disk.as_ref().map(Disk::note));
         Ok(Self {
+            disk,
             addresses: Addresses::assign(&network),
             routes: Routes::new(&network),
             captures: captures(&scenario, &network)?,

@@ -2,12 +2,14 @@
 
 mod cell;
 mod describe;
+mod disk;
 mod parts;
 mod programs;
 mod seeds;
 pub mod timeline;
 
 pub use self::cell::{Plan, Raise};
+pub use self::disk::Disk;
 pub use self::parts::Parts;
 pub use self::programs::{Alias, Program, ProgramId};
 pub use self::seeds::{random, trial_seed};

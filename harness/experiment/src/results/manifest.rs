@@ -81,6 +81,9 @@ pub struct Cell {
     /// What is measured before then is left out of the statistics.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub warmup_ms: Option<f64>,
+    /// The file system of the scenario's `disk`. Without one, all data was in memory.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub disk: Option<String>,
 }
 
 /// Limits on a measure's mean over a cell's trials.
@@ -193,6 +196,10 @@ impl Manifest {
             .or_else(|| {
                 let key = first_difference(&self.scenario, &other.scenario)?;
                 Some(format!("the scenario differs at `{}`", key.join(".")))
+            })
+            .or_else(|| {
+                let mut cells = self.cells.iter().zip(&other.cells);
+                cells.find_map(|(a, b)| differ("the disk", a.disk.as_ref()?, b.disk.as_ref()?))
             })
             .or_else(|| {
                 (self.swept != other.swept || self.cells != other.cells)

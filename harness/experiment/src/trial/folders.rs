@@ -12,9 +12,17 @@ use skewlab_lab::process::{Shared, User};
 use skewlab_lab::sandbox;
 use tempfile::TempDir;
 
+use super::on_disk::OnDisk;
+use crate::plan::Disk;
+
+const SCRATCH: &str = "scratch";
+
 pub struct Folders {
     /// In memory, and only the sandbox sees it.
     private: TempDir,
+    /// If the scratch folders are here, the hosts still find them in `private`. So they have the same
+    /// paths as in memory, and a program needs no right to pass the folders above the disk's.
+    on_disk: Option<OnDisk>,
     logs: PathBuf,
     /// Another way to the logs, if some users may not pass the folders above them.
     side_door: Option<PathBuf>,
@@ -24,20 +32,23 @@ pub struct Folders {
 
 impl Folders {
     /// Without `logs`, they go with the trial. Programs may write there only if `are_logs_used`.
-    pub fn new(logs: Option<&Path>, are_logs_used: bool) -> Result<Self> {
+    pub fn new(logs: Option<&Path>, are_logs_used: bool, disk: Option<&Disk>) -> Result<Self> {
         let private = tempfile::Builder::new()
             .prefix("trial-")
             .tempdir_in(sandbox::PRIVATE)
             .context("cannot make a scratch folder")?;
         set_mode(private.path(), 0o755)?;
-        let [scratch, door] = ["scratch", "logs"].map(|name| private.path().join(name));
-        for folder in [&scratch, &door] {
+        let on_disk = disk.map(|disk| OnDisk::within(&disk.folder)).transpose()?;
+        let [scratch, door] = [SCRATCH, "logs"].map(|name| private.path().join(name));
+        let lasting = on_disk.as_ref().map(|own| own.path().join(SCRATCH));
+        for folder in [&scratch, &door].into_iter().chain(&lasting) {
             fs::create_dir(folder)?;
             set_mode(folder, 0o755)?;
         }
         let mut folders = Self {
             logs: logs.unwrap_or(&door).to_owned(),
             private,
+            on_disk,
             side_door: None,
             permissions: None,
         };
@@ -64,18 +75,29 @@ impl Folders {
         self.side_door.as_deref().unwrap_or(&self.logs)
     }
 
-    /// What the hosts need in order to find the logs.
+    /// What the hosts need in order to find the logs and the disk.
     pub fn shared(&self) -> impl Iterator<Item = Shared> {
         let door = self.side_door.clone().map(|at| Shared {
             folder: self.logs.clone(),
             at,
         });
-        door.into_iter().chain(Shared::if_hidden(&self.logs))
+        let disk = self.on_disk.as_ref().map(|own| Shared {
+            folder: own.path().join(SCRATCH),
+            at: self.private.path().join(SCRATCH),
+        });
+        [door, Shared::if_hidden(&self.logs), disk]
+            .into_iter()
+            .flatten()
     }
 
-    /// The folder of one node or process. It lasts for the trial, across restarts.
+    /// The folder of one node or process, as its host sees it. It lasts for the trial, across restarts.
     pub fn scratch(&self, owner: &str, user: Option<&User>) -> Result<PathBuf> {
-        let dir = self.private.path().join("scratch").join(owner);
+        let below = |top: &Path| top.join(SCRATCH).join(owner);
+        let dir = below(
+            self.on_disk
+                .as_ref()
+                .map_or(self.private.path(), OnDisk::path),
+        );
         if !dir.exists() {
             fs::create_dir(&dir).with_context(|| format!("cannot create {}", dir.display()))?;
             match user.filter(|user| !user.is_current()) {
@@ -84,7 +106,7 @@ impl Folders {
                 None => {}
             }
         }
-        Ok(dir)
+        Ok(below(self.private.path()))
     }
 
     /// A path for one of the harness's own files, apart from those of the nodes and processes.

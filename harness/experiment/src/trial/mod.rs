@@ -3,6 +3,7 @@
 mod clock;
 mod driver;
 mod folders;
+mod on_disk;
 mod shapes;
 mod usage;
 
@@ -60,7 +61,8 @@ impl<'a> Trial<'a> {
         row: TrialRow,
         files: Option<&'a mut TrialFiles>,
     ) -> Result<Self> {
-        let folders = Folders::new(files.as_ref().map(|files| files.logs()), plan.shares_logs)?;
+        let logs = files.as_ref().map(|files| files.logs());
+        let folders = Folders::new(logs, plan.shares_logs, plan.disk.as_ref())?;
         let (seed, own) = (row.seed, std::env::current_exe()?);
         let capture = |&link| {
             let [a, b] = plan

@@ -6,6 +6,7 @@ pub mod faults;
 pub mod wire;
 
 use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -33,6 +34,10 @@ pub struct Scenario {
     pub duration: Option<Span>,
     /// Samples and view requests from this early in a trial are left out of the statistics.
     pub warmup: Option<Span>,
+    /// A folder on a disk, in which nodes and processes keep their data during a trial. If it is
+    /// empty, they keep it in memory.
+    #[serde(skip_serializing_if = "is_empty")]
+    pub disk: PathBuf,
     pub topology: Topology,
     pub tcp: Tcp,
     /// Text that `{vars.NAME}` stands for, in any string.
@@ -138,6 +143,7 @@ impl Default for Scenario {
             retries: 2,
             duration: None,
             warmup: None,
+            disk: PathBuf::new(),
             wire: Default::default(),
             topology: Default::default(),
             tcp: Default::default(),
@@ -174,6 +180,10 @@ pub fn json_schema(syntax: &Syntax) -> Value {
     }
     forget_nulls(&mut schema);
     schema
+}
+
+fn is_empty(path: &Path) -> bool {
+    path.as_os_str().is_empty()
 }
 
 /// TOML has no null, so neither a manifest nor a schema should speak of one.
