@@ -17,11 +17,12 @@ crate::cases![
     nothing_is_lost_when_the_pcn_and_a_sequencer_die_in_mid_write_and_then_all_cns_restart,
     an_outage_of_one_cn_copies_nothing,
     the_loss_of_two_cns_is_repaired,
+    replays_that_ask_more_of_a_link_than_it_carries_show_it_near_its_rate,
     a_folder_with_a_record_taken_out_fails_its_check,
 ];
 
 /// Writes `star.toml`: CNs around one router, each 1 ms from it, and then `rest`.
-fn star(shell: &Shell, cns: usize, rest: &str) {
+pub fn star(shell: &Shell, cns: usize, rest: &str) {
     let names: Vec<String> = (1..=cns).map(|n| format!("cn{n}")).collect();
     let link = |name| format!("{{ between = [{name:?}, 'r1'], delay = '1ms' }},");
     let links: String = names.iter().map(link).collect();
@@ -176,6 +177,17 @@ fn an_outage_of_one_cn_copies_nothing(shell: &Shell) {
 
 fn the_loss_of_two_cns_is_repaired(shell: &Shell) {
     assert!(repair_bytes(shell, event("2s", "kill", &successor(2))) > 0.0);
+}
+
+fn replays_that_ask_more_of_a_link_than_it_carries_show_it_near_its_rate(shell: &Shell) {
+    // One CN holds all, and the other's replays ask it for about 600 kB within a second.
+    let table = "[history]\nplacement = 'static'\ntopics = 1\nkeep = 1\nrate = '30/s'\n\
+                 duration = '1s'\nrecord_size = '1KiB'\nreplays = 40\nreplay_length = 30\n";
+    star(shell, 2, table);
+    shell.run("star.toml", &["topology.defaults.rate=2mbit"]);
+    shell.report_all_trials().says("busiest link");
+    let share = shell.rows("summary.csv")[0].number("replay_link_percent");
+    assert!((50.0..105.0).contains(&share), "{share}");
 }
 
 fn a_folder_with_a_record_taken_out_fails_its_check(shell: &Shell) {

@@ -8,12 +8,13 @@ crate::cases![
     a_kill_in_mid_transfer_loses_no_job,
     arrivals_outlive_a_restart_of_the_pcn,
     a_loaded_cn_is_passed_over_as_rscn,
+    each_claim_is_judged_against_its_control,
     check_finds_a_job_that_has_no_result,
     an_impossible_job_setting_names_its_key,
 ];
 
 /// The PCN is cn1, and cn2 starts with all jobs.
-fn triangle(delay: &str, jobs: &str) -> String {
+pub fn triangle(delay: &str, jobs: &str) -> String {
     let link = |a, b| format!("{{ between = ['cn{a}', 'cn{b}'], delay = '{delay}' }}");
     let links = [link(1, 2), link(1, 3), link(2, 3)].join(", ");
     format!(
@@ -49,10 +50,7 @@ fn only_a_skewed_batch_is_rebalanced(shell: &Shell) {
     }
     assert!(trials[0].number("job_moves") >= 5.0);
     assert!(!has_exact_clock() || trials[1].number("job_moves") == 0.0);
-    // Only valid trials are drawn, and a busy machine may have left none.
-    shell
-        .sh("sed -i -E 's/(netem|builtin),false,/\\1,true,/' out/trials.csv; skewlab report out")
-        .exits(0);
+    shell.report_all_trials();
     assert!(shell.read("out/figures/jobs.svg").contains("cn3"));
 }
 
@@ -101,6 +99,30 @@ fn a_loaded_cn_is_passed_over_as_rscn(shell: &Shell) {
         Vec::from_iter(requests.iter().map(|request| request.text("rscn"))),
         ["cn2", "cn3"]
     );
+}
+
+fn each_claim_is_judged_against_its_control(shell: &Shell) {
+    let sweep = "[sweep]\n'jobs.policy' = ['feedback', 'threshold']";
+    shell.write(
+        "s.toml",
+        &triangle("1ms", &format!("count = 10\ncost = '40ms'\n{sweep}")),
+    );
+    shell.run("s.toml", &["trials=2"]);
+    let summary = shell.report_all_trials().out;
+    let row = |claim: &str| {
+        let (_, rest) = summary.split_once(claim).expect(&summary);
+        Vec::from_iter(rest.lines().next().unwrap().split_whitespace())
+    };
+    let number = |field: &str| field.parse::<f64>().unwrap();
+    let contest = row("threshold ends before feedback");
+    assert!(
+        contest[0] == "2" && contest[4].starts_with('±'),
+        "{summary}"
+    );
+    assert!(number(contest[1]) >= 200.0 && number(contest[2]) >= 400.0);
+    let predicted = shell.rows("trials.csv")[1].number("predicted_makespan_ms");
+    assert!((number(row("threshold ends as predicted")[2]) - predicted).abs() < 0.1);
+    assert!(!summary.contains("before static"));
 }
 
 fn check_finds_a_job_that_has_no_result(shell: &Shell) {

@@ -1,6 +1,7 @@
 //! A result folder, reduced to a few numbers per trial and grouped by cell.
 
 pub mod cell_table;
+pub mod claims;
 mod factor;
 pub mod failures;
 mod metric;
@@ -144,6 +145,25 @@ impl Study {
             groups.entry(fixed.collect()).or_default().push(cell);
         }
         groups.into_values().collect()
+    }
+
+    /// The two cells whose `label` has these names, wherever they differ only in `factor`.
+    pub fn rivals<'a>(
+        &self,
+        cells: &[&'a CellStudy],
+        factor: Option<usize>,
+        label: &Measure<String>,
+        names: [&str; 2],
+    ) -> Vec<[&'a CellStudy; 2]> {
+        let rivals = |setting: Vec<&'a CellStudy>| {
+            let [ours, theirs] = names.map(|name| {
+                let mut cells = setting.iter().copied();
+                cells.find(|cell| cell.label(label).as_deref() == Some(name))
+            });
+            Some([ours?, theirs?])
+        };
+        let settings = self.groups(cells.iter().copied(), &[factor]);
+        settings.into_iter().filter_map(rivals).collect()
     }
 
     /// The cells in which a trial that counts has this measure.

@@ -19,6 +19,11 @@ impl Estimate {
         Self::at_level(values, ALPHA)
     }
 
+    /// Of the first of each pair less the second.
+    pub fn of_differences(pairs: &[(f64, f64)]) -> Option<Self> {
+        Self::of(&Vec::from_iter(pairs.iter().map(|(a, b)| a - b)))
+    }
+
     /// With an interval that misses the true mean with chance `alpha`.
     pub fn at_level(values: &[f64], alpha: f64) -> Option<Self> {
         let first = *values.first()?;

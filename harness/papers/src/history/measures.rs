@@ -1,6 +1,6 @@
 //! What a trial says of stored history.
 
-use skewlab_experiment::results::measure::{Kind, column};
+use skewlab_experiment::results::measure::{Kind, column, derived};
 
 skewlab_experiment::measures! {
     PLACEMENT: String = column("placement", "");
@@ -34,4 +34,13 @@ skewlab_experiment::measures! {
     NETWORK_COST_MB_MS: f64 = column("network_cost_mb_ms", "MB × ms");
     REPAIR_BYTES: u64 = column("repair_bytes", "bytes");
     LOOKUP_HOPS_MEAN: f64 = column("lookup_hops_mean", "");
+    /// Unlike the median, it shows the slow replays where half of them read from their own CN.
+    REPLAY_MEAN_MS: f64 = column("replay_mean_ms", "ms");
+    /// The time in the trial at which the first replay that did not fail began, and the last ended.
+    REPLAYS_BEGAN_MS: f64 = column("replays_began_ms", "ms");
+    REPLAYS_ENDED_MS: f64 = column("replays_ended_ms", "ms");
+    /// The most that one direction of a link carried in that time, as a share of its planned rate.
+    REPLAY_LINK_PERCENT: f64 = derived("replay_link_percent", "%");
+    /// The longest wait in that direction's queue.
+    REPLAY_LINK_QUEUE_MS: f64 = derived("replay_link_queue_ms", "ms");
 }

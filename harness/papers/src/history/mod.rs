@@ -1,6 +1,8 @@
 //! History storage for publish/subscribe.
 
 pub mod check;
+mod claims;
+mod crowding;
 pub mod driver;
 pub mod keys;
 pub mod measures;
@@ -16,8 +18,8 @@ use skewlab_experiment::results::measure::About;
 use skewlab_experiment::results::rows::{Row, TrialRow};
 use skewlab_experiment::results::{DataFile, Recount, Results};
 use skewlab_experiment::scenario::AnyKey;
-use skewlab_experiment::study::Study;
 use skewlab_experiment::study::failures::{alarm, shortfall};
+use skewlab_experiment::study::{Reducer, Study};
 use skewlab_experiment::trial::{Driver, Trial};
 use skewlab_experiment::workload::{Checker, Outline, Sections};
 use skewlab_net::Problem;
@@ -83,6 +85,10 @@ impl Workload for History {
         check::stored(results).map(Some)
     }
 
+    fn reducer(&self, results: &Results) -> Result<Option<Reducer>> {
+        crowding::reducer(results).map(Some)
+    }
+
     fn summarise(&self, study: &Study, summary: &mut Sections) -> Result<()> {
         summary.alarms.extend(alarm(study, "publishes", |_, row| {
             shortfall(row.get(&RECORDS_ACKED), row.get(&RECORDS_PUBLISHED))
@@ -90,9 +96,12 @@ impl Workload for History {
         summary
             .alarms
             .extend(alarm(study, "replays", report::failed_replays));
-        summary
-            .tables
-            .extend([report::records(study), report::storage(study)]);
+        summary.tables.extend([
+            report::records(study),
+            report::replays(study),
+            report::storage(study),
+        ]);
+        summary.findings.push(claims::table(study));
         Ok(())
     }
 

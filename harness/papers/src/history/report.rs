@@ -16,11 +16,11 @@ use super::rows::StorageRow;
 use crate::history::measures::{
     BLOCK_MAX_OVER_TARGET, BLOCK_MIN_OVER_TARGET, DELIVERY_MEDIAN_MS, HISTORY_BYTES,
     LOAD_MAX_OVER_MEAN, LOOKUP_HOPS_MEAN, NETWORK_COST_MB_MS, PUBLISH_MEDIAN_MS, PUBLISH_P99_MS,
-    RECORDS_ACKED, RECORDS_LOST, RECORDS_PER_S, RECORDS_PUBLISHED, REPAIR_BYTES, REPLAY_MEDIAN_MS,
-    REPLAYS_FAILED,
+    RECORDS_ACKED, RECORDS_LOST, RECORDS_PER_S, RECORDS_PUBLISHED, REPAIR_BYTES,
+    REPLAY_LINK_PERCENT, REPLAY_LINK_QUEUE_MS, REPLAY_MEAN_MS, REPLAY_MEDIAN_MS, REPLAYS_FAILED,
 };
 
-const PLACEMENT: &str = "history.placement";
+pub const PLACEMENT: &str = "history.placement";
 const MOST_PANELS: usize = 6;
 const MOST_LANES: usize = 32;
 
@@ -69,14 +69,29 @@ pub fn records(study: &Study) -> Table {
     .estimate("publish\nms", &PUBLISH_MEDIAN_MS)
     .mean("p99\nms", &PUBLISH_P99_MS)
     .estimate("live\nms", &DELIVERY_MEDIAN_MS)
-    .estimate("replay\nms", &REPLAY_MEDIAN_MS)
-    .total_if_any("replays\nfailed", &REPLAYS_FAILED)
     .note(
-        "Times are medians ± their 95% interval: from publishing to the acknowledgement, from \
-             publishing to a live reader, and to read a stretch of stored history. Lost and \
-             unacknowledged records are totals.",
+        "Times are medians ± their 95% interval: from publishing to the acknowledgement, and \
+         to a live reader. Lost and unacknowledged records are totals.",
     )
     .finish()
+}
+
+pub fn replays(study: &Study) -> Table {
+    let mut cells = study.cells_with(&REPLAYS_FAILED);
+    cells.retain(|cell| {
+        cell.mean(&REPLAY_MEDIAN_MS).is_some() || cell.max(&REPLAYS_FAILED) > Some(0.0)
+    });
+    CellTable::new(study, "History: replays", cells)
+        .estimate("median\nms", &REPLAY_MEDIAN_MS)
+        .estimate("mean\nms", &REPLAY_MEAN_MS)
+        .total_if_any("failed", &REPLAYS_FAILED)
+        .estimate("busiest link\n% of its rate", &REPLAY_LINK_PERCENT)
+        .mean("its longest\nqueue ms", &REPLAY_LINK_QUEUE_MS)
+        .note(
+            "The time to read a stretch of stored history, ± its 95% interval. The busiest link is \
+             the one that series.csv shows nearest to its planned rate while the replays ran.",
+        )
+        .finish()
 }
 
 pub fn storage(study: &Study) -> Table {

@@ -1,6 +1,7 @@
 //! Job queues on the CNs, and their rebalancing.
 
 mod check;
+mod claims;
 mod driver;
 mod keys;
 pub mod measures;
@@ -83,6 +84,7 @@ impl Workload for Jobs {
             shortfall(row.get(&JOBS_COMPLETED), row.get(&JOBS_SUBMITTED))
         }));
         summary.tables.push(report::table(study));
+        summary.findings.push(claims::table(study));
         Ok(())
     }
 

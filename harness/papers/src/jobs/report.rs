@@ -18,7 +18,7 @@ use crate::jobs::measures::{
     JOBS_SUBMITTED, MAKESPAN_MS, PREDICTED_MAKESPAN_MS, RESPONSE_MEDIAN_MS,
 };
 
-const POLICY: &str = "jobs.policy";
+pub const POLICY: &str = "jobs.policy";
 const MOST_PANELS: usize = 6;
 const MOST_LANES: usize = 32;
 /// Gaps narrower than one part in this many of a panel are closed, which bounds the figure's size.

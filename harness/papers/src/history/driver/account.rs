@@ -15,7 +15,8 @@ use crate::history::measures::{
     BLOCK_MAX_OVER_TARGET, BLOCK_MIN_OVER_TARGET, DELIVERY_MEDIAN_MS, HISTORY_BYTES,
     HISTORY_MESSAGES, LOAD_MAX_OVER_MEAN, LOOKUP_HOPS_MEAN, NETWORK_COST_MB_MS, PLACEMENT,
     PUBLISH_MEDIAN_MS, PUBLISH_P99_MS, RECORDS_ACKED, RECORDS_LOST, RECORDS_PER_S,
-    RECORDS_PUBLISHED, REPAIR_BYTES, REPLAY_MEDIAN_MS, REPLAYS_FAILED,
+    RECORDS_PUBLISHED, REPAIR_BYTES, REPLAY_MEAN_MS, REPLAY_MEDIAN_MS, REPLAYS_BEGAN_MS,
+    REPLAYS_ENDED_MS, REPLAYS_FAILED,
 };
 use crate::history::plan::HistoryLoad;
 use crate::history::rows::{BlockRow, HistoryRow, Operation, Purpose, StorageRow};
@@ -177,14 +178,28 @@ impl Account<'_> {
         });
         let took = last_ack.fold(self.load.table.duration.0, Ord::max);
         trial.set(&RECORDS_PER_S, acked as f64 / took.as_secs_f64());
+        self.summarise_replays(trial);
+    }
 
+    fn summarise_replays(&self, trial: &mut TrialRow) {
         let replays = self
             .log
             .readers
             .iter()
             .filter(|r| r.purpose == Purpose::Replay);
-        let times = (replays.clone()).filter_map(|r| Some(self.latency_ms(r.began, r.finished()?)));
-        let times = Sorted::new(times);
+        let spans = (replays.clone()).filter_map(|r| Some((r.began, r.finished()?)));
+        let times = Sorted::new(
+            spans
+                .clone()
+                .map(|(from, until)| self.latency_ms(from, until)),
+        );
+        let ms = |at| self.clock.ms(at);
+        trial.set(
+            &REPLAYS_BEGAN_MS,
+            spans.clone().map(|span| span.0).min().map(ms),
+        );
+        trial.set(&REPLAYS_ENDED_MS, spans.map(|span| span.1).max().map(ms));
+        trial.set(&REPLAY_MEAN_MS, times.mean());
         trial.set(&REPLAY_MEDIAN_MS, times.median());
         trial.set(
             &REPLAYS_FAILED,

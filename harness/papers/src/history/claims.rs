@@ -1,0 +1,43 @@
+//! What the thesis claims for placement by fitness, judged by a run's trials.
+
+use skewlab_experiment::study::Study;
+use skewlab_experiment::study::claims::{Claim, Claims};
+use skewlab_experiment::study::table::Table;
+
+use super::measures::{
+    LOAD_MAX_OVER_MEAN, NETWORK_COST_MB_MS, PLACEMENT, RECORDS_PUBLISHED, REPLAY_MEAN_MS,
+    REPLAYS_FAILED,
+};
+use super::report;
+
+pub fn table(study: &Study) -> Table {
+    let mut claims = Claims::new("History: the thesis's claims");
+    let (cells, placement) = (
+        study.cells_with(&RECORDS_PUBLISHED),
+        study.factor(report::PLACEMENT),
+    );
+    let rivals = study.rivals(&cells, placement, &PLACEMENT, ["fitness", "static"]);
+    for (words, measure) in [
+        ("better balance", &LOAD_MAX_OVER_MEAN),
+        ("faster access", &REPLAY_MEAN_MS),
+        ("less network use", &NETWORK_COST_MB_MS),
+    ] {
+        for &[fitness, control] in &rivals {
+            // A replay that fails has no time and sends less, which would flatter its side.
+            let is_whole = [fitness, control].map(|cell| cell.max(&REPLAYS_FAILED) <= Some(0.0));
+            let mut pairs = fitness.pairs(control, measure);
+            pairs.retain(|_| is_whole == [true; 2]);
+            claims.add(
+                words,
+                &study.describe(fitness, &[placement]),
+                Claim::Less,
+                &pairs,
+            );
+        }
+    }
+    claims.finish(
+        "The value is that of fitness, and the control that of static placement: the fullest CN \
+         over the mean, the mean replay in ms, and the cost in MB × ms. Where a replay failed, \
+         nothing is judged.",
+    )
+}

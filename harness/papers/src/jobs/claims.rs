@@ -1,0 +1,55 @@
+//! What the paper claims for its scheduler, judged by a run's trials.
+
+use skewlab_experiment::study::claims::{Claim, Claims};
+use skewlab_experiment::study::table::Table;
+use skewlab_experiment::study::{CellStudy, Study};
+use skewlab_experiment::traffic::FAULTS;
+
+use super::measures::{JOBS_SUBMITTED, MAKESPAN_MS, POLICY, PREDICTED_MAKESPAN_MS};
+use super::report;
+
+/// Each policy with its control. The last two split the first's gain into its causes.
+const CONTESTS: [[&str; 2]; 3] = [
+    ["threshold", "static"],
+    ["threshold", "feedback"],
+    ["feedback", "static"],
+];
+
+pub fn table(study: &Study) -> Table {
+    let mut claims = Claims::new("Jobs: the paper's claims");
+    let (cells, policy) = (
+        study.cells_with(&JOBS_SUBMITTED),
+        study.factor(report::POLICY),
+    );
+    let place = |cell| study.describe(cell, &[policy]);
+    for names in CONTESTS {
+        let words = format!("{} ends before {}", names[0], names[1]);
+        for [ours, control] in study.rivals(&cells, policy, &POLICY, names) {
+            claims.add(
+                &words,
+                &place(ours),
+                Claim::Less,
+                &ours.pairs(control, &MAKESPAN_MS),
+            );
+        }
+    }
+    for cell in cells.into_iter().filter(|cell| is_predicted(cell)) {
+        let pair = |repeat| {
+            let value = |measure| cell.value(measure, repeat);
+            value(&MAKESPAN_MS).zip(value(&PREDICTED_MAKESPAN_MS))
+        };
+        let pairs = Vec::from_iter(cell.trials.iter().filter_map(|trial| pair(trial.repeat)));
+        claims.add(
+            "threshold ends as predicted",
+            &place(cell),
+            Claim::Equal,
+            &pairs,
+        );
+    }
+    claims.finish("Values are makespans in ms. The control is the other policy, or the prediction.")
+}
+
+/// The formulas know no faults.
+fn is_predicted(cell: &CellStudy) -> bool {
+    cell.label(&POLICY).as_deref() == Some("threshold") && cell.max(&FAULTS) == Some(0.0)
+}
