@@ -4,6 +4,7 @@
 //! clock is exact, as in `scripts/guest`.
 
 mod descendants;
+mod disk;
 mod example;
 mod explain;
 mod faults;
@@ -14,6 +15,7 @@ mod jobs;
 mod live;
 mod manual;
 mod networks;
+mod on_netem;
 mod postgres;
 mod processes;
 mod queues;
@@ -77,7 +79,7 @@ const OTHERS: &[&[Case]] = &[
 ];
 
 /// Those of them that root runs once more as an ordinary user.
-const FOR_BOTH_USERS: &[&[Case]] = &[descendants::CASES, hosts::CASES, live::CASES];
+const FOR_BOTH_USERS: &[&[Case]] = &[descendants::CASES, disk::CASES, hosts::CASES, live::CASES];
 
 /// `scripts/test` installs every program that a case needs, so there no case is skipped for want of one.
 fn is_promised(probe: &str) -> bool {
@@ -113,6 +115,13 @@ fn main() -> ExitCode {
         Trial::test(name, run).with_ignored_flag(!can_run)
     };
     let mut trials = Vec::from_iter(timing::CASES.iter().map(|case| trial(case, "", Shell::new)));
+    if shell::chosen_shaper().as_deref() != Some("builtin") {
+        trials.extend(
+            on_netem::CASES
+                .iter()
+                .map(|case| trial(case, "", Shell::new)),
+        );
+    }
     if shell::chosen_shaper().is_none() {
         let others = OTHERS.iter().chain(FOR_BOTH_USERS).copied().flatten();
         trials.extend(others.map(|case| trial(case, "", Shell::new)));
