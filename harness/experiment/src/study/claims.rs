@@ -1,21 +1,19 @@
 //! A table of claims, each judged by the paired difference between a value and its control.
 
+use super::standing::{Scale, Standing, TIE_SHARE};
 use super::stats::Estimate;
 use super::table::{Column, Table};
 use super::wording::decimals;
 
-/// As much as the machine may add to a valid trial.
-const TIE_SHARE: f64 = 0.05;
-
-const RULE: &str = "Trials are paired by seed, and the difference is ± its 95% interval. If all of \
-    that is within 5% of the control, the two tie. Otherwise a claim of less has held or failed only \
-    if the interval excludes zero. A claim of equality holds by a tie, and fails if none of the \
-    interval is within those 5%.";
+const RULE: &str = "Trials are paired by seed, and the difference is ± its 95% interval. Values \
+    within 5% tie, and times within 2 ms too. Otherwise a claim of less has held or failed only if \
+    the interval excludes zero. A claim of equality holds if all of the interval is within 5% of \
+    the control, and fails if none is.";
 
 /// What is claimed of a value, against its control.
 #[derive(Clone, Copy)]
 pub enum Claim {
-    Less,
+    Less(Scale),
     Equal,
 }
 
@@ -41,7 +39,12 @@ impl Claims {
                     format!("{:.decimals$}", control + change),
                     format!("{control:.decimals$}"),
                     format!("{change:+.decimals$}{}", margin.unwrap_or_default()),
-                    verdict(claim, difference, control).into(),
+                    match claim {
+                        Claim::Less(scale) => Standing::of(pairs, scale),
+                        Claim::Equal => equality(difference, control),
+                    }
+                    .word(["held", "failed"])
+                    .into(),
                 ]);
             }
             None => row.extend(["", "", "", "not measured"].map(String::from)),
@@ -57,19 +60,13 @@ impl Claims {
     }
 }
 
-fn verdict(claim: Claim, difference: Estimate, control: f64) -> &'static str {
-    let Some((low, high)) = difference.interval() else {
-        return "too few trials";
-    };
+fn equality(difference: Estimate, control: f64) -> Standing {
     let tie = TIE_SHARE * control.abs();
-    let is_tie = -tie <= low && high <= tie;
-    match claim {
-        Claim::Less if is_tie => "tie",
-        Claim::Less if high < 0.0 => "held",
-        Claim::Less if low > 0.0 => "failed",
-        Claim::Equal if is_tie => "held",
-        Claim::Equal if high < -tie || low > tie => "failed",
-        Claim::Less | Claim::Equal => "unclear",
+    match difference.interval() {
+        None => Standing::Single,
+        Some((low, high)) if -tie <= low && high <= tie => Standing::Won,
+        Some((low, high)) if high < -tie || low > tie => Standing::Lost,
+        Some(_) => Standing::Unclear,
     }
 }
 
@@ -83,7 +80,7 @@ mod tests {
             let controls = [50.0, 100.0, 150.0].into_iter().zip(differences);
             let pairs = Vec::from_iter(controls.map(|(control, more)| (control + more, control)));
             let mut claims = Claims::new("");
-            claims.add("", "", Claim::Less, &pairs);
+            claims.add("", "", Claim::Less(Scale::Amount), &pairs);
             claims.add("", "", Claim::Equal, &pairs);
             Vec::from_iter(claims.0.rows.iter().map(|row| row[6].clone()))
         };

@@ -6,6 +6,7 @@ mod factor;
 pub mod failures;
 mod metric;
 mod reduce;
+pub mod standing;
 pub mod stats;
 pub mod table;
 pub mod wording;

@@ -2,6 +2,7 @@
 
 use skewlab_experiment::study::Study;
 use skewlab_experiment::study::claims::{Claim, Claims};
+use skewlab_experiment::study::standing::Scale;
 use skewlab_experiment::study::table::Table;
 
 use super::measures::{
@@ -17,10 +18,10 @@ pub fn table(study: &Study) -> Table {
         study.factor(report::PLACEMENT),
     );
     let rivals = study.rivals(&cells, placement, &PLACEMENT, ["fitness", "static"]);
-    for (words, measure) in [
-        ("better balance", &LOAD_MAX_OVER_MEAN),
-        ("faster access", &REPLAY_MEAN_MS),
-        ("less network use", &NETWORK_COST_MB_MS),
+    for (words, measure, scale) in [
+        ("better balance", &LOAD_MAX_OVER_MEAN, Scale::Amount),
+        ("faster access", &REPLAY_MEAN_MS, Scale::Millis),
+        ("less network use", &NETWORK_COST_MB_MS, Scale::Amount),
     ] {
         for &[fitness, control] in &rivals {
             // A replay that fails has no time and sends less, which would flatter its side.
@@ -30,7 +31,7 @@ pub fn table(study: &Study) -> Table {
             claims.add(
                 words,
                 &study.describe(fitness, &[placement]),
-                Claim::Less,
+                Claim::Less(scale),
                 &pairs,
             );
         }

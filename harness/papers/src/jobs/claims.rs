@@ -1,6 +1,7 @@
 //! What the paper claims for its scheduler, judged by a run's trials.
 
 use skewlab_experiment::study::claims::{Claim, Claims};
+use skewlab_experiment::study::standing::Scale;
 use skewlab_experiment::study::table::Table;
 use skewlab_experiment::study::{CellStudy, Study};
 use skewlab_experiment::traffic::FAULTS;
@@ -28,7 +29,7 @@ pub fn table(study: &Study) -> Table {
             claims.add(
                 &words,
                 &place(ours),
-                Claim::Less,
+                Claim::Less(Scale::Millis),
                 &ours.pairs(control, &MAKESPAN_MS),
             );
         }

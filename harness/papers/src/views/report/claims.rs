@@ -1,11 +1,12 @@
 //! Whether the paper's two claims held, and whether `push` beat `scm`.
 
+use skewlab_experiment::study::standing::Standing;
 use skewlab_experiment::study::table::{Column, Table};
 use skewlab_experiment::study::wording::number;
 use skewlab_experiment::study::{CellStudy, Study};
 use skewlab_net::wording::count;
 
-use super::contest::{BASELINES, Contest, Criterion, Standing, in_words};
+use super::contest::{BASELINES, Contest, Criterion, in_words};
 use super::factors;
 use super::factors::{ALGORITHM, REQUESTERS};
 use crate::views::measures::INVERSIONS;

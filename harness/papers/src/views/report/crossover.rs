@@ -1,9 +1,10 @@
 //! Where SCVCA starts to beat each baseline, as requests come faster or from more CNs.
 
 use skewlab_experiment::study::Study;
+use skewlab_experiment::study::standing::Standing;
 use skewlab_experiment::study::table::{Column, Table};
 
-use super::contest::{BASELINES, Contest, Criterion, Standing, in_words};
+use super::contest::{BASELINES, Contest, Criterion, in_words};
 use super::factors::{ALGORITHM, RATE, REQUESTERS};
 
 pub fn table(study: &Study) -> Table {

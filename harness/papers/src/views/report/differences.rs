@@ -1,11 +1,12 @@
 //! Each algorithm against each baseline in every setting: by how much, and where it was the faster.
 
 use skewlab_experiment::study::Study;
+use skewlab_experiment::study::standing::Standing;
 use skewlab_experiment::study::table::{Column, Table};
 use skewlab_experiment::study::wording::estimate;
 use skewlab_net::wording::count;
 
-use super::contest::{BASELINES, Contest, Criterion, Standing};
+use super::contest::{BASELINES, Contest, Criterion};
 use super::factors::ALGORITHM;
 
 pub fn table(study: &Study) -> Table {

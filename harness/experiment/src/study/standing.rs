@@ -1,0 +1,67 @@
+//! Whether one side of paired trials had less than the other. The rule is the same both ways.
+
+use super::stats::Estimate;
+
+/// As much as the machine may add to a valid trial.
+pub(super) const TIE_SHARE: f64 = 0.05;
+const TIE_MS: f64 = 2.0;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Standing {
+    Won,
+    Tied,
+    Unclear,
+    Lost,
+    /// Only one pair of trials counts, which gives no interval.
+    Single,
+    /// None does.
+    Unmeasured,
+}
+
+/// What is compared, which settles how large a difference still ties.
+#[derive(Clone, Copy)]
+pub enum Scale {
+    Millis,
+    Amount,
+    Count,
+}
+
+impl Standing {
+    /// Of the first of each pair.
+    pub fn of(pairs: &[(f64, f64)], scale: Scale) -> Self {
+        let (difference, margin) = match Estimate::of_differences(pairs) {
+            None => return Self::Unmeasured,
+            Some(Estimate { margin: None, .. }) => return Self::Single,
+            Some(Estimate {
+                mean,
+                margin: Some(margin),
+                ..
+            }) => (mean, margin),
+        };
+        let larger = pairs.iter().map(|(a, b)| a.max(*b)).sum::<f64>() / pairs.len() as f64;
+        let tie = match scale {
+            Scale::Millis => TIE_MS.max(TIE_SHARE * larger),
+            Scale::Amount => TIE_SHARE * larger,
+            Scale::Count => 0.0,
+        };
+        match difference {
+            _ if pairs.iter().all(|(a, b)| (a - b).abs() <= tie) => Self::Tied,
+            _ if margin >= difference.abs() => Self::Unclear,
+            _ if difference.abs() <= tie => Self::Tied,
+            ..0.0 => Self::Won,
+            _ => Self::Lost,
+        }
+    }
+
+    /// With `words` for winning and losing.
+    pub fn word(self, words: [&str; 2]) -> &str {
+        match self {
+            Self::Won => words[0],
+            Self::Tied => "tie",
+            Self::Unclear => "unclear",
+            Self::Lost => words[1],
+            Self::Single => "too few trials",
+            Self::Unmeasured => "not measured",
+        }
+    }
+}
