@@ -6,7 +6,6 @@ import sys
 import tempfile
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 from statistics import median
@@ -69,13 +68,8 @@ def peak_mb(*command: str) -> float:
     return usage.ru_maxrss * 1024 / 1e6
 
 
-@dataclass
-class Flood:
-    offered: int
-    answered: float
-
-
-def flood(skewlab: Skewlab, algorithm: str, offered: int, seconds: float) -> Flood:
+def flood(skewlab: Skewlab, algorithm: str, offered: int, seconds: float) -> float:
+    """Gives the answers a second while the requests came."""
     end_ms = round(seconds * 1000)
     probes = "".join(
         f'[[event]]\nat = "{end_ms + n * PROBE_MS}ms"\nrequest = "cn{n % 4 + 1}"\n'
@@ -93,37 +87,35 @@ def flood(skewlab: Skewlab, algorithm: str, offered: int, seconds: float) -> Flo
             issued = float(request["issued_ms"])
             latency = float(request["latency_ms"] or "inf")
             if issued >= end_ms:
-                afterwards.append(
-                    (issued - end_ms, latency - float(request["floor_ms"] or 0))
-                )
+                afterwards.append(latency - float(request["floor_ms"] or 0))
                 continue
             outcomes[request["outcome"]] += 1
             in_time += issued + latency <= end_ms
             if request["outcome"] == "ok":
                 latencies.append(latency)
         reigns = sum(1 for _ in rows(Path(out, "leases.csv")))
-    # It is back once every later request is within 10 ms of its floor.
-    back = max((at + PROBE_MS for at, above in afterwards if above > 10), default=0)
+    # It is back once ten requests in a row are within 10 ms of their floors.
+    usual = "".join("y" if above <= 10 else "n" for above in afterwards)
+    back = (usual + "y" * 10).index("y" * 10) * PROBE_MS
     print(
         f"{algorithm}, offered {offered}/s for {seconds:g} s: {in_time / seconds:.0f} answers/s, "
         f"median {median(latencies):.0f} ms; {outcomes['failed']} shed, {outcomes['timeout']} timed out; "
         f"{reigns} reign(s); back after {back:.0f} ms; {memory:.0f} MB",
         flush=True,
     )
-    return Flood(offered, in_time / seconds)
+    return in_time / seconds
 
 
 def overload(skewlab: Skewlab) -> None:
-    def at(algorithm: str, offered: int) -> Flood:
+    def at(algorithm: str, offered: int) -> float:
         seconds = min(FLOOD_S, (MOST_REQUESTS - PROBES) * 10 // offered / 10)
         return flood(skewlab, algorithm, offered, seconds)
 
     for algorithm in "scvca", "scm":
-        floods = [at(algorithm, 5000)]
-        while floods[-1].answered > 0.9 * floods[-1].offered:
-            floods.append(at(algorithm, floods[-1].offered * 3 // 2 // 100 * 100))
-        best = max(each.answered for each in floods)
-        kept = at(algorithm, round(4 * best / 100) * 100).answered
+        offered, best = 5000, 0.0
+        while (answered := at(algorithm, offered)) > best:
+            offered, best = offered * 3 // 2 // 100 * 100, answered
+        kept = at(algorithm, round(4 * best / 100) * 100)
         print(
             f"{algorithm} at four times its best of {best:.0f}/s keeps {kept / best:.0%}"
         )

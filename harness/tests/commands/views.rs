@@ -111,7 +111,7 @@ fn a_flood_of_requests_is_shed_with_a_reason_and_leaves_the_pcn_in_place(shell: 
         .filter(|it| it.text("outcome") == "ok")
         .count();
     assert!(
-        shed > 0 && served > 4096 && shed + served == 6001,
+        shed > 0 && served > 2048 && shed + served == 6001,
         "{shed} {served}"
     );
     assert_eq!(requests[6000].text("outcome"), "ok");

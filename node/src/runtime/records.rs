@@ -48,10 +48,12 @@ impl Records {
 
     /// Writes as much as the reader will take without waiting.
     pub fn flush(&mut self) -> Result<()> {
+        let mut lines = Vec::new();
         for record in self.noted.drain(..) {
-            serde_json::to_writer(&mut self.backlog, &record)?;
-            self.backlog.push_back(b'\n');
+            serde_json::to_writer(&mut lines, &record)?;
+            lines.push(b'\n');
         }
+        self.backlog.extend(lines);
         while !self.backlog.is_empty() {
             match self.output.write(self.backlog.as_slices().0) {
                 Ok(written) => drop(self.backlog.drain(..written)),

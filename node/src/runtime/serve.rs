@@ -1,7 +1,7 @@
 //! The driver of a CN.
 
 use std::collections::BTreeMap;
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use anyhow::Result;
 use skewlab_contract::{
@@ -21,10 +21,15 @@ use crate::driver::clock::Clock;
 use crate::driver::recorder::Recorder;
 use crate::protocol::node::{Input, Node};
 use crate::protocol::outbox::{Outgoing, Output};
-use crate::protocol::views::Outcome;
+use crate::protocol::views::{OVERLOADED, Outcome};
 
 /// A flood of commands is taken in quickly, but must not keep polls and answers waiting.
 const COMMANDS_AT_ONCE: usize = 256;
+
+const FEW_COMMANDS: usize = 8;
+/// While requests are shed, the node wakes for commands no more often. To wake for each would cost
+/// several times as much as to refuse it.
+const GATHER: Duration = Duration::from_millis(2);
 
 struct Server {
     node: Node,
@@ -38,6 +43,7 @@ struct Server {
     /// By time, then by arrival.
     planned: BTreeMap<(TrueTime, u64), Action>,
     commands_read: u64,
+    last_shed: TrueTime,
     last_client_ticket: Ticket,
     clients: BTreeMap<Ticket, oneshot::Sender<Outcome>>,
     was_ready: bool,
@@ -52,7 +58,10 @@ pub async fn run(config: &CnConfig) -> Result<()> {
     let mut alarm = Alarm::new()?;
 
     loop {
-        server.run_due()?;
+        if server.run_due()? > FEW_COMMANDS {
+            // The connections are read on this thread too.
+            tokio::task::yield_now().await;
+        }
         if arrivals.is_empty() || server.records.are_many() {
             server.records.flush()?;
         }
@@ -121,6 +130,7 @@ impl Server {
             job_journal,
             planned: BTreeMap::new(),
             commands_read: 0,
+            last_shed: TrueTime(0),
             clients: BTreeMap::new(),
             was_ready: false,
         };
@@ -144,11 +154,13 @@ impl Server {
         let next_command = self.planned.keys().next().map(|&(at, _)| at);
         next_command
             .unwrap_or(TrueTime(u64::MAX))
+            .max(self.last_shed + GATHER)
             .min(self.node_deadline())
     }
 
-    fn run_due(&mut self) -> Result<()> {
-        let now = TrueTime::now();
+    /// Gives the number of commands that were due.
+    fn run_due(&mut self) -> Result<usize> {
+        let (now, planned) = (TrueTime::now(), self.planned.len());
         while let Some(command) = self
             .planned
             .first_entry()
@@ -166,7 +178,7 @@ impl Server {
             self.was_ready = true;
             self.records.note(TrueTime::now(), Fact::Ready);
         }
-        Ok(())
+        Ok(planned - self.planned.len())
     }
 
     fn arrived(&mut self, arrival: Arrival) -> Result<()> {
@@ -250,6 +262,9 @@ impl Server {
         }
         // Last, so that describing a view to the harness holds up no reply to another CN.
         for (ticket, outcome) in answers {
+            if matches!(&outcome, Outcome::Failed(reason) if reason == OVERLOADED) {
+                self.last_shed = done;
+            }
             for fact in self.recorder.answered(ticket, &outcome) {
                 self.records.note(done, fact);
             }

@@ -58,9 +58,9 @@ impl Baseline {
     pub fn new(cluster: Arc<Cluster>, timers: Timers) -> Self {
         let roster = Roster::first(cluster.cns.len());
         Self {
+            pending: Pending::new(timers.qt, timers.resend(), 2 * (cluster.cns.len() - 1)),
             cluster,
             roster,
-            pending: Pending::new(timers.qt, timers.resend()),
         }
     }
 

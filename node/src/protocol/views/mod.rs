@@ -24,6 +24,7 @@ use skewlab_contract::{
 use self::baseline::Baseline;
 use self::coordinator::{Coordinator, Policy};
 use self::database::Database;
+pub(crate) use self::pending::OVERLOADED;
 use self::push::Pusher;
 use self::requester::Requester;
 use self::responder::Responder;

@@ -11,7 +11,8 @@ use crate::protocol::message::views::Outcome;
 use crate::protocol::outbox::Output;
 use crate::protocol::time::Instant;
 
-const OVERLOADED: &str = "overloaded: too many requests wait already";
+/// The reason with which a request is shed.
+pub const OVERLOADED: &str = "overloaded";
 
 pub struct Pending<T> {
     qt: Duration,
@@ -31,14 +32,15 @@ struct Slot<T> {
 }
 
 impl<T> Pending<T> {
-    pub fn new(qt: Duration, resend: Duration) -> Self {
+    /// Each request causes `messages`.
+    pub fn new(qt: Duration, resend: Duration, messages: usize) -> Self {
         Self {
             qt,
             resend,
             requests: BTreeMap::new(),
             wakes: BTreeSet::new(),
             // Well before it would be sent again, which only adds to an overload.
-            admission: Admission::new(resend / 2),
+            admission: Admission::new(resend / 2, messages),
         }
     }
 

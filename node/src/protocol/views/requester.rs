@@ -43,7 +43,7 @@ impl Asked {
 impl Requester {
     pub fn new(timers: Timers, keeps_high_water: bool) -> Self {
         Self {
-            pending: Pending::new(timers.qt, timers.pt),
+            pending: Pending::new(timers.qt, timers.pt, 2),
             target: None,
             high_water: keeps_high_water.then(Version::default),
         }

@@ -48,7 +48,7 @@ impl Pipes {
     }
 
     pub fn send(&mut self, command: &Command) -> Result<()> {
-        serde_json::to_writer(&mut self.unsent, command)?;
+        self.unsent.extend(serde_json::to_vec(command)?);
         self.unsent.push_back(b'\n');
         Ok(())
     }
