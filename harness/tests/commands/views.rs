@@ -55,13 +55,13 @@ fn a_link_that_went_down_is_gone_from_the_device_view(shell: &Shell) {
 }
 
 fn on_thin_links_no_algorithm_has_a_better_encoding_and_the_floor_counts_the_rate(shell: &Shell) {
-    let network = "topology.generate={cns=3,routers=12,rate='256kbit',delay=['1ms','1ms']}";
-    let rest = [
-        "views.granularity=protocol",
-        "views.requesters=['cn3']",
-        "views.rounds=1",
-    ];
-    shell.run("thin-links", &[&[network], &rest[..]].concat());
+    let network = "sweep.vars=[{cns=3,routers=12,rate='256kbit',of='protocol',ask='10%',rounds=1}]";
+    shell.run("thin-links", &[network, "views.requesters=['cn3']"]);
+    assert!(
+        shell
+            .rows_where("messages.csv", "class", "history")
+            .is_empty()
+    );
     let bytes =
         |algorithm| shell.rows_where("trials.csv", "algorithm", algorithm)[0].number("view_bytes");
     assert!((bytes("scm") / bytes("scm-raw") - 1.0).abs() < 0.02);

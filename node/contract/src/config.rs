@@ -161,6 +161,9 @@ pub struct ViewSettings {
     pub rscn: RscnRule,
     /// Under `push`, the least time between two updates from one CN.
     pub push_interval: Duration,
+    /// Served views are not published to their topic.
+    #[serde(default)]
+    pub skips_archive: bool,
 }
 
 /// How the parts of a view reach the requester.

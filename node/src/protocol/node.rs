@@ -41,6 +41,7 @@ pub struct Node {
     history: History,
     pinger: Pinger,
     chooses_rscn_by_delay: bool,
+    archives_views: bool,
     other_load: Load,
     out: Outbox,
 }
@@ -64,6 +65,7 @@ impl Node {
             pinger: Pinger::new(config.id, durable.incarnation, config.cluster.cns.len()),
             chooses_rscn_by_delay: config.views.rscn == RscnRule::Delay
                 && config.views.algorithm == Algorithm::Scvca,
+            archives_views: !config.views.skips_archive,
             other_load: Load::default(),
             out,
         }
@@ -152,7 +154,8 @@ impl Node {
         self.measure(now);
         self.advance_history(now);
         let outputs = self.out.take();
-        for view in outputs.iter().filter_map(archived::served_by) {
+        let archived = outputs.iter().filter(|_| self.archives_views);
+        for view in archived.filter_map(archived::served_by) {
             self.history.archive(now, view);
         }
         outputs

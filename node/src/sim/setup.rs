@@ -64,6 +64,7 @@ impl Setup {
             election: ElectionRule::Safe,
             timers: Timers::for_cluster(&cluster, paths(&cluster), ChosenTimers::default()),
             views: ViewSettings {
+                skips_archive: false,
                 algorithm: Algorithm::Scvca,
                 rscn: RscnRule::Load,
                 push_interval: Duration::from_millis(20),

@@ -40,7 +40,8 @@ pub(super) fn factors(manifest: &Manifest) -> (Vec<Factor>, Vec<Vec<usize>>) {
     for cell in &manifest.cells {
         let labels = cell.labels().into_iter().enumerate();
         let levels = labels.map(|(at, label)| {
-            let add = |(_, label): &(usize, String)| factors[at].add_level(label);
+            let name = cell.values[at]["name"].as_str();
+            let add = |(_, label): &(usize, String)| factors[at].add_level(name.unwrap_or(label));
             *known.entry((at, label)).or_insert_with_key(add)
         });
         cells.push(levels.collect());
@@ -62,8 +63,8 @@ fn title(key: &str, all: &[String]) -> String {
 impl Factor {
     fn add_level(&mut self, label: &str) -> usize {
         let mut short = clip(label, LONGEST_LEVEL);
-        if short != label {
-            // Long values may start alike.
+        if short != label || self.levels.contains(&short) {
+            // Long values may start alike, and tables may share a name.
             short += &format!(" #{}", self.levels.len() + 1);
         }
         self.looks.push(self.levels.len());

@@ -1,13 +1,13 @@
 //! Starts the nodes, hits them with faults, and passes on what they say.
 
 use std::cell::RefCell;
-use std::collections::{HashMap, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::os::fd::{AsFd, OwnedFd};
 use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use skewlab_contract::{Action, CnId, Peer, Record, TrueTime};
+use skewlab_contract::{Action, Class, CnId, Fact, Peer, Record, TrueTime};
 use skewlab_experiment::plan::ProgramId;
 use skewlab_experiment::plan::timeline::{Change, Fault};
 use skewlab_experiment::trial::{Applied, Driver, Progress, State, Trial, Wake};
@@ -112,6 +112,25 @@ impl Cluster {
         );
     }
 
+    fn has_view_messages_under_way(&self) -> bool {
+        let (mut sent, mut received) = (Vec::new(), HashSet::new());
+        for news in &self.unpassed {
+            let News::Record(peer, record) = news else {
+                continue;
+            };
+            match record.fact {
+                Fact::Sent {
+                    serial,
+                    class: Class::View,
+                    ..
+                } => sent.push((*peer, serial)),
+                Fact::Received { from, serial } => drop(received.insert((from, serial))),
+                _ => {}
+            }
+        }
+        sent.iter().any(|message| !received.contains(message))
+    }
+
     /// It comes after the node's last record.
     fn note_fault(&mut self, peer: Peer, fault: Fault) {
         self.take_records();
@@ -142,6 +161,7 @@ impl Cluster {
 
 impl Driver for Cluster {
     fn get_ready(&mut self, trial: &mut Trial) -> Result<Progress> {
+        self.take_records();
         let mut nodes = self.shared.nodes.borrow_mut();
         if self.started == Moment::default() {
             let mut peers = control(trial)
@@ -154,7 +174,8 @@ impl Driver for Cluster {
             Vec::from_iter(nodes.unready().take(8)),
             self.started + self.ready_within,
         );
-        if late.is_empty() {
+        // The first request must not queue behind the start-up's last messages.
+        if late.is_empty() && (!self.has_view_messages_under_way() || Moment::now() > deadline) {
             return Ok(Progress::Done);
         }
         if Moment::now() > deadline {

@@ -43,6 +43,9 @@ pub struct Views {
     pub rscn: RscnRule,
     /// Under `push`, the least time between two updates from one CN.
     pub push_interval: Option<Span>,
+    /// With false, served views are not published to the topic `views`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub archive: Option<bool>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]

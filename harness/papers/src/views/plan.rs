@@ -116,6 +116,7 @@ impl ViewLoad {
             algorithm: self.table.algorithm,
             rscn: self.table.rscn,
             push_interval,
+            skips_archive: self.table.archive == Some(false),
         }
     }
 

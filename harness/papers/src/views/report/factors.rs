@@ -50,7 +50,7 @@ pub fn annotate(study: &mut Study) {
     name_sizes(study);
 }
 
-/// Calls generated topologies by their CNs, routers and rate, where that tells them apart.
+/// Calls generated topologies by their CNs and routers, where that tells them apart.
 fn name_sizes(study: &mut Study) {
     let Some(at) = study.size_factor() else {
         return;
@@ -58,8 +58,7 @@ fn name_sizes(study: &mut Study) {
     let mut sizes = study.factors[at].levels.clone();
     for cell in &study.cells {
         if let Some(size) = size(cell) {
-            let rate = study.planned(cell).values[at]["rate"].as_str();
-            sizes[cell.levels[at]] = rate.map_or(size.clone(), |rate| format!("{size} at {rate}"));
+            sizes[cell.levels[at]] = size;
         }
     }
     if sizes.iter().collect::<BTreeSet<_>>().len() == sizes.len() {
