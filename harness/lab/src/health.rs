@@ -31,6 +31,12 @@ impl Watch {
         self.0.calibration.broken_path.as_deref()
     }
 
+    /// Call it just before the workload begins, so that the crowding of the start-up is not put down
+    /// to its first operations.
+    pub fn end_start_up(&self) -> Result<()> {
+        Ok(self.0.catch_up()?)
+    }
+
     /// Call it when the workload that began at `start` ends, before the processes are stopped.
     pub fn finish(self, lab: &Lab, start: Moment) -> Result<Health> {
         lab.health(&self.0, start)

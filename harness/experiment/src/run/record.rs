@@ -43,6 +43,7 @@ pub fn run(
         trial.lab.observe(wanted)?;
     }
     let mut running = Running::new(trial, workloads)?;
+    running.watch = Some(watch);
     let mut failure = None;
     let is_whole = set_aside(course(&mut running), &mut failure)?;
     if !is_whole.unwrap_or(!sandbox::interrupted()) {
@@ -54,8 +55,10 @@ pub fn run(
         mut drivers,
         mut events,
         live,
+        watch,
         ..
     } = running;
+    let watch = watch.expect("it was given one above");
     let mut health = watch.finish(&trial.lab, trial.clock.start)?;
     drop(live);
     events.record(&mut trial)?;

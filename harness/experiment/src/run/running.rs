@@ -5,6 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, ppoll};
+use skewlab_lab::health::Watch;
 use skewlab_lab::sandbox;
 use skewlab_lab::trial::Moment;
 
@@ -23,6 +24,8 @@ pub struct Running<'a> {
     pub(super) drivers: Drivers,
     pub(super) events: Events,
     pub(super) live: Server,
+    /// Only in a trial that is judged.
+    pub(super) watch: Option<Watch>,
     workloads: &'a [&'static dyn Workload],
 }
 
@@ -32,6 +35,7 @@ impl<'a> Running<'a> {
             events: Events::new(trial.plan.timeline.of_trial(trial.seed)),
             live: Server::start()?,
             drivers: Drivers::default(),
+            watch: None,
             trial,
             workloads,
         })
@@ -54,6 +58,9 @@ impl<'a> Running<'a> {
             {
                 self.sleep(next)?;
             }
+        }
+        if let Some(watch) = &self.watch {
+            watch.end_start_up()?;
         }
         let lead = self
             .drivers

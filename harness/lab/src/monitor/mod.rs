@@ -73,15 +73,26 @@ impl Monitor {
         })
     }
 
-    /// Up to now, for a workload that began at `start`. A capture has `missed` so many packets.
-    pub fn health(&self, upkeep: &Upkeep, missed: u64, start: Moment) -> Result<Health> {
+    fn read_now(&self) -> Result<Seen> {
         let (question, answer) = mpsc::channel();
         self.questions.send(question).ok();
+        answer.recv().context("the watch failed")?
+    }
+
+    /// Books the waits so far, which would otherwise be spread up to the next reading.
+    pub fn catch_up(&self) -> Result<()> {
+        // The first may find many new threads. The cost of the second then sets the pace.
+        self.read_now()?;
+        self.read_now().map(drop)
+    }
+
+    /// Up to now, for a workload that began at `start`. A capture has `missed` so many packets.
+    pub fn health(&self, upkeep: &Upkeep, missed: u64, start: Moment) -> Result<Health> {
         let Seen {
             waits,
             cores,
             quota,
-        } = answer.recv().context("the watch failed")??;
+        } = self.read_now()?;
         let of_capture = (missed > 0).then(|| format!("the capture missed {missed} packets"));
         let kept = &mut *upkeep.hold();
         let of_shaper = kept.wire.shaping.defect()?;
