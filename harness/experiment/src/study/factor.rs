@@ -41,6 +41,7 @@ pub(super) fn factors(manifest: &Manifest) -> (Vec<Factor>, Vec<Vec<usize>>) {
         let labels = cell.labels().into_iter().enumerate();
         let levels = labels.map(|(at, label)| {
             let name = cell.values[at]["name"].as_str();
+            factors[at].is_self_explaining = name.is_some();
             let add = |(_, label): &(usize, String)| factors[at].add_level(name.unwrap_or(label));
             *known.entry((at, label)).or_insert_with_key(add)
         });

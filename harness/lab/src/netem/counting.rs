@@ -13,6 +13,8 @@ use crate::counters::Counters;
 use crate::ends;
 use crate::interface::Status;
 
+const MOST_READINGS: usize = 8;
+
 impl Netem {
     /// Since the link was made.
     pub(super) fn totals(&mut self, interfaces: &HashMap<u32, Status>) -> Result<Vec<Counters>> {
@@ -52,18 +54,22 @@ impl Netem {
     /// When a host takes its end down, the kernel empties the exit's netem without counting. So
     /// what has entered and is nowhere else was lost there. Nothing may be entering.
     pub(super) fn count_vanished(&mut self, direction: Direction) -> Result<()> {
-        let way = Stations::of(direction, &qdisc::read_all(&mut self.netlink)?);
-        // A batch that is held would count as one packet.
-        if way.exit.held == 0 {
+        let mut read = || -> Result<_> {
+            let way = Stations::of(direction, &qdisc::read_all(&mut self.netlink)?);
             let elsewhere =
                 way.by_filters() + way.by_queues() + way.mishaps.held + way.exit.packets;
-            let missing = way.entry.packets.saturating_sub(elsewhere);
-            self.purge(
-                direction,
-                missing.saturating_sub(self.lanes[direction.index()].purged),
-            )?;
+            // A batch that is held would count as one packet.
+            Ok((way.exit.held == 0).then(|| way.entry.packets.saturating_sub(elsewhere)))
+        };
+        // Another core may be between two counters with a packet, so two readings must agree.
+        let mut missing = read()?;
+        for _ in 0..MOST_READINGS {
+            if std::mem::replace(&mut missing, read()?) == missing {
+                break;
+            }
         }
-        Ok(())
+        let purged = self.lanes[direction.index()].purged;
+        self.purge(direction, missing.unwrap_or(0).saturating_sub(purged))
     }
 
     /// Counts packets that the kernel has thrown away without counting them.
