@@ -49,11 +49,7 @@ fn case_14_the_rate_counts_the_ip_length_plus_14(rig: &Rig) {
         let since_first_sent = |at: usize| {
             (arrivals[at].at - arrivals[0].at).as_secs_f64() * 1e3 + arrivals[0].took_ms
         };
-        // The sender is hardly faster than small packets leave, so the link may have had to wait for it.
-        let all_sent_from =
-            |at: usize| since_first_sent(at) - arrivals[at].took_ms + (61 - at) as f64 * apart_ms;
-        let all_sent = (0..61).map(all_sent_from).fold(0.0, f64::max);
-        rig.assert_takes(since_first_sent(60), 20.0 + all_sent, 0.15);
+        rig.assert_takes(since_first_sent(60), 20.0 + 61.0 * apart_ms, 0.15);
         let gaps = arrivals
             .windows(2)
             .map(|pair| (pair[1].at - pair[0].at).as_secs_f64() * 1e3);
