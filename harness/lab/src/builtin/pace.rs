@@ -31,8 +31,9 @@ const LAST_SLEEP: Duration = Duration::from_millis(1);
 pub const NAP: Duration = Duration::from_micros(100);
 const ON_CALL: Duration = Duration::from_millis(200);
 
-/// Spinning may take one part in this many of the time: the hosts need the cores too.
-const SPIN_SHARE: u32 = 5;
+/// The thread spins only while it is awake for less than one part in this many of the time. The
+/// kernel often puts a host that a packet wakes on this core, where it waits until the thread sleeps.
+const AWAKE_SHARE: u32 = 5;
 const MOST_CREDIT: Duration = Duration::from_millis(4);
 
 pub struct Pace {
@@ -41,6 +42,8 @@ pub struct Pace {
     /// How long the thread may still spin.
     credit: Duration,
     credited_at: Moment,
+    /// How long it has slept since then.
+    slept: Duration,
 }
 
 impl Pace {
@@ -51,6 +54,7 @@ impl Pace {
             margin: LONGEST_SPIN / 2,
             credit: MOST_CREDIT,
             credited_at: Moment::now(),
+            slept: Duration::ZERO,
         }
     }
 
@@ -64,11 +68,10 @@ impl Pace {
     ) -> Result<()> {
         let Some(due) = due else {
             let is_on_call = has_short_links && Moment::now() - self.credited_at < ON_CALL;
-            return sleep(is_on_call.then_some(NAP), port, bell).map(drop);
+            return self.sleep(is_on_call.then_some(NAP), port, bell).map(drop);
         };
         let now = Moment::now();
-        self.credit = (self.credit + (now - self.credited_at) / SPIN_SHARE).min(MOST_CREDIT);
-        self.credited_at = now;
+        self.account(now);
         let margin = if self.credit < self.margin {
             Duration::ZERO
         } else {
@@ -78,11 +81,10 @@ impl Pace {
         if left <= margin.max(LEAD) {
             // No pause instruction: reading the clock is slow enough, and emulators make it dear.
             while Moment::now() + LEAD < due && !port.has_frames() {}
-            self.credit = self.credit.saturating_sub(Moment::now() - now);
         } else if left > 2 * LAST_SLEEP {
             // The kernel may stretch a wait by a part in a thousand.
-            sleep(Some(left - left / 256 - LAST_SLEEP), port, bell)?;
-        } else if sleep(Some(left - margin), port, bell)? {
+            self.sleep(Some(left - left / 256 - LAST_SLEEP), port, bell)?;
+        } else if self.sleep(Some(left - margin), port, bell)? {
             let woke = Moment::now();
             self.learn(woke - (now + (left - margin)));
             if due - woke > WARM_UP && left > LAST_SLEEP / 2 {
@@ -90,6 +92,14 @@ impl Pace {
             }
         }
         Ok(())
+    }
+
+    /// Credits the time that has passed, and charges that of it in which the thread was awake.
+    fn account(&mut self, now: Moment) {
+        let passed = now - std::mem::replace(&mut self.credited_at, now);
+        let awake = passed.saturating_sub(std::mem::take(&mut self.slept));
+        let credit = (self.credit + passed / AWAKE_SHARE).saturating_sub(awake);
+        self.credit = credit.min(MOST_CREDIT);
     }
 
     /// Settles where about one wake-up in twenty leaves no time for a warm-up.
@@ -104,20 +114,23 @@ impl Pace {
             .mul_f64(factor)
             .clamp(SHORTEST_SPIN, LONGEST_SPIN);
     }
-}
 
-/// Says whether it slept for the whole time.
-fn sleep(time: Option<Duration>, port: &Port, bell: &EventFd) -> Result<bool> {
-    let sources = std::iter::once(bell.as_fd()).chain(port.rings().iter().map(AsFd::as_fd));
-    let mut sources: Vec<_> = sources
-        .map(|fd| PollFd::new(fd, PollFlags::POLLIN))
-        .collect();
-    let ready = match ppoll(&mut sources, time.map(Into::into), None) {
-        Err(Errno::EINTR) => return Ok(false),
-        ready => ready?,
-    };
-    if sources[0].any() == Some(true) {
-        bell.read()?;
+    /// Says whether it slept for the whole time.
+    fn sleep(&mut self, time: Option<Duration>, port: &Port, bell: &EventFd) -> Result<bool> {
+        let sources = std::iter::once(bell.as_fd()).chain(port.rings().iter().map(AsFd::as_fd));
+        let mut sources: Vec<_> = sources
+            .map(|fd| PollFd::new(fd, PollFlags::POLLIN))
+            .collect();
+        let began = Moment::now();
+        let ready = ppoll(&mut sources, time.map(Into::into), None);
+        self.slept += Moment::now() - began;
+        let ready = match ready {
+            Err(Errno::EINTR) => return Ok(false),
+            ready => ready?,
+        };
+        if sources[0].any() == Some(true) {
+            bell.read()?;
+        }
+        Ok(ready == 0)
     }
-    Ok(ready == 0)
 }
