@@ -134,7 +134,7 @@ impl<'a> Asker<'a> {
         let mut trial = Trial::build(plan, shaper, TrialRow::default(), None)?;
         trial.runs_workloads = false;
         let mut running = Running::new(trial, &CATALOGUE.workloads)?;
-        running.begin()?;
+        running.begin(None)?;
         let nodes = cluster::nodes(&running.trial).context("the plan has CNs")?;
         let cns = &Control::of(plan).context("the plan has CNs")?.cns;
         let row = |&from| {

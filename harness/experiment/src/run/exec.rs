@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use skewlab_lab::Shaper;
+use skewlab_lab::health::Watch;
 use skewlab_lab::process::Session;
 use skewlab_lab::trial::Moment;
 use skewlab_net::network::HostId;
@@ -36,6 +37,7 @@ pub fn run(
     let trial = Trial::build(plan, shaper, row, None)?;
     Ok(accompany(
         &mut Running::new(trial, &catalogue.workloads)?,
+        None,
         host,
         command,
     )?
@@ -62,8 +64,8 @@ pub fn record(
     let mut folder = Folder::create(&runner.experiment.catalogue.layout, dir, manifest)?;
     let row = runner.name_trial(plan, folder.manifest(), (1, 1), 1);
     let mut status = None;
-    let attempt = runner.run_trial(&mut folder, plan, row, |running| {
-        let (ended, failure) = accompany(running, host, command)?;
+    let attempt = runner.run_trial(&mut folder, plan, row, |running, watch| {
+        let (ended, failure) = accompany(running, Some(watch), host, command)?;
         status = Some(ended);
         failure.map_or(Ok(ended != Status::Interrupted), Err)
     })?;
@@ -78,11 +80,12 @@ pub fn record(
 /// Also gives the first failure of a program that the command has outlived.
 fn accompany(
     running: &mut Running,
+    watch: Option<&Watch>,
     host: HostId,
     command: &[OsString],
 ) -> Result<(Status, Option<anyhow::Error>)> {
     running.trial.runs_workloads = false;
-    if !running.begin()? {
+    if !running.begin(watch)? {
         return Ok((Status::Interrupted, None));
     }
     // Events at 0 come before the command.

@@ -35,7 +35,7 @@ pub fn run(
     (plan, workloads): (&Plan, &[&'static dyn Workload]),
     shaper: Shaper,
     (row, files): (TrialRow, &mut TrialFiles),
-    course: impl FnOnce(&mut Running) -> Result<bool>,
+    course: impl FnOnce(&mut Running, &Watch) -> Result<bool>,
 ) -> Result<Option<Attempt>> {
     let mut trial = Trial::build(plan, shaper, row, Some(files))?;
     let watch = Watch::start(&mut trial.lab, &pairs(plan))?;
@@ -43,9 +43,9 @@ pub fn run(
         trial.lab.observe(wanted)?;
     }
     let mut running = Running::new(trial, workloads)?;
-    running.watch = Some(watch);
+
     let mut failure = None;
-    let is_whole = set_aside(course(&mut running), &mut failure)?;
+    let is_whole = set_aside(course(&mut running, &watch), &mut failure)?;
     if !is_whole.unwrap_or(!sandbox::interrupted()) {
         return Ok(None);
     }
@@ -55,10 +55,9 @@ pub fn run(
         mut drivers,
         mut events,
         live,
-        watch,
         ..
     } = running;
-    let watch = watch.expect("it was given one above");
+
     let mut health = watch.finish(&trial.lab, trial.clock.start)?;
     drop(live);
     events.record(&mut trial)?;
@@ -119,8 +118,8 @@ fn judge(trial: &mut Trial, health: &Health, row: &mut TrialRow) -> Result<()> {
 }
 
 /// The course of a trial under `run`: until the timeline and every driver are done.
-pub fn to_the_end(running: &mut Running) -> Result<bool> {
-    running.begin()?;
+pub fn to_the_end(running: &mut Running, watch: &Watch) -> Result<bool> {
+    running.begin(Some(watch))?;
     let least = running.trial.plan.scenario.duration.unwrap_or_default();
     let least_end = running.trial.clock.start + least.0;
     while !sandbox::interrupted() {

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use anyhow::Result;
 use skewlab_lab::ShaperChoice;
+use skewlab_lab::health::Watch;
 use skewlab_lab::machine::Machine;
 
 use super::Running;
@@ -155,7 +156,7 @@ impl Runner {
         folder: &mut Folder,
         plan: &Plan,
         row: TrialRow,
-        course: impl FnOnce(&mut Running) -> Result<bool>,
+        course: impl FnOnce(&mut Running, &Watch) -> Result<bool>,
     ) -> Result<Option<Attempt>> {
         let mut files = folder.begin(row.trial)?;
         let workloads = &self.experiment.catalogue.workloads;

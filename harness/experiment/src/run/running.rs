@@ -24,8 +24,7 @@ pub struct Running<'a> {
     pub(super) drivers: Drivers,
     pub(super) events: Events,
     pub(super) live: Server,
-    /// Only in a trial that is judged.
-    pub(super) watch: Option<Watch>,
+
     workloads: &'a [&'static dyn Workload],
 }
 
@@ -35,14 +34,15 @@ impl<'a> Running<'a> {
             events: Events::new(trial.plan.timeline.of_trial(trial.seed)),
             live: Server::start()?,
             drivers: Drivers::default(),
-            watch: None,
+
             trial,
             workloads,
         })
     }
 
     /// Gets the background ready, which fixes the trial's start. Returns false if it was interrupted.
-    pub fn begin(&mut self) -> Result<bool> {
+    /// Only a trial that is judged has a `watch`.
+    pub fn begin(&mut self, watch: Option<&Watch>) -> Result<bool> {
         let later = self.trial.plan.later_shapes().map(|(_, shape)| shape);
         self.trial.lab.prepare_for(later)?;
         let mut order = Vec::from_iter(self.workloads.iter().enumerate());
@@ -59,9 +59,7 @@ impl<'a> Running<'a> {
                 self.sleep(next)?;
             }
         }
-        if let Some(watch) = &self.watch {
-            watch.end_start_up()?;
-        }
+        watch.map(Watch::end_start_up).transpose()?;
         let lead = self
             .drivers
             .each()

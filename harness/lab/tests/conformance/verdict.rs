@@ -1,11 +1,12 @@
 //! Whether the lab knows when it is distorted.
 
 use std::net::UdpSocket;
-use std::process::Stdio;
+use std::process::{Command, Stdio};
 use std::time::Instant;
 
-use skewlab_lab::Shaper;
 use skewlab_lab::health::Watch;
+use skewlab_lab::trial::Moment;
+use skewlab_lab::{Cause, Shaper};
 
 use crate::flow::Flow;
 use crate::rig::*;
@@ -14,6 +15,7 @@ crate::cases![
     case_23_beside_busy_loops_a_trial_is_accurate_or_invalid,
     calibration_leaves_no_trace_and_loss_is_no_distortion,
     a_program_that_burns_cpu_is_not_blamed_on_the_machine,
+    a_crowd_at_the_start_up_stalls_nothing_after_it,
     what_a_frozen_shaper_misses_is_put_down_to_the_host needs ["bash"],
 ];
 
@@ -113,6 +115,24 @@ fn a_program_that_burns_cpu_is_not_blamed_on_the_machine(rig: &Rig) {
     if rig.is_exact {
         assert_eq!(verdict.reason, None);
     }
+}
+
+fn a_crowd_at_the_start_up_stalls_nothing_after_it(rig: &Rig) {
+    let mut site = rig.pair(delayed(1.0));
+    let watch = Watch::start(&mut site.lab, &PAIRS).unwrap();
+    let mut command = Command::new(std::env::current_exe().unwrap());
+    command.env(crate::CASE, "spin").stdin(Stdio::piped());
+    let mut crowd = [A, B].map(|host| site.lab.spawn(host, &mut command).unwrap());
+    std::thread::sleep(ms(100.0));
+    crowd.iter_mut().for_each(|burner| burner.pause().unwrap());
+    watch.end_start_up().unwrap();
+    let start = Moment::now();
+    std::thread::sleep(ms(30.0));
+    let stalls = watch.finish(&site.lab, start).unwrap().stalls;
+    let waits = stalls
+        .iter()
+        .filter(|stall| matches!(stall.cause, Cause::Crowd | Cause::Outside));
+    assert_within(waits.map(|stall| stall.end).max().unwrap(), ..=start);
 }
 
 fn what_a_frozen_shaper_misses_is_put_down_to_the_host(rig: &Rig) {

@@ -1,13 +1,13 @@
 //! Starts the nodes, hits them with faults, and passes on what they say.
 
 use std::cell::RefCell;
-use std::collections::{HashMap, HashSet, VecDeque};
+use std::collections::{HashMap, VecDeque};
 use std::os::fd::{AsFd, OwnedFd};
 use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use skewlab_contract::{Action, Class, CnId, Fact, Peer, Record, TrueTime};
+use skewlab_contract::{Action, CnId, Peer, Record, TrueTime};
 use skewlab_experiment::plan::ProgramId;
 use skewlab_experiment::plan::timeline::{Change, Fault};
 use skewlab_experiment::trial::{Applied, Driver, Progress, State, Trial, Wake};
@@ -56,6 +56,8 @@ struct Cluster {
     messages: Messages,
     /// In order. It waits here until the trial's start is known.
     unpassed: Vec<News>,
+    /// How much of that `messages` has seen.
+    joined: usize,
     had_records: bool,
     ready_within: Duration,
     started: Moment,
@@ -85,6 +87,7 @@ pub fn start(trial: &mut Trial) -> Result<Option<Box<dyn Driver>>> {
         peers: peers.collect(),
         messages: Messages::default(),
         unpassed: Vec::new(),
+        joined: 0,
         had_records: false,
         ready_within: READY_WITHIN + control.timers.t2 * 5,
         started: Moment::default(),
@@ -112,23 +115,19 @@ impl Cluster {
         );
     }
 
-    fn has_view_messages_under_way(&self) -> bool {
-        let (mut sent, mut received) = (Vec::new(), HashSet::new());
-        for news in &self.unpassed {
-            let News::Record(peer, record) = news else {
-                continue;
-            };
-            match record.fact {
-                Fact::Sent {
-                    serial,
-                    class: Class::View,
-                    ..
-                } => sent.push((*peer, serial)),
-                Fact::Received { from, serial } => drop(received.insert((from, serial))),
-                _ => {}
+    /// Takes the nodes' records, and joins the messages in those that are new.
+    fn join_messages(&mut self, trial: &mut Trial) -> Result<()> {
+        self.take_records();
+        for news in &self.unpassed[self.joined..] {
+            if let News::Record(peer, record) = news
+                && (trial.is_recorded() || !self.messages.has_started)
+            {
+                self.messages
+                    .on_record(trial, control(trial), *peer, record)?;
             }
         }
-        sent.iter().any(|message| !received.contains(message))
+        self.joined = self.unpassed.len();
+        Ok(())
     }
 
     /// It comes after the node's last record.
@@ -139,16 +138,15 @@ impl Cluster {
     }
 
     fn pass_on(&mut self, trial: &mut Trial) -> Result<()> {
-        self.take_records();
+        self.messages.has_started = true;
+        self.join_messages(trial)?;
+        self.joined = 0;
         for news in self.unpassed.drain(..) {
             if let News::Record(peer, record) = &news
                 && trial.is_recorded()
+                && self.messages.end.is_none_or(|end| record.at <= end)
             {
-                self.messages
-                    .on_record(trial, control(trial), *peer, record)?;
-                if self.messages.end.is_none_or(|end| record.at <= end) {
-                    write_role(trial, control(trial), *peer, record)?;
-                }
+                write_role(trial, control(trial), *peer, record)?;
             }
             let mut clients = self.shared.news.borrow_mut();
             clients
@@ -161,7 +159,7 @@ impl Cluster {
 
 impl Driver for Cluster {
     fn get_ready(&mut self, trial: &mut Trial) -> Result<Progress> {
-        self.take_records();
+        self.join_messages(trial)?;
         let mut nodes = self.shared.nodes.borrow_mut();
         if self.started == Moment::default() {
             let mut peers = control(trial)
@@ -175,7 +173,7 @@ impl Driver for Cluster {
             self.started + self.ready_within,
         );
         // The first request must not queue behind the start-up's last messages.
-        if late.is_empty() && (!self.has_view_messages_under_way() || Moment::now() > deadline) {
+        if late.is_empty() && (!self.messages.has_view_under_way() || Moment::now() > deadline) {
             return Ok(Progress::Done);
         }
         if Moment::now() > deadline {

@@ -13,6 +13,7 @@ use crate::cluster::Clock;
 /// Only messages that were sent between a trial's start and its end count.
 #[derive(Default)]
 pub struct Messages {
+    pub has_started: bool,
     pub end: Option<TrueTime>,
     /// By sender and serial. Either end's record may be read first.
     in_flight: HashMap<(Peer, u64), Half>,
@@ -29,8 +30,8 @@ pub struct MessageCounts {
 }
 
 enum Half {
-    /// None for a message that does not count.
-    Sent(Option<MessageRow>),
+    Sent(MessageRow),
+    Uncounted(Class),
     Received(TrueTime),
 }
 
@@ -52,7 +53,8 @@ impl Messages {
                 bytes,
                 resend,
             } => {
-                let counts = record.at >= Clock::of(trial).start
+                let counts = self.has_started
+                    && record.at >= Clock::of(trial).start
                     && self.end.is_none_or(|end| record.at <= end);
                 let [from, to] = [node, to].map(|peer| trial.plan.network.name(control.host(peer)));
                 let row = counts.then(|| MessageRow {
@@ -67,14 +69,17 @@ impl Messages {
                     resend,
                 });
                 row.iter().for_each(|row| self.count(row));
-                ((node, serial), Half::Sent(row))
+                (
+                    (node, serial),
+                    row.map_or(Half::Uncounted(class), Half::Sent),
+                )
             }
             _ => return Ok(()),
         };
         match (self.in_flight.remove(&key), half) {
             (None, half) => drop(self.in_flight.insert(key, half)),
-            (Some(Half::Sent(Some(row))), Half::Received(at))
-            | (Some(Half::Received(at)), Half::Sent(Some(row))) => {
+            (Some(Half::Sent(row)), Half::Received(at))
+            | (Some(Half::Received(at)), Half::Sent(row)) => {
                 trial.write(&MessageRow {
                     received_ms: Some(Clock::of(trial).ms(at)),
                     ..row
@@ -83,6 +88,11 @@ impl Messages {
             _ => {}
         }
         Ok(())
+    }
+
+    /// Of those that were sent before the start.
+    pub fn has_view_under_way(&self) -> bool {
+        (self.in_flight.values()).any(|half| matches!(half, Half::Uncounted(Class::View)))
     }
 
     fn count(&mut self, row: &MessageRow) {
@@ -100,8 +110,8 @@ impl Messages {
 
     pub fn finish(self, trial: &mut Trial) -> Result<()> {
         let unreceived = self.in_flight.into_values().filter_map(|half| match half {
-            Half::Sent(row) => row,
-            Half::Received(_) => None,
+            Half::Sent(row) => Some(row),
+            Half::Uncounted(_) | Half::Received(_) => None,
         });
         let mut unreceived: Vec<_> = unreceived.collect();
         unreceived.sort_by(|a, b| a.sent_ms.total_cmp(&b.sent_ms));

@@ -29,11 +29,12 @@ pub fn reducer(results: &Results) -> Result<Reducer> {
         };
         // Only whole intervals, since the publishing before and the audit after load links too.
         let mut carried = BTreeMap::<_, Carried>::new();
-        let (mut first, mut last) = (ended, began);
+        let (mut first, mut last, mut is_whole) = (ended, began, true);
         series.each(row.trial, |it| {
             if began <= it.at_ms && it.at_ms + it.length_ms <= ended {
                 (first, last) = (first.min(it.at_ms), last.max(it.at_ms + it.length_ms));
                 let total = carried.entry((it.from, it.to, it.name)).or_default();
+                is_whole &= it.bytes.is_some();
                 total.bytes += it.bytes.unwrap_or(0);
                 total.queue_ms = total.queue_ms.max(it.queue_ms.unwrap_or(0.0));
             }
@@ -43,7 +44,8 @@ pub fn reducer(results: &Results) -> Result<Reducer> {
             let total = carried.get(&(link.from, link.to, link.name))?;
             Some((100.0 * total.bytes as f64 / capacity, total.queue_ms))
         });
-        if let Some((percent, queue_ms)) = uses.max_by(|a, b| a.0.total_cmp(&b.0)) {
+        let busiest = uses.max_by(|a, b| a.0.total_cmp(&b.0));
+        if let Some((percent, queue_ms)) = busiest.filter(|_| is_whole) {
             measured.add(&REPLAY_LINK_PERCENT, percent);
             measured.add(&REPLAY_LINK_QUEUE_MS, queue_ms);
         }
