@@ -29,6 +29,7 @@ links = [{ between = ["cn*", "core"], delay = "2ms" }]
 # The timers are short, so that a trial of three seconds can hold several elections.
 SCHEDULES = """
 trials = 60
+retries = 9
 
 [topology]
 cns = ["cn{1..3}"]
@@ -124,7 +125,7 @@ def overload(skewlab: Skewlab) -> None:
 
 
 def schedules(skewlab: Skewlab) -> None:
-    """Each algorithm gets schedules of its own. They mostly wait, and so run side by side."""
+    """Each algorithm gets schedules of its own. They mostly wait, so one runs for each core."""
     scenario = str(skewlab.write(SCHEDULES))
 
     def run(seed: int, algorithm: str) -> Counter[str]:
@@ -148,7 +149,7 @@ def schedules(skewlab: Skewlab) -> None:
         )
 
     settle()
-    with ThreadPoolExecutor(len(ALGORITHMS)) as pool:
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
         total = sum(pool.map(run, count(1), ALGORITHMS), Counter[str]())
     counts = ", ".join(f"{number} {what}" for what, number in total.most_common())
     print(f"no property was violated: {counts}")
