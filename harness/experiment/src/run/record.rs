@@ -43,7 +43,6 @@ pub fn run(
         trial.lab.observe(wanted)?;
     }
     let mut running = Running::new(trial, workloads)?;
-
     let mut failure = None;
     let is_whole = set_aside(course(&mut running, &watch), &mut failure)?;
     if !is_whole.unwrap_or(!sandbox::interrupted()) {
@@ -57,7 +56,6 @@ pub fn run(
         live,
         ..
     } = running;
-
     let mut health = watch.finish(&trial.lab, trial.clock.start)?;
     drop(live);
     events.record(&mut trial)?;

@@ -24,7 +24,6 @@ pub struct Running<'a> {
     pub(super) drivers: Drivers,
     pub(super) events: Events,
     pub(super) live: Server,
-
     workloads: &'a [&'static dyn Workload],
 }
 
@@ -34,7 +33,6 @@ impl<'a> Running<'a> {
             events: Events::new(trial.plan.timeline.of_trial(trial.seed)),
             live: Server::start()?,
             drivers: Drivers::default(),
-
             trial,
             workloads,
         })

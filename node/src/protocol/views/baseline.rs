@@ -9,7 +9,6 @@ use super::pending::Pending;
 use crate::protocol::content::LastStamps;
 use crate::protocol::context::Context;
 use crate::protocol::message::views::{Collect, Delivery, Outcome, Part};
-
 use crate::protocol::outbox::Output;
 use crate::protocol::standing::Roster;
 use crate::protocol::time::Instant;

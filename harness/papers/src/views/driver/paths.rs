@@ -3,7 +3,6 @@
 use skewlab_contract::RouterId;
 use skewlab_experiment::trial::Trial;
 use skewlab_lab::Lab;
-
 use skewlab_net::network::{Direction, LinkId, Network};
 
 use super::Setup;

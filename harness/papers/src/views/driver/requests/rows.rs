@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 
 use anyhow::Result;
-
 use skewlab_contract::{Algorithm, Answer, CnId, Digest, Purpose, RouterSummary, TrueTime};
 use skewlab_net::units::millis;
 
