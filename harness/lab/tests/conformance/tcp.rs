@@ -127,8 +127,9 @@ fn case_15_no_state_crosses_from_one_lab_to_the_next(rig: &Rig) {
     let (first, lossy, second) = (run(delayed(5.0)), run(lossy(5.0, 0.05)), run(delayed(5.0)));
     assert_eq!((first.1, second.1), (0, 0));
     assert_within(lossy.1, 1..);
-    rig.assert_if_exact(second.0, first.0 * 0.97..=first.0 * 1.03);
-    rig.assert_if_exact(lossy.0, first.0 * 2.0..);
+    // A smaller or larger window shows in whole round trips, which take 10 ms.
+    rig.assert_if_exact(second.0, first.0 - 4.0..=first.0 + 4.0);
+    rig.assert_if_exact(lossy.0, first.0 + 9.0..);
 }
 
 fn case_16_an_idle_connection_keeps_its_window_unless_told_not_to(rig: &Rig) {
