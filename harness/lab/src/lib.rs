@@ -72,6 +72,8 @@ mod netlink;
 mod observer;
 mod offload;
 mod order;
+#[cfg(feature = "tokio")]
+mod panics;
 mod partition;
 mod priority;
 mod probe;
@@ -99,6 +101,6 @@ pub use self::error::{Error, Result};
 pub use self::isolate::{Outcome, isolate};
 pub use self::lab::{Builder, Lab, NamedLink, ToHost};
 pub use self::monitor::Verdict;
-pub use self::programs::Process;
+pub use self::programs::{Command, Process};
 pub use self::shaping::Shaper;
 pub use self::stall::Cause;

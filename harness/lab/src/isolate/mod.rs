@@ -61,9 +61,10 @@ impl<E: Debug> Outcome for Result<(), E> {
 ///
 /// # Panics
 ///
-/// If the body panics, with the same message. In a `#[test]`, also if the body returns an error,
-/// could not be started, or did not reach its end. A `#[should_panic]` test would pass by that, so
-/// there, and on a thread that is no test's, the last two end the test program with status 101.
+/// If the body or a task of its lab panics, with the same message. In a `#[test]`, also if the body
+/// returns an error, could not be started, or did not reach its end. A `#[should_panic]` test would
+/// pass by that, so there, and on a thread that is no test's, the last two end the test program with
+/// status 101.
 #[track_caller]
 pub fn isolate<T: Outcome>(body: impl FnOnce() -> T) -> T {
     let thread = std::thread::current();
@@ -72,6 +73,8 @@ pub fn isolate<T: Outcome>(body: impl FnOnce() -> T) -> T {
         number: CALLS.replace(CALLS.get() + 1),
         place: Location::caller().to_string(),
     };
+    #[cfg(feature = "tokio")]
+    let body = || crate::panics::failing(body);
     match copy::task_for(&call) {
         Some(copy::Task::Skip) => return T::passed(),
         Some(copy::Task::Run(reporter)) => reporter.run(|| body().failure()),

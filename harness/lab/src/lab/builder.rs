@@ -11,7 +11,7 @@ use skewlab_net::name_patterns::is_pattern;
 use skewlab_net::netem::netem_obstacle;
 use skewlab_net::network::{HostId, Network, Role};
 use skewlab_net::tcp::Tcp;
-use skewlab_net::topology::{self, DEFAULT_SEED, Topology};
+use skewlab_net::topology::{self, DEFAULT_SEED, LabKeys, Topology};
 
 use super::names::ToHost;
 use super::{Lab, Options, tenancy};
@@ -39,8 +39,9 @@ pub struct Builder {
 }
 
 impl Builder {
-    /// Starts from the `[topology]` and the `seed` of a scenario file. Its variables are filled
-    /// in, and its other keys are not read.
+    /// Starts from the lab of a scenario file: its `[topology]`, `[tcp]`, `checksums` and `seed`,
+    /// with its variables filled in. The keys that describe a trial, such as its processes, events
+    /// and sweep, are not read.
     pub fn from_scenario(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         let text = std::fs::read_to_string(path)
@@ -53,10 +54,17 @@ impl Builder {
 
     /// The same from a scenario's text. Files that it names are found from the working folder.
     pub fn from_toml(text: &str) -> Result<Self> {
-        let (topology, seed) = topology::read(text)?;
+        let LabKeys {
+            topology,
+            seed,
+            tcp,
+            checksums,
+        } = LabKeys::read(text)?;
         Ok(Self {
             topology,
             seed: Some(seed),
+            tcp,
+            checksums,
             ..Self::default()
         })
     }

@@ -12,7 +12,7 @@ use super::names::ToHost;
 use crate::error::Result;
 use crate::limits::name_limit;
 use crate::programs::interiors::interior_of;
-use crate::programs::{Gate, Process, environment, streams};
+use crate::programs::{self, Gate, Process, environment};
 use crate::sandbox::keeper::Program;
 
 impl Lab {
@@ -29,7 +29,7 @@ impl Lab {
     /// An ordinary command that will run in `host`, for its `output`, its `status` or its `spawn`.
     ///
     /// It gets a process group of its own, and what it leaves running lives as long as the lab.
-    /// For a program that is to be paused or killed, use [`Lab::spawn`].
+    /// For a program that is to be paused or killed, or to run as another user, use [`Lab::spawn`].
     pub fn command(&self, host: impl ToHost, program: impl AsRef<OsStr>) -> Result<Command> {
         let host = host.find_in(self.network())?;
         let mut command = self.command_in_group(host, program.as_ref())?;
@@ -39,15 +39,10 @@ impl Lab {
 
     /// Starts `command` in `host`, as a process that can be paused and killed with all its
     /// descendants.
-    ///
-    /// It takes the command's program, arguments, variables, folder and standard streams. A command
-    /// does not tell its other settings, so `env_clear` and those of
-    /// [`CommandExt`](std::os::unix::process::CommandExt) do not reach the program.
-    pub fn spawn(&self, host: impl ToHost, command: &mut Command) -> Result<Process> {
+    pub fn spawn(&self, host: impl ToHost, command: &mut programs::Command) -> Result<Process> {
         let host = host.find_in(self.network())?;
-        let mut program = Program::of(&environment::whole(self.network().name(host), command));
-        program.is_env_whole = true;
-        let (streams, pipes) = streams::open(command)?;
+        let program = command.program(self.network().name(host))?;
+        let (streams, pipes) = command.open_streams()?;
         let started = self.start(host, &program, streams);
         let mut process = started.map_err(|error| name_limit(error.into()))?;
         (process.stdin, process.stdout, process.stderr) = pipes;

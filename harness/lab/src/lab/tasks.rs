@@ -14,13 +14,18 @@ use tokio::task::JoinHandle;
 use super::Lab;
 use super::names::ToHost;
 use crate::error::Result;
+use crate::panics;
 
 /// More than one, so that a task that blocks does not stop its host. A lab has many hosts.
 const WORKERS: usize = 2;
 
-/// A host gets one when it first runs a task.
 #[derive(Default)]
-pub struct Runtimes(Mutex<HashMap<HostId, Runtime>>);
+pub struct Runtimes {
+    /// A host gets one when it first runs a task.
+    of_hosts: Mutex<HashMap<HostId, Runtime>>,
+    /// A panic in a task counts until this is dropped.
+    lifetime: Arc<()>,
+}
 
 /// With the feature `tokio`.
 impl Lab {
@@ -28,15 +33,25 @@ impl Lab {
     /// `tokio::spawn` or `spawn_blocking`. It ends with the lab at the latest.
     ///
     /// Open the sockets inside the task. Any runtime can await the handle.
+    ///
+    /// A panic in the task, or in any that it starts, fails the test when the body of
+    /// [`isolate`](crate::isolate()) ends, whether or not a handle is awaited.
     pub fn spawn_task<T: Send + 'static>(
         &self,
         host: impl ToHost,
         task: impl Future<Output = T> + Send + 'static,
     ) -> Result<JoinHandle<T>> {
-        Ok(self.runtime(host.find_in(self.network())?)?.spawn(task))
+        let runtime = self.runtime(host.find_in(self.network())?)?;
+        Ok(runtime.spawn(panics::watch_task(task)))
     }
 
-    /// Runs such a task on this thread until it ends. It may borrow the lab, and change it.
+    /// The messages of the panics in tasks so far, oldest first, for a test that expects some.
+    /// Those panics then no longer fail the test.
+    pub fn take_panics(&self) -> Vec<String> {
+        panics::take()
+    }
+
+    /// Runs a task in `host` on this thread until it ends. It may borrow the lab, and change it.
     ///
     /// # Panics
     ///
@@ -50,7 +65,7 @@ impl Lab {
     fn runtime(&self, host: HostId) -> Result<Handle> {
         let mut runtimes = self
             .runtimes
-            .0
+            .of_hosts
             .lock()
             .expect("starting a runtime does not panic");
         let vacancy = match runtimes.entry(host) {
@@ -60,9 +75,12 @@ impl Lab {
         self.interiors.resolve_in(&self.hosts, host)?;
         // A handle can outlive the lab, and must not keep its namespaces.
         let hosts = Arc::downgrade(&self.hosts);
+        panics::install_hook();
+        let lifetime = Arc::downgrade(&self.runtimes.lifetime);
         // A thread of the blocking pool is born wherever the thread is that first needs it.
         let move_in = move || {
             if let Some(hosts) = hosts.upgrade() {
+                panics::watch_thread(hosts.network.name(host), &lifetime);
                 let moved = hosts.namespace(host).settle_in();
                 moved.expect("a thread can enter a host of its lab");
             }
@@ -80,7 +98,8 @@ impl Lab {
 impl Drop for Runtimes {
     /// A blocking task may wait for a packet that will never come.
     fn drop(&mut self) {
-        let runtimes = self.0.get_mut().into_iter().flat_map(HashMap::drain);
+        drop(std::mem::take(&mut self.lifetime));
+        let runtimes = self.of_hosts.get_mut().into_iter().flat_map(HashMap::drain);
         runtimes.for_each(|(_, runtime)| runtime.shutdown_background());
     }
 }

@@ -43,25 +43,6 @@ pub fn command(host: &str, program: &OsStr) -> Command {
     command
 }
 
-/// A user's command with all the variables and the folder that it would get if it were spawned now,
-/// and the host's variables under its own.
-pub fn whole(host: &str, theirs: &Command) -> Command {
-    let mut whole = Command::new(theirs.get_program());
-    whole.args(theirs.get_args()).envs(std::env::vars_os());
-    let of_host = command(host, theirs.get_program());
-    for (name, value) in of_host.get_envs().chain(theirs.get_envs()) {
-        match value {
-            Some(value) => whole.env(name, value),
-            None => whole.env_remove(name),
-        };
-    }
-    // The path to the working folder may be closed to the user.
-    let here = std::env::current_dir().ok().filter(|here| here.exists());
-    let folder = here.unwrap_or_else(|| ".".into());
-    whole.current_dir(folder.join(theirs.get_current_dir().unwrap_or("".as_ref())));
-    whole
-}
-
 fn names_proxy(variable: &OsStr) -> bool {
     let name = format!("_{}", variable.to_string_lossy().to_lowercase());
     PROXIED

@@ -1,8 +1,10 @@
 //! The programs of a lab: where they run, and how they are stopped and measured.
 
+mod command;
 pub mod environment;
 mod handle;
 pub mod interiors;
-pub mod streams;
+mod streams;
 
+pub use command::Command;
 pub use handle::{Gate, NotRun, Process};

@@ -1,12 +1,12 @@
 //! Whether the lab knows when it is distorted.
 
 use std::net::UdpSocket;
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 use std::time::Instant;
 
 use skewlab_lab::health::Watch;
 use skewlab_lab::trial::Moment;
-use skewlab_lab::{Cause, Shaper};
+use skewlab_lab::{Cause, Command, Shaper};
 
 use crate::flow::Flow;
 use crate::rig::*;

@@ -97,6 +97,63 @@ fn a_scenario_gives_its_topology_and_can_be_added_to() -> Result<()> {
 }
 
 #[test]
+fn a_scenario_gives_its_tcp_settings() -> Result<()> {
+    isolate(|| {
+        for (is_slow, shown) in [(true, "1"), (false, "0")] {
+            let lab = Builder::from_toml(&format!(
+                "topology.hosts = ['a']
+                tcp = {{ congestion_control = 'reno', slow_start_after_idle = {is_slow} }}"
+            ))?;
+            let lab = lab.shaper(shaper()).build()?;
+            let read = |name| std::fs::read_to_string(format!("/proc/sys/net/ipv4/tcp_{name}"));
+            assert_eq!(
+                lab.enter("a", || read("congestion_control"))??.trim(),
+                "reno"
+            );
+            assert_eq!(
+                lab.enter("a", || read("slow_start_after_idle"))??.trim(),
+                shown
+            );
+        }
+        Ok(())
+    })
+}
+
+#[test]
+fn a_scenario_gives_its_checksums() -> Result<()> {
+    for are_final in [true, false] {
+        let read = Builder::from_toml(&format!("checksums = {are_final}\ntopology.hosts = ['a']"))?;
+        let called = Builder::default().hosts(["a"]).seed(1).checksums(are_final);
+        assert_eq!(format!("{read:?}"), format!("{called:?}"));
+    }
+    Ok(())
+}
+
+#[test]
+fn a_scenario_is_refused_if_its_lab_would_lack_a_setting() {
+    let read = |keys| Builder::from_toml(&format!("topology.hosts = ['a']\n{keys}"));
+    for (keys, named) in [
+        ("tcp.congestion = 'reno'", "tcp.congestion"),
+        ("checksum = true", "did you mean \"checksums\""),
+        (
+            "sweep.'topology.defaults.delay' = ['1ms']",
+            "topology.defaults.delay",
+        ),
+        (
+            "sweep.tcp.congestion_control = ['reno']",
+            "tcp.congestion_control",
+        ),
+    ] {
+        let refusal = read(keys).unwrap_err();
+        assert!(
+            refusal.is_bad_input() && refusal.to_string().contains(named),
+            "{refusal}"
+        );
+    }
+    assert!(read("seed = 3\nsweep = { seed = [1, 2], duration = ['1s'] }").is_ok());
+}
+
+#[test]
 fn the_seed_decides_what_is_lost() -> Result<()> {
     isolate(|| {
         let survivors = |seed| -> Result<Vec<u8>> {

@@ -1,10 +1,10 @@
 //! Programs in hosts, and faults that hit them.
 
 use std::io::{BufRead, BufReader, ErrorKind, Read, Write, read_to_string};
-use std::os::unix::process::ExitStatusExt;
-use std::process::{Command, Stdio};
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::Stdio;
 
-use skewlab_lab::{Error, Result, isolate};
+use skewlab_lab::{Command, Error, Lab, Result, isolate};
 
 use crate::{eventually, ms, pair};
 
@@ -55,6 +55,52 @@ fn a_process_has_its_commands_streams_variables_and_folder() -> Result<()> {
             let errors = read_to_string(process.stderr.take().unwrap())?;
             assert_eq!(errors, format!("in {host} none\n"));
         }
+        Ok(())
+    })
+}
+
+fn output_of(lab: &Lab, command: &mut Command) -> Result<String> {
+    let mut process = lab.spawn("a", command.stdout(Stdio::piped()))?;
+    Ok(read_to_string(process.stdout.take().unwrap())?)
+}
+
+#[test]
+fn a_process_with_cleared_variables_gets_only_those_set_since() -> Result<()> {
+    isolate(|| {
+        let mut env = Command::new("/usr/bin/env");
+        env.env("BEFORE", "1").env_clear().env("AFTER", "2");
+        assert_eq!(output_of(&pair("")?, &mut env)?, "AFTER=2\n");
+        Ok(())
+    })
+}
+
+#[test]
+fn a_process_gets_its_name_and_a_folder_that_only_its_host_has() -> Result<()> {
+    isolate(|| {
+        let lab = pair("")?;
+        output_of(&lab, &mut shell("mkdir /run/own"))?;
+        let mut command = shell("echo $0; pwd -P");
+        command.arg0("other").current_dir("/run/own");
+        assert_eq!(output_of(&lab, &mut command)?, "other\n/run/own\n");
+        Ok(())
+    })
+}
+
+#[test]
+fn a_process_runs_as_the_user_that_is_asked_for_or_not_at_all() -> Result<()> {
+    isolate(|| {
+        let (lab, own) = (pair("")?, nix::unistd::geteuid());
+        let as_itself = output_of(&lab, shell("id -u").uid(own.as_raw()))?;
+        assert_eq!(as_itself, format!("{own}\n"));
+        let mut command = shell("id -u; id -G; grep CapEff /proc/self/status");
+        let as_other = output_of(&lab, command.uid(4321).gid(8765));
+        match own.is_root() {
+            true => assert_eq!(as_other?, "4321\n8765\nCapEff:\t0000000000000000\n"),
+            false => assert!(matches!(as_other, Err(Error::Unsupported(_)))),
+        }
+        // A standard command changes its user before it enters the host, and then may not enter.
+        let mut standard = lab.command("a", "true")?;
+        assert!(standard.uid(4321).status().is_err());
         Ok(())
     })
 }

@@ -1,6 +1,7 @@
 //! From `[topology]` to a network.
 
 mod links;
+mod scenario;
 mod settings;
 
 use std::collections::{BTreeMap, HashSet};
@@ -10,10 +11,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use self::links::add_links;
+pub use self::scenario::LabKeys;
 pub use self::settings::{change, reshape};
 use crate::addressing::{Addressing, Ip, Routing, Scheme};
 use crate::import::{Generate, Graph, Imported, Matrix};
-use crate::keys::{self, KeyPath};
 use crate::link::{LinkSettings, load_all_traces};
 use crate::names::Directory;
 use crate::network::{Host, MAX_HOSTS, Network, Role};
@@ -56,24 +57,8 @@ pub struct Topology {
 
 /// The network of a scenario's text, with its variables filled in. Other keys are not read.
 pub fn of_scenario(text: &str, base_dir: &Path) -> Result<Imported, Problem> {
-    let (table, seed) = read(text)?;
-    build(&table, base_dir, seed)
-}
-
-/// The `[topology]` and the seed of a scenario's text, with its variables filled in.
-pub fn read(text: &str) -> Result<(Topology, u64), Problem> {
-    let table = text
-        .parse::<toml::Table>()
-        .map_err(|error| Problem::at("", error.to_string()))?;
-    let mut tree = keys::to_tree(table.into());
-    keys::substitute(&mut tree)?;
-    let [topology, seed] = ["topology", "seed"].map(|key| tree[key].take());
-    if topology.is_null() {
-        return Err(Problem::at("topology", "the scenario has no such table"));
-    }
-    let table = keys::decode(topology, &KeyPath::parse("topology"), |_| Vec::new())?;
-    let seed: Option<u64> = keys::decode(seed, &KeyPath::parse("seed"), |_| Vec::new())?;
-    Ok((table, seed.unwrap_or(DEFAULT_SEED)))
+    let LabKeys { topology, seed, .. } = LabKeys::read(text)?;
+    build(&topology, base_dir, seed)
 }
 
 /// Files are found from `base_dir`, and `seed` fixes what is generated.

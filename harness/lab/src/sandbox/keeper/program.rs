@@ -26,6 +26,10 @@ pub struct Program {
     /// Whether `env` is all that it gets. Otherwise it adds to what the sandbox was entered with.
     pub(crate) is_env_whole: bool,
     dir: Option<OsString>,
+    pub(crate) arg0: Option<OsString>,
+    /// A user id to take by itself, without the groups of its account.
+    pub(crate) uid: Option<u32>,
+    pub(crate) gid: Option<u32>,
     /// Whom it runs as, if not the user of the lab.
     pub user: Option<User>,
     /// Whether it may have many processes, whose use is to be followed closely.
@@ -60,6 +64,9 @@ impl Program {
                 .collect(),
             dir: command.get_current_dir().map(Into::into),
             is_env_whole: false,
+            arg0: None,
+            uid: None,
+            gid: None,
             user: None,
             is_followed: false,
             resolves: true,
@@ -95,6 +102,9 @@ impl Program {
         let mut command = Command::new(self.name);
         command.args(self.arguments).process_group(0);
         command.stdin(input).stdout(output).stderr(errors);
+        if let Some(name) = self.arg0 {
+            command.arg0(name);
+        }
         if self.is_env_whole {
             command.env_clear();
         }
@@ -115,6 +125,13 @@ impl Program {
             self.dir
                 .as_ref()
                 .map_or(Ok(()), std::env::set_current_dir)?;
+            if let Some(id) = self.gid {
+                unistd::setgid(Gid::from_raw(id))?;
+            }
+            if let Some(id) = self.uid {
+                unistd::setgroups(&[])?;
+                unistd::setuid(Uid::from_raw(id))?;
+            }
             Ok(self.user.as_ref().map_or(Ok(()), User::assume)?)
         };
         // SAFETY: the caller has one thread, so the child finds no lock held.
