@@ -13,6 +13,7 @@ crate::cases![
     a_change_before_the_start_is_made_and_recorded,
     a_restart_that_fails_says_so_and_waits_for_no_paused_process,
     jobs_wait_for_a_background_process_to_undo_its_fault,
+    a_restart_at_the_end_of_a_trial_is_recorded_only_if_it_is_acknowledged,
 ];
 
 const TICKER: &str = r#"
@@ -254,4 +255,31 @@ fn jobs_wait_for_a_background_process_to_undo_its_fault(shell: &Shell) {
     shell.write("test.toml", scenario);
     shell.run("test.toml", &[]);
     assert_eq!(shell.rows("trials.csv")[0].text("jobs_completed"), "20");
+}
+
+fn a_restart_at_the_end_of_a_trial_is_recorded_only_if_it_is_acknowledged(shell: &Shell) {
+    // With two callers, one of them is nearly always waiting for its restart.
+    let tables = r#"duration = "100ms"
+        [[process]]
+        name = "idle"
+        host = ["a", "b"]
+        background = true
+        command = ["sleep", "100"]
+        [[process]]
+        name = "loop"
+        host = ["a", "b"]
+        background = true
+        grace = "30s"
+        command = ["sh", "-c", 'trap "" TERM; while skewlab do restart idle@$SKEWLAB_HOST; do echo made; done']"#;
+    for _ in 0..3 {
+        shell.try_tables(tables).measured();
+        let logs = shell.sh("cat out/logs/trial-1/loop@*").out;
+        let restarts = shell.rows_where("events.csv", "event", "restart").len();
+        assert_eq!(logs.matches("made\n").count(), restarts, "{logs}");
+        assert_eq!(logs.matches("its trial is over").count(), 2, "{logs}");
+        assert_eq!(
+            shell.rows_where("processes.csv", "process", "idle").len(),
+            2 + restarts
+        );
+    }
 }

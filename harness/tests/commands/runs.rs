@@ -3,18 +3,19 @@
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
-use std::process::Stdio;
+use std::process::{Output, Stdio};
 use std::time::{Duration, Instant};
 
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::{Pid, geteuid};
 
-use crate::shell::{Outcome, SKEWLAB, Shell};
+use crate::shell::{Outcome, PAIR, SKEWLAB, Shell};
 
 crate::cases![
     a_mistake_exits_2_before_anything_starts,
     a_folder_with_results_is_never_overwritten,
     ctrl_c_keeps_the_finished_trials,
+    an_interrupted_trial_keeps_its_logs_to_their_end,
     an_ordinary_user_runs_the_main_job,
     exec_and_on_pass_on_input_output_and_status,
     a_node_that_crashes_fails_the_run_with_its_log,
@@ -73,6 +74,53 @@ fn ctrl_c_keeps_the_finished_trials(shell: &Shell) {
     assert!((2..1000).contains(&trials));
     assert_eq!(shell.rows("requests.csv").len(), 2 * trials);
     assert!(shell.path("out/report.html").exists());
+}
+
+/// Runs `test.toml` into `out/` until a program has made the file `hangs`, and then sends a signal.
+pub fn signal_when_it_hangs(shell: &Shell, signal: Signal) -> Output {
+    let mut command = shell.command("skewlab");
+    command.args(["run", "test.toml", "--out", "out"]);
+    command.stdout(Stdio::piped()).stderr(Stdio::piped());
+    let child = command.process_group(0).spawn().unwrap();
+    let deadline = Instant::now() + Duration::from_secs(60);
+    while fs::remove_file(shell.path("hangs")).is_err() && Instant::now() < deadline {
+        std::thread::sleep(Duration::from_millis(10));
+    }
+    killpg(Pid::from_raw(child.id() as i32), signal).unwrap();
+    child.wait_with_output().unwrap()
+}
+
+fn an_interrupted_trial_keeps_its_logs_to_their_end(shell: &Shell) {
+    let ordinary = geteuid().is_root().then(Shell::of_nobody);
+    // The first hangs in the trial, and the second before it, because it never gets ready.
+    for (shell, signal, keys) in [
+        (shell, Signal::SIGINT, "log_limit = '1KiB'"),
+        (
+            ordinary.as_ref().unwrap_or(shell),
+            Signal::SIGTERM,
+            "background = true\nready.port = 1",
+        ),
+    ] {
+        let script =
+            "trap 'echo last; exit' TERM; echo first; seq 9999; sleep 600 & touch hangs; wait";
+        let process = format!("name = 'p'\nhost = 'a'\ncommand = ['sh', '-c', \"{script}\"]");
+        shell.write(
+            "test.toml",
+            &format!("{PAIR}\n[[process]]\n{process}\n{keys}"),
+        );
+        let ended = signal_when_it_hangs(shell, signal);
+        let said = String::from_utf8_lossy(&ended.stderr);
+        assert!(
+            ended.status.code() == Some(130) && said.contains("out/logs/trial-1"),
+            "{said}"
+        );
+        let log = shell.read("out/logs/trial-1/p@a.log");
+        assert!(
+            log.starts_with("first\n") && log.ends_with("last\n"),
+            "{log}"
+        );
+        assert!(shell.rows("trials.csv").is_empty());
+    }
 }
 
 fn an_ordinary_user_runs_the_main_job(shell: &Shell) {

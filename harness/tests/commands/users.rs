@@ -2,10 +2,14 @@
 
 use std::os::unix::fs::PermissionsExt;
 
+use nix::sys::signal::Signal;
+
+use crate::runs::signal_when_it_hangs;
 use crate::shell::{Outcome, PAIR, SKEWLAB, Shell};
 
 crate::cases![
     a_program_that_drops_its_privileges_can_still_write needs ["test $(id -u) = 0", "command -v setpriv"],
+    other_users_cannot_write_in_the_logs_even_after_kill_9 needs ["test $(id -u) = 0", "command -v setpriv"],
     user_starts_a_process_as_that_user needs ["test $(id -u) = 0", "id nobody"],
     a_user_that_cannot_be_had_exits_3 needs ["test $(id -u) = 0"],
     the_machines_run_is_copied_without_its_sockets_and_locks needs ["test $(id -u) = 0", "unshare -m true"],
@@ -57,6 +61,24 @@ fn a_program_that_drops_its_privileges_can_still_write(shell: &Shell) {
         assert_eq!(mode & 0o022, 0, "the logs stay open to all");
         shell.open_to_all();
     }
+}
+
+fn other_users_cannot_write_in_the_logs_even_after_kill_9(shell: &Shell) {
+    shell.open_to_all();
+    let script = "test -e resumed || { touch {trial.logs}/kept hangs; sleep 600; }";
+    let process = format!("{{ name = 'p', host = 'a', command = ['sh', '-c', '{script}'] }}");
+    shell.write("test.toml", &format!("{PAIR}\nprocess = [{process}]"));
+    signal_when_it_hangs(shell, Signal::SIGKILL);
+    assert!(shell.path("out/logs/trial-1/kept").exists());
+    shell
+        .sh(&format!("{AS_NOBODY} touch out/logs/trial-1/intruder"))
+        .exits(1);
+
+    shell
+        .sh("touch resumed; skewlab run test.toml --out out --resume")
+        .measured();
+    let modes = shell.sh("stat -c %a out out/logs out/logs/*").exits(0).out;
+    assert!(modes.lines().all(|mode| modes.starts_with(mode)), "{modes}");
 }
 
 fn user_starts_a_process_as_that_user(shell: &Shell) {

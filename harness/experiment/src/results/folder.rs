@@ -99,7 +99,6 @@ impl Folder {
             return Err(error);
         }
         journal::commit(&self.dir)?;
-        files.committed = true;
         self.trials.insert(row.trial);
         Ok(())
     }

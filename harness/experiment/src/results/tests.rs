@@ -150,7 +150,7 @@ fn resume_names_what_differs() {
 }
 
 #[test]
-fn dropped_trial_leaves_nothing() {
+fn dropped_trial_leaves_only_its_logs_until_it_is_run_again() {
     let dir = tempfile::tempdir().unwrap();
     let folder = Folder::create(&Layout::default(), dir.path(), manifest()).unwrap();
     let mut files = folder.begin(TrialId(1)).unwrap();
@@ -158,6 +158,8 @@ fn dropped_trial_leaves_nothing() {
     fs::write(files.logs().join("cn1.log"), "hello").unwrap();
     drop(files);
     assert_eq!(text(dir.path(), "events.csv").lines().count(), 1);
+    assert_eq!(text(dir.path(), "logs/trial-1/cn1.log"), "hello");
+    drop(folder.begin(TrialId(1)).unwrap());
     assert_eq!(fs::read_dir(dir.path().join(LOGS)).unwrap().count(), 0);
 }
 

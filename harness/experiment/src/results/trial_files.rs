@@ -10,14 +10,14 @@ use super::LOGS;
 use super::fields::label;
 use super::rows::{Row, TrialId, TrialRow};
 
-/// Dropping this without [`Folder::commit`](super::Folder::commit) discards the trial.
+/// Dropping this without [`Folder::commit`](super::Folder::commit) discards the trial's rows.
+/// Its logs stay until the trial is run again, since they tell why it did not end.
 #[derive(Debug)]
 pub struct TrialFiles {
     trial: TrialId,
     logs: PathBuf,
     /// These files have no name, so not even `kill -9` leaves them behind.
     pub(super) staged: BTreeMap<String, csv::Writer<File>>,
-    pub(super) committed: bool,
 }
 
 pub(super) fn logs_of(dir: &Path, trial: TrialId) -> PathBuf {
@@ -28,7 +28,7 @@ impl TrialFiles {
     pub(super) fn new(dir: &Path, trial: TrialId) -> Result<Self> {
         let logs = logs_of(dir, trial);
         if logs.exists() {
-            // Left by a run that was killed in this trial.
+            // Left by a run that was interrupted or killed in this trial.
             fs::remove_dir_all(&logs)
                 .with_context(|| format!("cannot remove {}", logs.display()))?;
         }
@@ -37,7 +37,6 @@ impl TrialFiles {
             trial,
             logs,
             staged: BTreeMap::new(),
-            committed: false,
         })
     }
 
@@ -105,11 +104,7 @@ impl TrialFiles {
 impl Drop for TrialFiles {
     fn drop(&mut self) {
         self.staged.clear();
-        // A committed trial loses only an empty folder. Leftovers go when the trial is run again.
-        let _ = if self.committed {
-            fs::remove_dir(&self.logs)
-        } else {
-            fs::remove_dir_all(&self.logs)
-        };
+        // This fails unless the folder is empty.
+        fs::remove_dir(&self.logs).ok();
     }
 }

@@ -46,6 +46,7 @@ pub fn run(
     let mut failure = None;
     let is_whole = set_aside(course(&mut running, &watch), &mut failure)?;
     if !is_whole.unwrap_or(!sandbox::interrupted()) {
+        running.abandon();
         return Ok(None);
     }
     let end = Moment::now();

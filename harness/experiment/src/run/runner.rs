@@ -160,16 +160,22 @@ impl Runner {
     ) -> Result<Option<Attempt>> {
         let mut files = folder.begin(row.trial)?;
         let workloads = &self.experiment.catalogue.workloads;
+        let course = |running: &mut Running, watch: &Watch| {
+            Ok(course(running, watch)? && running.close().map(|()| true)?)
+        };
         let attempt = record::run(
             (plan, workloads),
             self.machine.shaper,
             (row, &mut files),
             course,
-        )?;
-        if let Some(attempt) = &attempt {
+        );
+        if let Ok(Some(attempt)) = &attempt {
             folder.commit(files, &attempt.row)?;
+        } else if (files.logs().read_dir()).is_ok_and(|mut logs| logs.next().is_some()) {
+            let logs = files.logs().display();
+            tracing::warn!("the trial is unfinished, and only its logs are kept, in {logs}");
         }
-        Ok(attempt)
+        attempt
     }
 }
 

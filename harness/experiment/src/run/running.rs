@@ -18,6 +18,9 @@ use crate::workload::Workload;
 /// The longest sleep, so that Ctrl-C is heard.
 const IDLE: Duration = Duration::from_millis(50);
 
+/// How long the end of a trial waits for restarts. One may wait for a process that is not due yet.
+const LAST_RESTARTS: Duration = Duration::from_secs(5);
+
 /// A trial with its drivers and its events.
 pub struct Running<'a> {
     pub trial: Trial<'a>,
@@ -94,6 +97,27 @@ impl<'a> Running<'a> {
         drivers.each().try_fold(of_events, |progress, driver| {
             Ok(progress.and(driver.advance(trial)?))
         })
+    }
+
+    /// Refuses further live requests, and completes the restarts that have begun, so that the caller
+    /// of a recorded change is never told that nothing has happened.
+    pub(super) fn close(&mut self) -> Result<()> {
+        let deadline = Moment::now() + LAST_RESTARTS;
+        while self.live.close() && Moment::now() < deadline && !sandbox::interrupted() {
+            self.advance()?;
+            self.sleep(Moment::now() + IDLE)?;
+        }
+        Ok(())
+    }
+
+    /// Stops the programs of a trial that will not be recorded, so that their logs are complete.
+    pub(super) fn abandon(mut self) {
+        drop(self.live);
+        for driver in self.drivers.each().rev() {
+            if let Err(error) = driver.stop(&mut self.trial, Moment::now()) {
+                tracing::debug!("while the trial was abandoned: {error:#}");
+            }
+        }
     }
 
     /// Sleeps until then at the latest, and takes what has come in.

@@ -1,6 +1,7 @@
 //! Where a trial's programs may write: their scratch folders, and the trial's logs.
 //!
-//! Under root, a program may become any user, so all of these must be open to every user.
+//! Under root, a program may become any user, so all of these must be open to every user in
+//! the lab, and to no other user of the machine.
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::{PermissionsExt, chown};
@@ -13,6 +14,7 @@ use skewlab_lab::sandbox;
 use tempfile::TempDir;
 
 use super::on_disk::OnDisk;
+use super::open_logs::{OPEN, OpenLogs};
 use crate::plan::Disk;
 
 const SCRATCH: &str = "scratch";
@@ -24,10 +26,9 @@ pub struct Folders {
     /// paths as in memory, and a program needs no right to pass the folders above the disk's.
     on_disk: Option<OnDisk>,
     logs: PathBuf,
-    /// Another way to the logs, if some users may not pass the folders above them.
+    /// Another way to the logs, for users who may not pass the folders above them.
     side_door: Option<PathBuf>,
-    /// What the logs' folder is to get back.
-    permissions: Option<Permissions>,
+    _open_logs: Option<OpenLogs>,
 }
 
 impl Folders {
@@ -45,25 +46,23 @@ impl Folders {
             fs::create_dir(folder)?;
             set_mode(folder, 0o755)?;
         }
-        let mut folders = Self {
+        let (mut side_door, mut open_logs) = (None, None);
+        match logs {
+            _ if !are_logs_used || !geteuid().is_root() => {}
+            None => set_mode(&door, OPEN)?,
+            Some(logs) => {
+                let context = || format!("cannot set the mode of {}", logs.display());
+                open_logs = OpenLogs::new(logs).with_context(context)?;
+                side_door = Some(door.clone());
+            }
+        }
+        Ok(Self {
             logs: logs.unwrap_or(&door).to_owned(),
             private,
             on_disk,
-            side_door: None,
-            permissions: None,
-        };
-        if are_logs_used && geteuid().is_root() {
-            let before = folders.logs.metadata()?.permissions();
-            // Some file systems have no modes, and then there is nothing to open or to give back.
-            folders.permissions = set_mode(&folders.logs, 0o1777).ok().map(|()| before);
-            let is_closed = |folder: &Path| {
-                folder
-                    .metadata()
-                    .is_ok_and(|it| it.permissions().mode() & 1 == 0)
-            };
-            folders.side_door = folders.logs.ancestors().any(is_closed).then_some(door);
-        }
-        Ok(folders)
+            side_door,
+            _open_logs: open_logs,
+        })
     }
 
     pub fn logs(&self) -> &Path {
@@ -112,16 +111,6 @@ impl Folders {
     /// A path for one of the harness's own files, apart from those of the nodes and processes.
     pub fn private_file(&self, name: &str) -> PathBuf {
         self.private.path().join(name)
-    }
-}
-
-impl Drop for Folders {
-    fn drop(&mut self) {
-        if let Some(permissions) = self.permissions.take()
-            && let Err(error) = fs::set_permissions(&self.logs, permissions)
-        {
-            tracing::warn!("{} stays open to all users: {error}", self.logs.display());
-        }
     }
 }
 

@@ -4,6 +4,7 @@ mod clock;
 mod driver;
 mod folders;
 mod on_disk;
+mod open_logs;
 mod shapes;
 mod usage;
 

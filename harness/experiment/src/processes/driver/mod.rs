@@ -163,6 +163,13 @@ impl Processes {
             let now = Moment::now();
             let overtime = |slot: &Slot| {
                 let grace = slot.spec.table.grace.map_or(DEFAULT_GRACE, |grace| grace.0);
+                // Whoever has pressed Ctrl-C is waiting.
+                let is_hurried = trial.runs_workloads && skewlab_lab::sandbox::interrupted();
+                let grace = if is_hurried {
+                    grace.min(DEFAULT_GRACE)
+                } else {
+                    grace
+                };
                 (now - asked).checked_sub(grace)
             };
             outcome = outcome.and(self.end(trial, Order::Kill, |slot| overtime(slot).is_some()));

@@ -34,6 +34,8 @@ pub struct Server {
     latest: Option<Moment>,
     /// What live faults have hit, and no live change has given back.
     held: HashSet<Subject>,
+    /// Whether the trial is over, and only the restarts that have begun are still seen through.
+    is_closed: bool,
 }
 
 impl Server {
@@ -43,11 +45,18 @@ impl Server {
             restarting: Vec::new(),
             latest: None,
             held: HashSet::new(),
+            is_closed: false,
         })
     }
 
     pub fn bell(&self) -> BorrowedFd<'_> {
         self.socket.bell()
+    }
+
+    /// Takes no more requests. Returns whether a caller still waits for a restart.
+    pub fn close(&mut self) -> bool {
+        self.is_closed = true;
+        !self.restarting.is_empty()
     }
 
     /// How long the trial may sleep.
@@ -99,7 +108,10 @@ impl Server {
         drivers: &mut Drivers,
         events: &mut Events,
     ) -> Result<()> {
-        for (request, caller) in self.socket.take_calls() {
+        let mut calls = self.socket.take_calls();
+        // A caller that gets no answer says that the trial is over.
+        calls.retain(|_| !self.is_closed);
+        for (request, caller) in calls {
             let change = match request {
                 Request::Status => {
                     answer(&caller, Reply::Done(status::of(trial, drivers, events)?));
@@ -131,6 +143,7 @@ impl Server {
                 _ => Vec::new(),
             };
             match events.make_live(trial, drivers, change) {
+                Ok(None) if awaited.is_empty() => answer(&caller, Reply::Done(Value::Null)),
                 Ok(None) => self.restarting.push((awaited, caller)),
                 Ok(Some(miss)) => answer(&caller, Reply::Failed(miss)),
                 Err(error) => {
@@ -152,6 +165,17 @@ impl Server {
             answer(&caller, reply);
         }
         Ok(())
+    }
+}
+
+impl Drop for Server {
+    /// A trial can end with a restart half done, as when it fails or is interrupted. The caller must
+    /// not be told that nothing has happened.
+    fn drop(&mut self) {
+        for (_, caller) in &self.restarting {
+            let why = "the trial ended before the program started again";
+            answer(caller, Reply::Failed(why.into()));
+        }
     }
 }
 
