@@ -217,6 +217,15 @@ impl Status {
     }
 }
 
+/// Whether the kernel heeds [`Interface::unmerged`]. One that does not ignores it in silence.
+pub fn can_be_unmerged(netlink: &mut Netlink) -> Result<bool> {
+    let mut has_limit = false;
+    netlink.get(Message::GetLink(Interface::at(LOOPBACK).0), |reply| {
+        has_limit = attribute(reply, 16, libc::IFLA_GRO_MAX_SIZE).is_some();
+    })?;
+    Ok(has_limit)
+}
+
 /// A program may have renamed or deleted it.
 pub fn name(netlink: &mut Netlink, index: u32) -> Result<Option<String>> {
     let mut name = None;

@@ -5,13 +5,14 @@
 
 use std::fs::{self, File};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use nix::mount::{MsFlags, mount};
 use nix::sched::{CloneFlags, CpuSet, sched_getcpu, sched_setaffinity, unshare};
 use nix::unistd::{Pid, SysconfVar, sysconf};
 
-use crate::settings;
+use crate::netlink::Netlink;
 use crate::shaping::Shaper;
+use crate::{interface, settings};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Order {
@@ -49,6 +50,17 @@ impl Order {
             Ok(steering) => (Self::Steered(core), Some(steering)),
             Err(_) => (Self::Ringed, None),
         })
+    }
+
+    /// Fails if netem cannot keep order here. Call it in a namespace that is then thrown away.
+    pub fn probe() -> Result<()> {
+        // Rings come with GRO. A kernel that cannot be told to merge nothing would lose whole batches.
+        let is_ringed = Self::arrange(Shaper::Netem)?.0 == Self::Ringed;
+        ensure!(
+            !is_ringed || interface::can_be_unmerged(&mut Netlink::open()?)?,
+            "before Linux 5.17, netem keeps packets in order only for root"
+        );
+        Ok(())
     }
 
     /// Keeps the calling thread on the core that runs the links, if one does.

@@ -77,7 +77,7 @@ struct Lane {
 
 /// Tries all that a link needs, in a namespace of its own. Says whether netem takes a seed.
 pub fn probe() -> Result<bool> {
-    let mut netlink = Namespace::create(|| Ok(()))?.enter(Netlink::open)??;
+    let mut netlink = Namespace::create(Order::probe)?.enter(Netlink::open)??;
     let (index, shape) = (interface::LOOPBACK, Shape::default());
     // One by one, since each refusal would bring on the next.
     for request in [

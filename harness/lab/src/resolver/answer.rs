@@ -10,6 +10,11 @@ use simple_dns::{
 
 const TTL_SECONDS: u32 = 60;
 
+const HEADER_BYTES: usize = 12;
+
+/// The record type NULL.
+const ABSENT_TYPE: [u8; 2] = [0, 10];
+
 /// What every client takes in a datagram, and what we tell those that know EDNS.
 const PLAIN_BYTES: u16 = 512;
 const EXTENDED_BYTES: u16 = 1_232;
@@ -29,11 +34,19 @@ pub fn answer(query: &[u8], hosts: &str, transport: Transport) -> Option<Vec<u8>
     reply.set_flags(PacketFlag::AUTHORITATIVE_ANSWER | PacketFlag::RECURSION_AVAILABLE);
     let query = match Packet::parse(query) {
         Ok(query) => query,
-        Err(error) => {
-            *reply.rcode_mut() = match error {
-                SimpleDnsError::InvalidQType(_) => RCODE::NotImplemented,
-                _ => RCODE::FormatError,
-            };
+        Err(SimpleDnsError::InvalidQType(_)) if let Some(at) = place_of_type(query) => {
+            // The parser lacks this type, and no name has such a record. So the answer is that for
+            // another type which no name has, apart from the type in its question.
+            let mut known = query.to_vec();
+            known[at..at + 2].copy_from_slice(&ABSENT_TYPE);
+            let mut bytes = answer(&known, hosts, transport)?;
+            if let Some(echoed) = bytes.get_mut(at..at + 2).filter(|it| **it == ABSENT_TYPE) {
+                echoed.copy_from_slice(&query[at..at + 2]);
+            }
+            return Some(bytes);
+        }
+        Err(_) => {
+            *reply.rcode_mut() = RCODE::FormatError;
             return reply.build_bytes_vec().ok();
         }
     };
@@ -74,6 +87,15 @@ pub fn answer(query: &[u8], hosts: &str, transport: Transport) -> Option<Vec<u8>
     reply.answers.clear();
     reply.set_flags(PacketFlag::TRUNCATION);
     reply.build_bytes_vec().ok()
+}
+
+/// Where the first question has its type, unless that is [`ABSENT_TYPE`] already.
+fn place_of_type(query: &[u8]) -> Option<usize> {
+    let mut at = HEADER_BYTES;
+    while *query.get(at)? != 0 {
+        at += 1 + usize::from(query[at]);
+    }
+    (query.get(at + 1..at + 3)? != ABSENT_TYPE).then_some(at + 1)
 }
 
 /// Those of every type that the name has.
@@ -167,6 +189,19 @@ mod tests {
     }
 
     #[test]
+    fn a_type_that_the_parser_lacks_gets_an_empty_answer_with_its_question() {
+        const SSHFP: TYPE = TYPE::Unknown(44);
+        for (name, rcode) in [("app", RCODE::NoError), ("old", RCODE::NameError)] {
+            let query = query(name, SSHFP);
+            assert!(Packet::parse(&query).is_err());
+            let reply = answer(&query, HOSTS, Transport::Datagram).unwrap();
+            assert_eq!(header_buffer::rcode(&reply).unwrap(), rcode);
+            // The counts of the sections, and the question.
+            assert_eq!(reply[4..], query[4..]);
+        }
+    }
+
+    #[test]
     fn an_answer_that_no_datagram_holds_comes_whole_over_tcp() {
         let hosts: String = (0..100).map(|it| format!("10.0.{it}.1 hub\n")).collect();
         for (transport, count) in [(Transport::Datagram, 0), (Transport::Stream, 100)] {
@@ -188,10 +223,12 @@ mod tests {
             }
             bytes.truncate(random.random_range(0..200));
             if let Some(reply) = answer(&bytes, HOSTS, Transport::Datagram) {
-                assert_eq!(
-                    Packet::parse(&reply).unwrap().id().to_be_bytes(),
-                    bytes[..2]
-                );
+                let parsed = Packet::parse(&reply);
+                assert!(matches!(
+                    parsed,
+                    Ok(_) | Err(SimpleDnsError::InvalidQType(_))
+                ));
+                assert_eq!(reply[..2], bytes[..2]);
             }
         }
     }

@@ -6,22 +6,20 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow};
-use nix::mount::{MntFlags, MsFlags, mount, umount2};
+use nix::mount::{MsFlags, mount};
 use nix::sched::{CloneFlags, setns, unshare};
 use nix::unistd::{chdir, chroot, fchdir};
 use rustix::fs::{Mode, OFlags};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
+use super::cover::{self, HOSTNAME, MACHINE_IDS};
 use super::fork::apart;
 use super::mounts;
 use super::mounts::{PRIVATE, bind};
-use super::run_folder::RunFolder;
-use crate::resolver;
+use super::run_folder::{HOST_FILES, RunFolder};
 
 const LONGEST_HOST_NAME: usize = 64;
-
-const RESOLV_CONF: &str = "/etc/resolv.conf";
 
 const OWN_FOLDERS: [&str; 2] = ["/run", "/dev/shm"];
 
@@ -91,10 +89,7 @@ impl Interior {
             setns(mounts, CloneFlags::CLONE_NEWNS)?;
             fchdir(root)?;
             chroot(".")?;
-            mend_link_into_run(RESOLV_CONF)?;
-            give_own(RESOLV_CONF, &resolver::configuration())?;
-            let services = mounts::name_services("files dns");
-            services.map_or(Ok(()), |it| give_own("/etc/nsswitch.conf", &it))
+            cover::configure_names("files dns", HOST_FILES)
         })
     }
 
@@ -148,7 +143,9 @@ fn show_interfaces() -> Result<()> {
     for part in ["class/net", "devices/virtual/net"] {
         bind(&fresh.join(part), &Path::new("/sys").join(part))?;
     }
-    Ok(umount2(&fresh, MntFlags::MNT_DETACH)?)
+    // It stays mounted. Without root, a lab inside this host may mount a sysfs only if the host
+    // has one of which no part is covered.
+    Ok(())
 }
 
 fn mount_own_folders(run: &RunFolder, shared: &[Shared]) -> Result<()> {
@@ -164,10 +161,11 @@ fn mount_own_folders(run: &RunFolder, shared: &[Shared]) -> Result<()> {
         .map(|Shared { folder, at }| Ok((place(folder)?, at)));
     let held = held.collect::<Result<Vec<_>>>()?;
 
-    mounts::mount_memory("/run", "mode=755")?;
+    mounts::mount_memory("/run".as_ref(), "mode=755")?;
     run.copy()?;
+    fs::create_dir(HOST_FILES)?;
     if Path::new("/dev/shm").exists() {
-        mounts::mount_memory("/dev/shm", "mode=1777")?;
+        mounts::mount_memory("/dev/shm".as_ref(), "mode=1777")?;
     }
     if Path::new("/dev/mqueue").exists() {
         let flags = MsFlags::MS_NOSUID | MsFlags::MS_NODEV | MsFlags::MS_NOEXEC;
@@ -191,42 +189,12 @@ fn give_identity(name: &str) -> Result<()> {
     let short = &name[..name.floor_char_boundary(LONGEST_HOST_NAME)];
     nix::unistd::sethostname(short)?;
     // The same in every trial, and different for each host.
-    let id = Sha256::digest(name)[..16]
+    let id: String = Sha256::digest(name)[..16]
         .iter()
         .map(|byte| format!("{byte:02x}"))
         .collect();
-    let files: [(&str, &String); 3] = [
-        ("/etc/hostname", &short.to_owned()),
-        ("/etc/machine-id", &id),
-        ("/var/lib/dbus/machine-id", &id),
-    ];
-    files
+    cover::cover(HOSTNAME, &format!("{short}\n"), HOST_FILES)?;
+    MACHINE_IDS
         .into_iter()
-        .try_for_each(|(file, content)| give_own(file, &format!("{content}\n")))
-}
-
-fn give_own(file: &str, content: &str) -> Result<()> {
-    // A file that the machine lacks cannot be added without changing the machine.
-    if !Path::new(file).exists() {
-        return Ok(());
-    }
-    let own = Path::new("/run/.identity");
-    mounts::write_public(own, content)?;
-    bind(own, file.as_ref())?;
-    Ok(fs::remove_file(own)?)
-}
-
-/// Many machines keep the file in `/run`, and the host's copy of that may lack it.
-fn mend_link_into_run(file: &str) -> Result<()> {
-    let Ok(target) = fs::read_link(file) else {
-        return Ok(());
-    };
-    let target = Path::new("/").join(target.strip_prefix("..").unwrap_or(&target));
-    if let Some(folder) = target.parent().filter(|it| it.starts_with("/run"))
-        && !target.exists()
-    {
-        fs::create_dir_all(folder)?;
-        File::create(target)?;
-    }
-    Ok(())
+        .try_for_each(|file| cover::cover(file, &format!("{id}\n"), HOST_FILES))
 }

@@ -3,6 +3,8 @@
 //! Three processes take part. The outer one stays where the user started it. Its child is PID 1 of
 //! the sandbox, and when that dies the kernel removes all the rest. The inner one does the work.
 
+mod account;
+mod cover;
 mod fork;
 pub(super) mod init;
 pub(super) mod interior;
@@ -20,16 +22,18 @@ use anyhow::{Context, Result, ensure};
 use nix::errno::Errno;
 use nix::fcntl::OFlag;
 use nix::sys::signal::{Signal, kill};
-use nix::unistd::{Pid, getpgrp, pipe2, tcgetpgrp, tcsetpgrp};
+use nix::unistd::{Pid, getegid, geteuid, getpgrp, pipe2, tcgetpgrp, tcsetpgrp};
+use procfs::KernelVersion;
 use procfs::process::Stat;
 
 pub(crate) use self::mounts::forget_proc;
 use crate::error;
+use account::Account;
+pub(super) use cover::write_public;
 use fork::{die_with_parent, leave, split};
 use init::Init;
 pub use mounts::PRIVATE;
-pub(super) use mounts::{TERMINALS, write_public};
-pub(super) use privileges::explain;
+pub(super) use mounts::TERMINALS;
 use run_folder::RunFolder;
 use signals::Supervisor;
 pub use signals::interrupted;
@@ -56,14 +60,27 @@ pub(super) fn enter_unguarded() -> Result<()> {
     signals::unblock()
 }
 
+/// An older kernel ignores some settings that it does not know, and would then shape wrongly.
+fn check_kernel() -> Result<()> {
+    let system = nix::sys::utsname::uname()?;
+    let release = system.release().to_string_lossy();
+    ensure!(
+        !KernelVersion::from_str(&release).is_ok_and(|it| it < KernelVersion::new(5, 10, 0)),
+        "skewlab needs Linux 5.10 or later, and this is Linux {release}"
+    );
+    Ok(())
+}
+
 fn descend() -> Result<()> {
     let own = proc::read::<Stat>("self/stat")?.context("cannot read /proc")?;
     ensure!(
         own.num_threads == 1 && !is_entered(),
         "the sandbox must be entered once, before any thread starts"
     );
+    check_kernel()?;
     let in_foreground = tcgetpgrp(std::io::stdin()) == Ok(getpgrp());
     IN_FOREGROUND.store(in_foreground, Ordering::Relaxed);
+    let account = Account::look_up(geteuid(), getegid());
     privileges::unshare()?;
     signals::block()?;
 
@@ -84,6 +101,8 @@ fn descend() -> Result<()> {
     mounts::mount_proc().map_err(privileges::explain)?;
     let run = RunFolder::read().context("cannot read /run")?;
     mounts::prepare().map_err(privileges::explain)?;
+    cover::prepare()?;
+    account.add()?;
     privileges::settle()?;
     let init = Init::open(run)?;
     if let Some(inner) = split()? {
@@ -91,7 +110,7 @@ fn descend() -> Result<()> {
     }
     drop(init);
     ENTERED.store(true, Ordering::Relaxed);
-    tracing::debug!("entered the sandbox, as user {}", nix::unistd::geteuid());
+    tracing::debug!("entered the sandbox, as user {}", geteuid());
     Ok(())
 }
 

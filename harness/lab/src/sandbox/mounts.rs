@@ -2,14 +2,12 @@
 
 use std::fs::{self, File};
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use nix::mount::{MsFlags, mount};
 use nix::sys::statvfs::{FsFlags, statvfs};
-
-use crate::resolver;
 
 /// A folder in memory that only the sandbox sees.
 pub const PRIVATE: &str = "/run/skewlab";
@@ -35,7 +33,8 @@ pub fn forget_proc() {
 }
 
 pub fn prepare() -> Result<()> {
-    overlay_run().context("cannot make a private folder in /run")?;
+    // nscd would answer for host names from the machine's own /etc/hosts.
+    shadow("/run".as_ref(), &["nscd", "skewlab"])?;
     for folder in [
         PRIVATE,
         TERMINALS,
@@ -57,81 +56,51 @@ pub fn prepare() -> Result<()> {
         flags,
         Some(modes),
     )
-    .context("cannot mount the lab's terminals")?;
-    replace("hosts", "")?;
-    // A file that the machine lacks cannot be added without changing the machine.
-    if Path::new("/etc/resolv.conf").exists() {
-        replace("resolv.conf", &resolver::configuration())?;
-    }
-    if let Some(services) = name_services("files") {
-        replace("nsswitch.conf", &services)?;
-    }
-    Ok(())
+    .context("cannot mount the lab's terminals")
 }
 
-/// The text of `/etc/nsswitch.conf` with only these sources of host names. A service outside the
-/// sandbox knows nothing of the lab's names.
-pub fn name_services(sources: &str) -> Option<String> {
-    let services = fs::read_to_string("/etc/nsswitch.conf").ok()?;
-    let others = services.lines().filter(|line| !line.starts_with("hosts:"));
-    let own = format!("hosts: {sources}\n");
-    Some(Vec::from_iter(others.chain([own.as_str()])).join("\n"))
-}
-
-/// An ordinary user cannot add a folder to `/run`, so this mounts a new one with the old entries.
-fn overlay_run() -> Result<()> {
-    let old = File::open("/run")?;
-    mount_memory("/run", "mode=755")?;
+/// Mounts a folder in memory that has the same entries as `folder`, so that the sandbox can add to
+/// it without changing the machine.
+pub fn shadow(folder: &Path, left_out: &[&str]) -> Result<()> {
+    let old = File::open(folder)?;
+    mount_memory(folder, "mode=755")?;
     for entry in fs::read_dir(path_to(&old))? {
         let entry = entry?;
-        // nscd would answer for host names from the machine's own /etc/hosts.
-        if entry.file_name() == "nscd" || entry.file_name() == "skewlab" {
+        if left_out.iter().any(|&name| entry.file_name() == name) {
             continue;
         }
-        let carried = carry_over(&entry, &Path::new("/run").join(entry.file_name()));
+        let new = folder.join(entry.file_name());
+        let carried = carry_over(&entry.path(), &new);
         // Services make and remove entries at any time.
         if entry.path().exists() {
-            carried?;
+            carried.with_context(|| format!("cannot show {} in the lab", new.display()))?;
         }
     }
     Ok(())
 }
 
-fn carry_over(entry: &fs::DirEntry, new: &Path) -> Result<()> {
-    let kind = entry.file_type()?;
-    if kind.is_symlink() {
-        return Ok(std::os::unix::fs::symlink(
-            fs::read_link(entry.path())?,
-            new,
-        )?);
+fn carry_over(old: &Path, new: &Path) -> Result<()> {
+    let found = fs::symlink_metadata(old)?;
+    if found.is_symlink() {
+        return Ok(std::os::unix::fs::symlink(fs::read_link(old)?, new)?);
     }
-    if kind.is_dir() {
+    if found.is_dir() {
         fs::create_dir(new)?;
+    } else if found.is_file() && found.nlink() == 0 {
+        // A mount whose source has been deleted cannot be mounted again.
+        return Ok(fs::copy(old, new).map(drop)?);
     } else {
         File::create(new)?;
     }
-    bind(&entry.path(), new)
+    bind(old, new)
 }
 
-/// Shows a private file in place of the one of that name in `/etc`.
-fn replace(name: &str, content: &str) -> Result<()> {
-    let private = PathBuf::from(PRIVATE).join(name);
-    write_public(&private, content)?;
-    bind(&private, &Path::new("/etc").join(name))
+/// A path to an open file or folder, which still leads there once something is mounted over it.
+pub fn path_to(file: &impl AsRawFd) -> PathBuf {
+    format!("/proc/self/fd/{}", file.as_raw_fd()).into()
 }
 
-/// Writes a file that every user of the lab may read.
-pub fn write_public(path: &Path, content: &str) -> Result<()> {
-    fs::write(path, content)?;
-    Ok(fs::set_permissions(path, PermissionsExt::from_mode(0o644))?)
-}
-
-/// A path to an open folder, which still leads there once something is mounted over it.
-pub fn path_to(folder: &impl AsRawFd) -> PathBuf {
-    format!("/proc/self/fd/{}", folder.as_raw_fd()).into()
-}
-
-pub fn mount_memory(target: &str, options: &str) -> Result<()> {
+pub fn mount_memory(target: &Path, options: &str) -> Result<()> {
     mount(
         Some("tmpfs"),
         target,
@@ -139,7 +108,7 @@ pub fn mount_memory(target: &str, options: &str) -> Result<()> {
         MsFlags::MS_NOSUID,
         Some(options),
     )
-    .with_context(|| format!("cannot mount over {target}"))
+    .with_context(|| format!("cannot mount over {}", target.display()))
 }
 
 /// Mounts another instance of the kernel's file system that the machine has at `original`. A user

@@ -27,6 +27,11 @@ const KEPT: CapabilitySet = CapabilitySet::NET_BIND_SERVICE
 /// Enough for the largest lab. Some programs walk through every possible descriptor.
 const OPEN_FILES: u64 = 65_536;
 
+/// A confined program, such as `tcpdump`, takes signals only from the profiles that its own names.
+pub const APPARMOR_SIGNALS: &str = "If skewlab has an AppArmor profile, confined programs must \
+    accept its signals. Have an administrator put\n  signal (receive) peer=skewlab,\n\
+    into /etc/apparmor.d/abstractions/base.d/skewlab and run `systemctl reload apparmor`";
+
 pub fn unshare() -> Result<()> {
     let spaces = CloneFlags::CLONE_NEWNS | CloneFlags::CLONE_NEWPID | CloneFlags::CLONE_NEWNET;
     let (user, group) = (geteuid(), getegid());
@@ -103,7 +108,8 @@ fn remedy(is_filtered: bool, read: impl Fn(&str) -> Option<String>) -> String {
         format!(
             "AppArmor restricts user namespaces. Run as root, or have an administrator put\n  \
              abi <abi/4.0>,\n  profile skewlab {program:?} flags=(unconfined) {{ userns, signal, ptrace, }}\n\
-             into /etc/apparmor.d/skewlab and run `apparmor_parser -r /etc/apparmor.d/skewlab`"
+             into /etc/apparmor.d/skewlab and run `apparmor_parser -r /etc/apparmor.d/skewlab`.\n\
+             {APPARMOR_SIGNALS}"
         )
     } else if is_filtered {
         "A seccomp filter, such as a container's, forbids namespaces. Start the container with \

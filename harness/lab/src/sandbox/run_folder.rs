@@ -20,8 +20,12 @@ use super::proc;
 const MOST_ENTRIES: usize = 1_000;
 const MOST_BYTES: u64 = 256 << 10;
 
+/// Where a host keeps the files that cover the machine's.
+pub const HOST_FILES: &str = "/run/.skewlab";
+
 /// Large, and of no use in a host. `systemd/system` would say that systemd manages it.
-const LEFT_OUT: [&str; 5] = [
+const LEFT_OUT: [&str; 6] = [
+    HOST_FILES,
     "/run/skewlab",
     "/run/udev",
     "/run/systemd/system",

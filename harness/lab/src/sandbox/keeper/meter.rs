@@ -5,6 +5,7 @@
 //! samples stand in. The peak of a sum of memory is known only from samples.
 
 use std::collections::HashMap;
+use std::os::fd::{AsRawFd, BorrowedFd};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
@@ -14,6 +15,7 @@ use nix::time::ClockId;
 use nix::unistd::Pid;
 use perf_event::events::Software;
 use procfs::process::{Process, Stat, Status};
+use rustix::io::{FdFlags, fcntl_setfd};
 use serde::{Deserialize, Serialize};
 
 use super::tree;
@@ -64,14 +66,24 @@ struct Member {
     is_waited_for: bool,
 }
 
+/// Counts the CPU time of the children that this process starts from now on.
+fn open_counter() -> Option<perf_event::Counter> {
+    let mut builder = perf_event::Builder::new().kind(Software::TASK_CLOCK);
+    builder.inherit(true).enable_on_exec(true);
+    let counter = builder.build().ok()?;
+    // The crate opens it so that the program would inherit it.
+    // SAFETY: the counter holds the file open.
+    let file = unsafe { BorrowedFd::borrow_raw(counter.as_raw_fd()) };
+    fcntl_setfd(file, FdFlags::CLOEXEC).ok()?;
+    Some(counter)
+}
+
 impl Meter {
     /// Call it before the program is started, and [`Meter::begin`] just after.
     pub fn new(is_followed: bool) -> Self {
-        let mut counter = perf_event::Builder::new().kind(Software::TASK_CLOCK);
-        counter.inherit(true).enable_on_exec(true);
         let own = proc::read::<Status>("self/status").ok().flatten();
         Self {
-            counter: is_followed.then(|| counter.build().ok()).flatten(),
+            counter: is_followed.then(open_counter).flatten(),
             is_followed,
             started: Instant::now(),
             due: Instant::now(),

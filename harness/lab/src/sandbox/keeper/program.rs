@@ -15,6 +15,7 @@ use rustix::fs::{MemfdFlags, memfd_create};
 use serde::{Deserialize, Serialize};
 
 use crate::error;
+use crate::sandbox::{self, account::Account};
 
 /// A [`Command`] in a form that can be sent.
 #[derive(Serialize, Deserialize)]
@@ -183,6 +184,9 @@ impl User {
             "the lab has no such user: skewlab runs in a user namespace or a container that \
              withholds it",
         )?;
+        if sandbox::is_entered() {
+            Account::look_up(user.id.into(), user.group.into()).add()?;
+        }
         Ok(user)
     }
 

@@ -3,12 +3,14 @@
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use nix::errno::Errno;
 use nix::sys::signal::{self, Signal};
 use nix::unistd::{Pid, getpgid};
 use procfs::ProcError;
 use procfs::process::Process;
+
+use crate::sandbox::privileges::APPARMOR_SIGNALS;
 
 /// How long a process may go on running although it was told to stop.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -95,6 +97,8 @@ fn motion(pid: Pid) -> Result<Motion> {
 fn send(pid: Pid, signal: Signal) -> Result<()> {
     match signal::kill(pid, signal) {
         Err(Errno::ESRCH) => Ok(()),
+        // Of all that can forbid a signal, only a security module gives this error.
+        Err(Errno::EACCES) => bail!("cannot send {signal} to process {pid}. {APPARMOR_SIGNALS}"),
         sent => sent.with_context(|| format!("cannot send {signal} to process {pid}")),
     }
 }
