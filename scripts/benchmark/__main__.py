@@ -56,8 +56,10 @@ def delay(skewlab: Skewlab) -> None:
         )
         return median(errors)
 
-    report("wirefilter, 1 x 1 ms", in_wirefilter(1, script.format(50)), 2)
-    report("Rattan, 1 x 1 ms", in_rattan(1, "", script.format(50)), 2)
+    # The guest that measures netem has no peers.
+    if "RATTAN" in os.environ:
+        report("wirefilter, 1 x 1 ms", in_wirefilter(1, script.format(50)), 2)
+        report("Rattan, 1 x 1 ms", in_rattan(1, "", script.format(50)), 2)
     plain = report("a plain veth pair", in_veth(script.format(70)), 0)
     for links, ms, calls in (1, 1, 70), (1, 50, 40), (1, 0.05, 70), (10, 1, 50):
         text, _ = skewlab.recorded(line(links, ms), script.format(calls))

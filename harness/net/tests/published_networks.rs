@@ -184,6 +184,8 @@ fn trial(name: String, test: impl FnOnce() + Send + 'static) -> Trial {
         test();
         Ok(())
     });
+    // `scripts/test` lets a test of this kind run nowhere.
+    let trial = trial.with_kind("optional");
     trial.with_ignored_flag(!data().is_dir())
 }
 

@@ -2,17 +2,17 @@
 
 use crate::shell::{Shell, column};
 
-crate::cases![
+skewlab_suite::cases![
     a_child_that_detaches_itself_is_paused_killed_and_counted,
     a_timeout_and_the_trials_end_reach_what_detached_itself,
     a_background_daemon_runs_on_and_fails_if_it_crashes,
     what_a_foreground_process_leaves_stays_its_own,
-    cpu_time_counts_children_that_nobody_waits_for needs ["test -x /usr/bin/python3"],
-    memory_is_the_peak_of_the_sum_with_shared_pages_once needs ["test -x /usr/bin/python3"],
+    cpu_time_counts_children_that_nobody_waits_for needs [Succeeds("test -x /usr/bin/python3")],
+    memory_is_the_peak_of_the_sum_with_shared_pages_once needs [Succeeds("test -x /usr/bin/python3")],
     an_event_that_cannot_be_carried_out_fails_the_trial,
     a_fault_on_what_is_absent_or_gone_is_no_error,
     a_wrapper_round_the_node_cannot_shield_it,
-    parents_that_watch_their_children_survive_pauses needs ["command -v bash", "command -v script"],
+    parents_that_watch_their_children_survive_pauses needs [Program("bash"), Program("script")],
     a_name_that_the_kernel_cuts_in_two_is_no_trouble,
 ];
 

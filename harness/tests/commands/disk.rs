@@ -8,11 +8,12 @@ use tempfile::TempDir;
 use crate::history::star;
 use crate::shell::{NOBODY, Outcome, PAIR, Shell, is_root};
 
-crate::cases![
-    each_trial_starts_empty_keeps_its_data_over_a_restart_and_leaves_nothing needs ["test $(stat -fc %T /var/tmp) != tmpfs"],
-    records_on_a_disk_outlive_a_restart_of_every_cn needs ["test $(stat -fc %T /var/tmp) != tmpfs"],
-    an_interrupt_leaves_nothing_on_the_disk needs ["test $(stat -fc %T /var/tmp) != tmpfs"],
-    a_folder_that_is_in_memory_or_missing_is_refused needs ["test $(stat -fc %T /dev/shm) = tmpfs"],
+skewlab_suite::cases![
+    each_trial_starts_empty_keeps_its_data_over_a_restart_and_leaves_nothing
+        needs [Succeeds("test $(stat -fc %T /var/tmp) != tmpfs")],
+    records_on_a_disk_outlive_a_restart_of_every_cn needs [Succeeds("test $(stat -fc %T /var/tmp) != tmpfs")],
+    an_interrupt_leaves_nothing_on_the_disk needs [Succeeds("test $(stat -fc %T /var/tmp) != tmpfs")],
+    a_folder_that_is_in_memory_or_missing_is_refused needs [Succeeds("test $(stat -fc %T /dev/shm) = tmpfs")],
 ];
 
 /// A folder of the shell's user that is closed to all others, with a file of that user's in it.

@@ -8,7 +8,7 @@ use crate::shell::{Shell, assert_takes, project_file};
 /// Makes the test program the example, in place of running the tests.
 pub const PLAY: &str = "SKEWLAB_TEST_EXAMPLE";
 
-crate::cases![an_added_workload_has_its_key_measure_figure_and_gate];
+skewlab_suite::cases![an_added_workload_has_its_key_measure_figure_and_gate needs [ExactClock]];
 
 fn an_added_workload_has_its_key_measure_figure_and_gate(shell: &Shell) {
     let program = std::env::current_exe().unwrap();

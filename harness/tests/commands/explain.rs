@@ -2,10 +2,11 @@
 
 use crate::shell::{Row, Shell};
 
-crate::cases![
-    curl_takes_two_round_trips_on_a_new_connection_and_one_on_a_kept_one needs ["command -v curl", "command -v python3"],
-    paths_that_tie_do_not_add_up_and_routes_stay_as_planned needs ["command -v ping"],
-    a_scenario_without_a_latency_is_refused,
+skewlab_suite::cases![
+    curl_takes_two_round_trips_on_a_new_connection_and_one_on_a_kept_one
+        needs [Program("curl"), Program("python3"), IdleCores],
+    paths_that_tie_do_not_add_up_and_routes_stay_as_planned needs [Program("ping"), IdleCores],
+    a_scenario_without_a_latency_is_refused needs [IdleCores],
 ];
 
 fn explain(shell: &Shell, scenario: &str) -> String {

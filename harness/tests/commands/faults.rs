@@ -2,13 +2,13 @@
 
 use crate::shell::Shell;
 
-crate::cases![
+skewlab_suite::cases![
     only_the_published_election_splits_its_brain,
     an_expected_violation_that_does_not_appear_fails_the_run,
     a_random_schedule_of_faults_violates_nothing,
     check_finds_a_violation_in_a_stored_folder,
-    a_partition_stops_a_ping_to_an_added_address needs ["command -v ip", "command -v ping"],
-    a_program_may_bounce_its_own_interface needs ["command -v ip", "command -v ping"],
+    a_partition_stops_a_ping_to_an_added_address needs [Program("ip"), Program("ping")],
+    a_program_may_bounce_its_own_interface needs [Program("ip"), Program("ping")],
     the_manifest_and_doctor_name_the_limits_on_buffers,
 ];
 

@@ -2,7 +2,7 @@
 
 use crate::shell::Shell;
 
-crate::cases![
+skewlab_suite::cases![
     flawed_heads_never_pass_and_the_unchanged_one_does,
     direction_comes_from_the_scenario_before_the_unit,
 ];

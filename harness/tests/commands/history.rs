@@ -9,7 +9,7 @@ use skewlab_contract::{MAX_RECORD, Topic};
 
 use crate::shell::{Outcome, Row, Shell};
 
-crate::cases![
+skewlab_suite::cases![
     records_come_back_byte_for_byte_after_the_publishers_cn_and_one_more_have_died,
     a_subscriber_starts_at_a_number_or_a_time_and_goes_on_live,
     an_oversized_line_and_a_full_disk_are_refused_and_harm_nothing,
@@ -184,8 +184,8 @@ fn replays_that_ask_more_of_a_link_than_it_carries_show_it_near_its_rate(shell: 
     let table = "[history]\nplacement = 'static'\ntopics = 1\nkeep = 1\nrate = '30/s'\n\
                  duration = '1s'\nrecord_size = '1KiB'\nreplays = 40\nreplay_length = 30\n";
     star(shell, 2, table);
-    shell.run("star.toml", &["topology.defaults.rate=2mbit"]);
-    shell.report_all_trials().says("busiest link");
+    let outcome = shell.run("star.toml", &["topology.defaults.rate=2mbit"]);
+    outcome.says("busiest link");
     let share = shell.rows("summary.csv")[0].number("replay_link_percent");
     assert!((50.0..105.0).contains(&share), "{share}");
 }

@@ -4,9 +4,12 @@ use std::path::Path;
 
 use crate::shell::{Outcome, PAIR, Shell};
 
-crate::cases![
-    shared_memory_and_run_are_a_hosts_own_for_one_trial needs ["command -v ipcmk"],
-    each_host_has_its_own_identity needs ["test -e /etc/hostname -a -e /etc/machine-id"],
+skewlab_suite::cases![
+    shared_memory_and_run_are_a_hosts_own_for_one_trial needs [Program("ipcmk")],
+    each_host_has_its_own_identity needs [Succeeds("test -e /etc/hostname -a -e /etc/machine-id"), EachSystem],
+    a_program_can_mount_over_its_own_files needs [EachSystem],
+    a_lab_starts_inside_a_lab needs [Program("ping"), EachSystem],
+    a_program_inherits_no_file_of_skewlabs needs [EachSystem],
     on_enters_any_host_with_all_that_is_its_own,
     the_working_folder_is_shared_even_in_shared_memory,
     the_machines_proxy_stays_outside_unless_env_sets_it,
@@ -59,6 +62,39 @@ fn each_host_has_its_own_identity(shell: &Shell) {
     let machines = std::fs::read_to_string("/etc/machine-id").unwrap();
     assert!(a_id != b_id && a_id != machines.trim());
     assert!(a_id.len() == 32 && u128::from_str_radix(a_id, 16).is_ok());
+}
+
+fn a_program_can_mount_over_its_own_files(shell: &Shell) {
+    let script = "echo mine >/run/own
+        for file in /etc/resolv.conf /etc/hosts; do unshare -rm sh -ec \"mount --bind /run/own $file; cat $file\"; done";
+    assert_eq!(exec(shell, script), "mine\nmine\n");
+}
+
+fn a_lab_starts_inside_a_lab(shell: &Shell) {
+    shell.write(
+        "inner.toml",
+        "topology = { hosts = ['x', 'y'], links = [{ between = ['x', 'y'], delay = '20ms' }] }",
+    );
+    let script =
+        "skewlab exec inner.toml x -- sh -ec 'uname -n; skewlab on y -- uname -n; ping -c1 -W60 y'
+        skewlab on b -- uname -n";
+    let text = exec(shell, script);
+    assert!(
+        text.starts_with("x\ny\n") && text.ends_with("\nb\n"),
+        "{text}"
+    );
+    let (_, time) = text.split_once("time=").expect(&text);
+    let time: f64 = time.split(' ').next().unwrap().parse().unwrap();
+    assert!(time >= 40.0, "{text}");
+}
+
+fn a_program_inherits_no_file_of_skewlabs(shell: &Shell) {
+    let tables =
+        "process = [{ name = 'p', host = 'a', command = ['sh', '-c', 'ls /proc/$$/fd; true'] }]";
+    shell.try_tables(tables).measured();
+    let log = shell.read("out/logs/trial-1/p@a.log");
+    // Whatever started the tests may have left files open in them.
+    assert_eq!(log, shell.sh("ls /proc/$$/fd; true").exits(0).out);
 }
 
 fn on_enters_any_host_with_all_that_is_its_own(shell: &Shell) {

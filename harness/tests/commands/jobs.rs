@@ -2,10 +2,10 @@
 
 use crate::shell::{Shell, assert_takes, has_exact_clock};
 
-crate::cases![
-    the_papers_rule_keeps_to_its_formula,
-    only_a_skewed_batch_is_rebalanced,
-    a_kill_in_mid_transfer_loses_no_job,
+skewlab_suite::cases![
+    the_papers_rule_keeps_to_its_formula needs [ExactClock],
+    only_a_skewed_batch_is_rebalanced needs [ExactClock],
+    a_kill_in_mid_transfer_loses_no_job needs [ExactClock],
     arrivals_outlive_a_restart_of_the_pcn,
     a_loaded_cn_is_passed_over_as_rscn,
     each_claim_is_judged_against_its_control,
@@ -50,8 +50,6 @@ fn only_a_skewed_batch_is_rebalanced(shell: &Shell) {
     }
     assert!(trials[0].number("job_moves") >= 5.0);
     assert!(!has_exact_clock() || trials[1].number("job_moves") == 0.0);
-    shell.report_all_trials();
-    assert!(shell.read("out/figures/jobs.svg").contains("cn3"));
 }
 
 fn a_kill_in_mid_transfer_loses_no_job(shell: &Shell) {
@@ -107,8 +105,7 @@ fn each_claim_is_judged_against_its_control(shell: &Shell) {
         "s.toml",
         &triangle("1ms", &format!("count = 10\ncost = '40ms'\n{sweep}")),
     );
-    shell.run("s.toml", &["trials=2"]);
-    let summary = shell.report_all_trials().out;
+    let summary = shell.run("s.toml", &["trials=2", "retries=20"]).out;
     let row = |claim: &str| {
         let (_, rest) = summary.split_once(claim).expect(&summary);
         Vec::from_iter(rest.lines().next().unwrap().split_whitespace())
@@ -120,9 +117,11 @@ fn each_claim_is_judged_against_its_control(shell: &Shell) {
         "{summary}"
     );
     assert!(number(contest[1]) >= 200.0 && number(contest[2]) >= 400.0);
-    let predicted = shell.rows("trials.csv")[1].number("predicted_makespan_ms");
+    let predicted = shell.rows_where("trials.csv", "jobs.policy", "threshold")[0]
+        .number("predicted_makespan_ms");
     assert!((number(row("threshold ends as predicted")[2]) - predicted).abs() < 0.1);
     assert!(!summary.contains("before static"));
+    assert!(shell.read("out/figures/jobs.svg").contains("cn3"));
 }
 
 fn check_finds_a_job_that_has_no_result(shell: &Shell) {

@@ -4,8 +4,8 @@ use serde_json::Value;
 
 use crate::shell::{Outcome, PAIR, Shell};
 
-crate::cases![
-    links_are_changed_when_do_returns_and_exec_keeps_the_record needs ["command -v ping"],
+skewlab_suite::cases![
+    links_are_changed_when_do_returns_and_exec_keeps_the_record needs [Program("ping")],
     processes_are_hit_when_do_returns,
     a_mistake_exits_2_and_changes_nothing,
     a_planned_set_keeps_what_a_live_one_has_set,

@@ -13,6 +13,7 @@ mod history;
 mod hosts;
 mod jobs;
 mod live;
+mod machines;
 mod manual;
 mod networks;
 mod on_netem;
@@ -24,47 +25,35 @@ mod samples;
 mod shell;
 mod silence;
 mod sweeps;
+mod system;
 mod timing;
 mod users;
 mod verdict;
 mod views;
 mod wire;
 
+use std::panic::{catch_unwind, resume_unwind};
 use std::process::ExitCode;
 use std::sync::RwLock;
 
-use libtest_mimic::{Arguments, Trial};
+use libtest_mimic::{Arguments, Failed};
+use skewlab_suite::Need;
 
-use shell::Shell;
+use shell::{Distorted, Shell};
 
-pub struct Case {
-    name: &'static str,
-    run: fn(&Shell),
-    /// Shell commands that must succeed, or the case is skipped.
-    needs: &'static [&'static str],
-}
+type Case = skewlab_suite::Case<Shell>;
 
-#[macro_export]
-macro_rules! cases {
-    ($($case:ident $(needs [$($probe:literal),*])?),* $(,)?) => {
-        pub const CASES: &[$crate::Case] = &[$($crate::Case {
-            name: concat!(module_path!(), "::", stringify!($case)),
-            run: $case,
-            needs: &[$($($probe),*)?],
-        }),*];
-    };
-}
-
-/// The cases that a shaper has no bearing on.
-const OTHERS: &[&[Case]] = &[
+const GROUPS: &[&[Case]] = &[
     example::CASES,
     explain::CASES,
     faults::CASES,
     gate::CASES,
     jobs::CASES,
     history::CASES,
+    machines::CASES,
     manual::CASES,
     networks::CASES,
+    on_netem::CASES,
     postgres::CASES,
     queues::CASES,
     processes::CASES,
@@ -72,65 +61,54 @@ const OTHERS: &[&[Case]] = &[
     samples::CASES,
     silence::CASES,
     sweeps::CASES,
+    system::CASES,
+    timing::CASES,
     users::CASES,
     verdict::CASES,
     views::CASES,
     wire::CASES,
 ];
 
-/// Those of them that root runs once more as an ordinary user.
+/// Further cases, which root runs once more as an ordinary user.
 const FOR_BOTH_USERS: &[&[Case]] = &[descendants::CASES, disk::CASES, hosts::CASES, live::CASES];
 
-/// `scripts/test` installs every program that a case needs, so there no case is skipped for want of one.
-fn is_promised(probe: &str) -> bool {
-    let asks_for_a_program = ["command -v", "--version", "/usr/"]
-        .iter()
-        .any(|sign| probe.contains(sign));
-    asks_for_a_program && std::env::var_os("SKEWLAB_TEST_INSTALLED").is_some()
-}
+/// How often a case is begun before the machine counts as too busy for it.
+const ATTEMPTS: usize = 8;
 
 static CORES: RwLock<()> = RwLock::new(());
+
+/// Begins the case again if the machine distorts one of its runs, and then has the cores to itself.
+fn attempt(case: &Case, shell: fn() -> Shell) -> Result<(), Failed> {
+    let mut reasons = Vec::new();
+    while reasons.len() < ATTEMPTS {
+        let is_alone = !reasons.is_empty() || case.needs.contains(&Need::IdleCores);
+        let _alone = is_alone.then(|| CORES.write());
+        let _beside_others = (!is_alone).then(|| CORES.read());
+        let Err(panic) = catch_unwind(|| case.play(&shell())) else {
+            return Ok(());
+        };
+        match panic.downcast::<Distorted>() {
+            Ok(distorted) => reasons.push(distorted.0),
+            Err(other) => resume_unwind(other),
+        }
+        eprintln!("The machine distorted a run of {}.", case.name);
+    }
+    Err(reasons.concat().into())
+}
 
 fn main() -> ExitCode {
     if std::env::var_os(example::PLAY).is_some() {
         return example::handshake::main();
     }
-    let trial = |case: &'static Case, suffix: &str, shell: fn() -> Shell| {
-        let run = move || {
-            // The cases of the verdict fill the cores, which would distort every trial of the others.
-            // Those that explain need trials that count.
-            let is_greedy = ["::verdict::", "::explain::", "::the_tutorial_"]
-                .iter()
-                .any(|sign| case.name.contains(sign));
-            let _alone = is_greedy.then(|| CORES.write());
-            let _beside_others = (!is_greedy).then(|| CORES.read());
-            (case.run)(&shell());
-            Ok(())
-        };
-        let can_run = case
-            .needs
-            .iter()
-            .all(|probe| is_promised(probe) || shell::succeeds(probe));
-        let name = case.name.trim_start_matches("commands::").to_owned() + suffix;
-        Trial::test(name, run).with_ignored_flag(!can_run)
+    let trial = |case: &'static Case, suffix: &str, more: &[Need], shell: fn() -> Shell| {
+        let name = format!("{}::{}{suffix}", case.module, case.name);
+        let needs = [case.needs, more].concat();
+        skewlab_suite::trial(name, &needs, move || attempt(case, shell))
     };
-    let mut trials = Vec::from_iter(timing::CASES.iter().map(|case| trial(case, "", Shell::new)));
-    if shell::chosen_shaper().as_deref() != Some("builtin") {
-        trials.extend(
-            on_netem::CASES
-                .iter()
-                .map(|case| trial(case, "", Shell::new)),
-        );
-    }
-    if shell::chosen_shaper().is_none() {
-        let others = OTHERS.iter().chain(FOR_BOTH_USERS).copied().flatten();
-        trials.extend(others.map(|case| trial(case, "", Shell::new)));
-        let again = FOR_BOTH_USERS
-            .iter()
-            .copied()
-            .flatten()
-            .filter(|_| shell::is_root());
-        trials.extend(again.map(|case| trial(case, "_without_root", Shell::of_nobody)));
-    }
-    libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
+    let all = GROUPS.iter().chain(FOR_BOTH_USERS).copied().flatten();
+    let again = FOR_BOTH_USERS.iter().copied().flatten();
+    let trials = all
+        .map(|case| trial(case, "", &[], Shell::new))
+        .chain(again.map(|case| trial(case, "_without_root", &[Need::Root], Shell::of_nobody)));
+    libtest_mimic::run(&Arguments::from_args(), trials.collect()).exit_code()
 }

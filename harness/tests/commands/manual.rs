@@ -2,15 +2,16 @@
 
 use crate::shell::{Shell, column, project_file, rows_of};
 
-crate::cases![
-    the_tutorial_leads_to_an_explained_latency_and_a_requirement needs ["command -v ping", "command -v python3"],
-    a_pytest_suite_makes_its_own_faults needs ["command -v pytest"],
+skewlab_suite::cases![
+    the_tutorial_leads_to_an_explained_latency_and_a_requirement
+        needs [Program("ping"), Program("python3"), IdleCores],
+    a_pytest_suite_makes_its_own_faults needs [Program("pytest")],
     the_published_schema_is_current,
     every_scenario_in_the_docs_is_valid,
 ];
 
 /// The fenced blocks of a page that are in one language.
-fn blocks(page: &str, language: &str) -> Vec<String> {
+pub fn blocks(page: &str, language: &str) -> Vec<String> {
     let fenced = page.split("```").skip(1).step_by(2);
     fenced
         .filter_map(|block| block.strip_prefix(language)?.strip_prefix('\n'))
@@ -27,10 +28,7 @@ fn the_tutorial_leads_to_an_explained_latency_and_a_requirement(shell: &Shell) {
             // Its steps are small, so a busy machine can leave it unclear.
             assert!([0, 3].contains(&outcome.status), "{outcome:?}");
         } else if step.contains("--set vars.delay=80ms") {
-            assert!(
-                outcome.status == 1 || outcome.err.contains("distorted every trial"),
-                "{outcome:?}"
-            );
+            outcome.measured_and_exits(1);
         } else {
             outcome.measured();
         }

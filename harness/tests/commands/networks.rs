@@ -2,13 +2,13 @@
 
 use crate::shell::{Shell, column};
 
-crate::cases![
-    ospf_goes_round_a_cut_once_hellos_are_missed needs ["test -x /usr/sbin/bird", "command -v ping"],
-    a_client_behind_a_nat_reaches_the_server needs ["test -x /usr/sbin/nft", "command -v ping"],
-    a_client_on_two_paths_outlives_one needs ["command -v ping"],
+skewlab_suite::cases![
+    ospf_goes_round_a_cut_once_hellos_are_missed needs [Program("bird"), Program("ping")],
+    a_client_behind_a_nat_reaches_the_server needs [Program("nft"), Program("ping")],
+    a_client_on_two_paths_outlives_one needs [Program("ping")],
     a_links_name_reaches_templates_events_captures_and_results,
     views_hold_over_ipv6_and_with_an_address_for_each_link,
-    nodes_run_over_routes_of_ones_own_and_have_no_floors needs ["command -v ip"],
+    nodes_run_over_routes_of_ones_own_and_have_no_floors needs [Program("ip")],
     bad_addressing_names_its_key_and_a_remedy,
 ];
 

@@ -5,9 +5,9 @@ use crate::history::star;
 use crate::jobs::triangle;
 use crate::shell::{Row, Shell, assert_takes, chosen_shaper};
 
-crate::cases![
-    jobs_move_only_after_their_handshake_has_crossed_the_link,
-    records_wait_for_a_second_copy_and_all_are_read_back,
+skewlab_suite::cases![
+    jobs_move_only_after_their_handshake_has_crossed_the_link needs [ExactClock, EachShaper, Patience],
+    records_wait_for_a_second_copy_and_all_are_read_back needs [EachShaper, Patience],
 ];
 
 /// Runs the one trial, and has J1 to J4, or H1 to H5, checked again from its rows.

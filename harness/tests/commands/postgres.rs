@@ -2,9 +2,9 @@
 
 use crate::shell::Shell;
 
-crate::cases![
+skewlab_suite::cases![
     postgresql_runs_on_two_hosts_and_is_paused_killed_and_restarted
-        needs ["test $(id -u) = 0", "ls /usr/lib/postgresql/*/bin/pg_ctl", "test -d /run/postgresql"],
+        needs [Root, Succeeds("ls /usr/lib/postgresql/*/bin/pg_ctl"), Succeeds("test -d /run/postgresql")],
 ];
 
 const SERVER: &str = r#"PATH=$(ls -d /usr/lib/postgresql/*/bin | tail -n 1):$PATH

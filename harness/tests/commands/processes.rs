@@ -2,7 +2,7 @@
 
 use crate::shell::{Shell, assert_takes, column};
 
-crate::cases![
+skewlab_suite::cases![
     processes_start_in_order_and_report_samples,
     arguments_never_pass_through_a_shell,
     a_process_that_fails_ends_the_run_with_its_log,
@@ -10,8 +10,8 @@ crate::cases![
     a_flood_of_output_stalls_nothing_and_is_cut_short,
     a_process_that_ignores_sigterm_is_killed,
     peak_memory_is_the_programs_own,
-    a_capture_has_the_packets_that_links_csv_counts needs ["command -v tshark", "command -v iperf3"],
-    etcd_waits_for_its_nearest_follower_and_recovers needs ["command -v etcd", "command -v curl"],
+    a_capture_has_the_packets_that_links_csv_counts needs [Program("tshark"), Program("iperf3")],
+    etcd_waits_for_its_nearest_follower_and_recovers needs [Program("etcd"), Program("curl"), ExactClock],
 ];
 
 fn processes_start_in_order_and_report_samples(shell: &Shell) {

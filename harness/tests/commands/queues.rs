@@ -1,15 +1,16 @@
 //! Queues and traces in scenarios.
 
 use serde_json::Value;
+use skewlab_suite::Place;
 
 use crate::shell::{Shell, column, has_exact_clock};
 
-crate::cases![
-    a_queue_that_an_event_sets_marks_a_connection_from_before needs ["command -v iperf3"],
+skewlab_suite::cases![
+    a_queue_that_an_event_sets_marks_a_connection_from_before needs [Program("iperf3")],
     a_queue_is_set_live_and_shows_in_the_status,
-    a_trace_starts_with_the_trial_and_netem_refuses_it needs ["command -v ping"],
+    a_trace_starts_with_the_trial_and_netem_refuses_it needs [Program("ping"), ExactClock],
     mistakes_in_queues_and_traces_exit_2,
-    cellular_runs_from_its_copy_without_root needs ["command -v iperf3", "command -v ping"],
+    cellular_runs_from_its_copy_without_root needs [Root, Program("iperf3"), Program("ping")],
 ];
 
 fn scenario(link: &str, tables: &str) -> String {
@@ -88,7 +89,7 @@ samples = [{ metric = "rtt_ms", pattern = 'time=([0-9.]+) ms' }]"#;
         let outcome = shell.skewlab(&[&run[..], &["--trials", "1"]].concat());
         let outcome = outcome.measured();
         // A guest has netem, which `auto` would have taken.
-        if std::env::var_os("SKEWLAB_IN_GUEST").is_some() {
+        if Place::current() != Place::Machine {
             outcome.says("netem cannot follow a trace");
         }
         let manifest: Value = serde_json::from_str(&shell.read("out/manifest.json")).unwrap();

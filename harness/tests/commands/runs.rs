@@ -11,7 +11,7 @@ use nix::unistd::{Pid, geteuid};
 
 use crate::shell::{Outcome, PAIR, SKEWLAB, Shell};
 
-crate::cases![
+skewlab_suite::cases![
     a_mistake_exits_2_before_anything_starts,
     a_folder_with_results_is_never_overwritten,
     ctrl_c_keeps_the_finished_trials,
@@ -19,7 +19,7 @@ crate::cases![
     an_ordinary_user_runs_the_main_job,
     exec_and_on_pass_on_input_output_and_status,
     a_node_that_crashes_fails_the_run_with_its_log,
-    every_csv_loads_in_pandas needs ["/usr/bin/python3 -c 'import pandas'"],
+    every_csv_loads_in_pandas needs [Succeeds("/usr/bin/python3 -c 'import pandas'")],
 ];
 
 const NOBODY: u32 = 65_534;

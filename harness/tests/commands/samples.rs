@@ -2,7 +2,7 @@
 
 use crate::shell::{Shell, column};
 
-crate::cases![
+skewlab_suite::cases![
     a_setup_ends_before_the_clock_starts_and_before_later_processes,
     samples_keep_their_labels_and_times_and_early_ones_are_marked,
 ];

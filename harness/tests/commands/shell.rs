@@ -7,11 +7,16 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
+use skewlab_suite::Place;
+pub use skewlab_suite::{chosen_shaper, has_exact_clock};
 use tempfile::TempDir;
 
 pub const SKEWLAB: &str = env!("CARGO_BIN_EXE_skewlab");
 
 pub const NOBODY: u32 = 65_534;
+
+/// Goes before a command.
+pub const AS_NOBODY: &str = "setpriv --reuid=65534 --regid=65534 --clear-groups";
 
 pub const PAIR: &str =
     r#"topology = { hosts = ["a", "b"], links = [{ between = ["a", "b"], delay = "1ms" }] }"#;
@@ -29,29 +34,15 @@ pub struct Outcome {
     pub err: String,
 }
 
+/// What a case unwinds with when the machine has distorted its run. It holds skewlab's reasons.
+pub struct Distorted(pub String);
+
 /// A row of a CSV file.
 #[derive(Clone, Debug)]
 pub struct Row(BTreeMap<String, String>);
 
-pub fn chosen_shaper() -> Option<String> {
-    std::env::var("SKEWLAB_TEST_SHAPER").ok()
-}
-
-pub fn has_exact_clock() -> bool {
-    std::env::var_os("SKEWLAB_EXACT_CLOCK").is_some()
-}
-
 pub fn is_root() -> bool {
     nix::unistd::geteuid().is_root()
-}
-
-pub fn succeeds(script: &str) -> bool {
-    let status = Command::new("sh")
-        .args(["-c", script])
-        .stdout(Stdio::null())
-        .stderr(Stdio::null())
-        .status();
-    status.is_ok_and(|status| status.success())
 }
 
 /// A file of the repository.
@@ -135,7 +126,7 @@ impl Shell {
         Outcome::of(self.command("sh").args(["-ec", script]))
     }
 
-    /// Runs one trial of each cell into `out/`, whether or not the machine distorts it.
+    /// Runs one trial of each cell into `out/`.
     pub fn try_run(&self, scenario: &str, settings: &[&str]) -> Outcome {
         let mut command = self.command(&self.program);
         command.args([
@@ -198,14 +189,6 @@ impl Shell {
         );
     }
 
-    /// Reports on `out/` as if every trial were valid, since a busy machine may have left none.
-    pub fn report_all_trials(&self) -> Outcome {
-        self.sh(
-            "sed -i -E 's/(netem|builtin),false,/\\1,true,/' out/trials.csv; skewlab report out",
-        )
-        .exits(0)
-    }
-
     /// The rows of a file in `out/`.
     pub fn rows(&self, file: &str) -> Vec<Row> {
         rows_of(&self.read(&format!("out/{file}")))
@@ -247,13 +230,25 @@ impl Outcome {
         self
     }
 
-    /// A run that did its work. A busy machine may have distorted it. With an exact clock there is one
-    /// core, and only the hosts that queue for it can.
+    /// A run that gave valid trials. If a busy machine has distorted them, the case begins again.
+    ///
+    /// A guest is no quieter the next time. The exact guest has one core, for which hosts may queue,
+    /// and the other guests are too slow for any trial. So there a case goes on to check the rows.
     #[track_caller]
     pub fn measured(self) -> Self {
-        let is_possible = !has_exact_clock() || self.err.contains("hosts waited for each other");
-        let is_distorted = is_possible && self.err.contains("distorted every trial");
-        self.exits(if is_distorted { 3 } else { 0 })
+        self.measured_and_exits(0)
+    }
+
+    #[track_caller]
+    pub fn measured_and_exits(self, status: i32) -> Self {
+        if self.status != 3 || !self.err.contains("distorted every trial") {
+            return self.exits(status);
+        }
+        match Place::current() {
+            Place::Machine => std::panic::resume_unwind(Box::new(Distorted(self.err))),
+            Place::Exact => self.says("hosts waited for each other"),
+            _ => self,
+        }
     }
 
     #[track_caller]

@@ -4,7 +4,7 @@ use std::fs::File;
 
 use crate::shell::{PAIR, SKEWLAB, Shell};
 
-crate::cases![
+skewlab_suite::cases![
     a_pattern_that_never_matches_fails_the_run_and_its_resumption,
     a_pattern_that_never_matches_fails_a_comparison,
     a_pattern_may_be_optional_or_match_in_one_cell_only,

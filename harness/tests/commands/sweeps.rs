@@ -8,13 +8,13 @@ use skewlab_experiment::results::rows::MetricRow;
 
 use crate::shell::{SKEWLAB, Shell};
 
-crate::cases![
-    shards_run_by_gnu_parallel_merge_into_the_whole_run needs ["parallel --version | grep GNU"],
+skewlab_suite::cases![
+    shards_run_by_gnu_parallel_merge_into_the_whole_run needs [Succeeds("parallel --version | grep GNU")],
     killed_run_resumes_with_no_trial_lost_or_doubled,
-    run_that_filled_the_disk_resumes_likewise needs ["unshare --map-root-user --mount true"],
+    run_that_filled_the_disk_resumes_likewise needs [Succeeds("unshare --map-root-user --mount true")],
     compare_exits_by_its_decision_and_stored_results_agree,
     kept_folder_of_format_1_is_still_checked_and_reported,
-    bash_completes_commands needs ["command -v bash"],
+    bash_completes_commands needs [Program("bash")],
 ];
 
 /// With one host there is no path for a busy machine to distort.

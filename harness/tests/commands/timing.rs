@@ -2,14 +2,14 @@
 
 use crate::shell::{SKEWLAB, Shell, assert_takes, chosen_shaper, has_exact_clock};
 
-crate::cases![
-    figure1_shows_a_later_and_older_view_only_under_scm,
-    figure1_violates_nothing_for_an_ordinary_user needs ["command -v setpriv"],
-    a_scenario_that_netem_cannot_shape_gets_builtin_or_is_refused,
-    messages_equal_the_formulas_and_latency_keeps_to_the_floor,
-    latency_counts_from_the_planned_instant_through_a_pause,
-    whole_views_resume_after_each_death_of_the_pcn,
-    a_set_event_changes_the_delay_and_the_floor,
+skewlab_suite::cases![
+    figure1_shows_a_later_and_older_view_only_under_scm needs [ExactClock, EachShaper, Patience],
+    figure1_violates_nothing_for_an_ordinary_user needs [Program("setpriv"), EachShaper, EachSystem],
+    a_scenario_that_netem_cannot_shape_gets_builtin_or_is_refused needs [EachShaper],
+    messages_equal_the_formulas_and_latency_keeps_to_the_floor needs [ExactClock, EachShaper, Patience],
+    latency_counts_from_the_planned_instant_through_a_pause needs [ExactClock],
+    whole_views_resume_after_each_death_of_the_pcn needs [ExactClock],
+    a_set_event_changes_the_delay_and_the_floor needs [ExactClock, EachShaper, Patience],
 ];
 
 /// An unoptimised node needs about this long for a view.

@@ -1,22 +1,18 @@
-//! What only root can test: programs that become other users, and machines that are mounted otherwise.
+//! Programs that become other users, which only root can test.
 
 use std::os::unix::fs::PermissionsExt;
 
 use nix::sys::signal::Signal;
 
 use crate::runs::signal_when_it_hangs;
-use crate::shell::{Outcome, PAIR, SKEWLAB, Shell};
+use crate::shell::{AS_NOBODY, PAIR, Shell};
 
-crate::cases![
-    a_program_that_drops_its_privileges_can_still_write needs ["test $(id -u) = 0", "command -v setpriv"],
-    other_users_cannot_write_in_the_logs_even_after_kill_9 needs ["test $(id -u) = 0", "command -v setpriv"],
-    user_starts_a_process_as_that_user needs ["test $(id -u) = 0", "id nobody"],
-    a_user_that_cannot_be_had_exits_3 needs ["test $(id -u) = 0"],
-    the_machines_run_is_copied_without_its_sockets_and_locks needs ["test $(id -u) = 0", "unshare -m true"],
-    a_lab_is_built_whatever_the_machine_does_with_access_times needs ["test $(id -u) = 0", "unshare -m true"],
+skewlab_suite::cases![
+    a_program_that_drops_its_privileges_can_still_write needs [Root, Program("setpriv")],
+    other_users_cannot_write_in_the_logs_even_after_kill_9 needs [Root, Program("setpriv")],
+    user_starts_a_process_as_that_user needs [Root, Succeeds("id nobody")],
+    a_user_that_cannot_be_had_exits_3 needs [Root],
 ];
-
-const AS_NOBODY: &str = "setpriv --reuid=65534 --regid=65534 --clear-groups";
 
 /// Writes to every place that a program is given. `$1` is the folder of the logs.
 const WRITE_EVERYWHERE: &str = r#"touch "$SKEWLAB_SCRATCH/data" "$1/kept-$SKEWLAB_HOST"
@@ -118,32 +114,4 @@ fn a_user_that_cannot_be_had_exits_3(shell: &Shell) {
         .sh("unshare -r skewlab run test.toml")
         .exits(3)
         .says("user namespace");
-}
-
-/// Runs a script with mounts of its own, so that the machine's stay as they are.
-fn with_own_mounts(shell: &Shell, script: &str) -> Outcome {
-    shell.write("pair.toml", PAIR);
-    Outcome::of(shell.command("unshare").args(["-m", "sh", "-ec", script]))
-}
-
-fn the_machines_run_is_copied_without_its_sockets_and_locks(shell: &Shell) {
-    let script = "mount -t tmpfs none /run; mkdir -p /run/db/deep/down; chown 7:8 /run/db; chmod 2775 /run/db
-        echo old >/run/db/deep/down/setting; touch /run/db/server.pid /run/db/socket.lock; mkfifo /run/db/control
-        skewlab exec pair.toml a -- sh -ec 'stat -c %u:%g:%a /run/db; ls /run/db; cd /run/db/deep/down
-            echo new >>setting; touch more; cat setting; skewlab on b -- cat setting'
-        ls /run/db/deep/down; cat /run/db/deep/down/setting";
-    let seen = with_own_mounts(shell, script).exits(0).out;
-    assert_eq!(seen, "7:8:2775\ndeep\nold\nnew\nold\nsetting\nold\n");
-}
-
-fn a_lab_is_built_whatever_the_machine_does_with_access_times(shell: &Shell) {
-    shell.open_to_all();
-    let script = format!(
-        "cp '{SKEWLAB}' .
-        for times in noatime strictatime nodiratime,relatime; do
-            mount -o remount,bind,$times /proc; mount -o remount,bind,$times /sys
-            {AS_NOBODY} ./skewlab exec pair.toml a -- /bin/cat /sys/class/net/eth0/carrier
-        done"
-    );
-    assert_eq!(with_own_mounts(shell, &script).exits(0).out, "1\n1\n1\n");
 }

@@ -4,18 +4,18 @@ use std::fmt::Write;
 
 use crate::shell::{PAIR, Row, Shell, column, is_root};
 
-crate::cases![
-    hosts_that_queue_for_the_cores_are_distorted needs ["command -v python3"],
-    a_host_that_competes_with_itself_is_no_crowd,
+skewlab_suite::cases![
+    hosts_that_queue_for_the_cores_are_distorted needs [Program("python3"), IdleCores],
+    a_host_that_competes_with_itself_is_no_crowd needs [IdleCores],
     throttling_by_a_quota_distorts_and_doctor_names_it
-        needs ["command -v python3", "test -w /sys/fs/cgroup/cpu/cpu.cfs_quota_us -o -w /sys/fs/cgroup/cpu.stat"],
-    long_stalls_are_recorded_and_cost_the_trial needs ["command -v ping"],
-    a_burst_that_outruns_the_shaper_is_not_blamed_on_a_queue needs ["command -v python3"],
-    processes_start_together_and_events_are_on_time_or_distort,
-    a_late_event_distorts_the_trial,
-    the_events_of_one_instant_are_one_change,
-    ctrl_c_does_not_wait_for_thousands_of_starts needs ["test $(ulimit -Hn) -ge 20000"],
-    what_cannot_be_read_is_said_to_be_unknown needs ["unshare -mC umount -R /sys/fs/cgroup"],
+        needs [Program("python3"), Succeeds("test -w /sys/fs/cgroup/cpu/cpu.cfs_quota_us -o -w /sys/fs/cgroup/cpu.stat"), IdleCores],
+    long_stalls_are_recorded_and_cost_the_trial needs [Program("ping"), IdleCores],
+    a_burst_that_outruns_the_shaper_is_not_blamed_on_a_queue needs [Program("python3"), IdleCores],
+    processes_start_together_and_events_are_on_time_or_distort needs [IdleCores],
+    a_late_event_distorts_the_trial needs [IdleCores],
+    the_events_of_one_instant_are_one_change needs [IdleCores],
+    ctrl_c_does_not_wait_for_thousands_of_starts needs [Succeeds("test $(ulimit -Hn) -ge 20000"), IdleCores],
+    what_cannot_be_read_is_said_to_be_unknown needs [Succeeds("unshare -mC umount -R /sys/fs/cgroup"), IdleCores],
 ];
 
 /// Sixty times 10 ms of work, for 30% of a core.

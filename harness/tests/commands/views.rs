@@ -4,12 +4,12 @@ use serde_json::Value;
 
 use crate::shell::Shell;
 
-crate::cases![
-    a_listener_on_a_router_is_in_the_protocol_view needs ["command -v iperf3"],
+skewlab_suite::cases![
+    a_listener_on_a_router_is_in_the_protocol_view needs [Program("iperf3")],
     a_link_that_went_down_is_gone_from_the_device_view,
     on_thin_links_no_algorithm_has_a_better_encoding_and_the_floor_counts_the_rate,
     a_flood_of_requests_is_shed_with_a_reason_and_leaves_the_pcn_in_place,
-a_report_is_not_sent_into_the_link_whose_failure_it_tells_of,
+    a_report_is_not_sent_into_the_link_whose_failure_it_tells_of,
 ];
 
 fn a_listener_on_a_router_is_in_the_protocol_view(shell: &Shell) {

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use crate::shell::{Row, Shell, column};
 
-crate::cases![
-    pings_count_once_and_neither_probes_nor_a_setup_do needs ["command -v ping"],
+skewlab_suite::cases![
+    pings_count_once_and_neither_probes_nor_a_setup_do needs [Program("ping")],
     the_wire_agrees_with_the_messages_of_the_node,
 ];
 

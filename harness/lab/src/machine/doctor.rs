@@ -102,8 +102,8 @@ fn describe_netem() -> Result<String> {
         Ok(true) => Ok("available, and seeded".into()),
         Ok(false) => Ok("available, but unseeded before Linux 6.6; builtin is seeded".into()),
         Err(error) => bail!(
-            "{error:#}\nThe builtin shaper takes its place. For netem, install the kernel's extra \
-             modules and run `modprobe sch_netem`"
+            "{error:#}\nThe builtin shaper takes its place. If the kernel lacks netem, install its \
+             extra modules and run `modprobe sch_netem`"
         ),
     }
 }
@@ -140,20 +140,27 @@ fn try_lab(shaper: Shaper, middle: Role) -> Result<String> {
 
 fn try_faults(shaper: Shaper) -> Result<String> {
     let (lab, _watch) = small_lab(shaper, Role::Router)?;
-    let program = Program::of(lab.draft(HostId(0), "sleep").arg("60"));
-    let null = || File::open("/dev/null").map(OwnedFd::from);
-    let mut process = lab.start(HostId(0), &program, [null()?, null()?, null()?])?;
-    for order in [Order::Pause, Order::Kill] {
-        process
-            .carry_out(order)
-            .map_err(|error| sandbox::explain(error.into()))?;
+    let mut tried = Vec::new();
+    // AppArmor confines tcpdump on Debian and Ubuntu, and can keep signals from it.
+    for (name, argument) in [("sleep", "60"), ("tcpdump", "-nilo")] {
+        if which::which(name).is_err() {
+            continue;
+        }
+        let program = Program::of(lab.draft(HostId(0), name).arg(argument));
+        let null = || File::open("/dev/null").map(OwnedFd::from);
+        let mut process = lab.start(HostId(0), &program, [null()?, null()?, null()?])?;
+        for order in [Order::Pause, Order::Kill] {
+            let done = process.carry_out(order);
+            done.with_context(|| format!("{name} cannot be paused and killed"))?;
+        }
+        let status = process.wait()?;
+        // tcpdump can give up by itself, such as in a container that lacks its user.
+        if status.signal() == Some(libc::SIGKILL) {
+            tried.push(name);
+        }
     }
-    let status = process.wait()?;
-    ensure!(
-        status.signal() == Some(libc::SIGKILL),
-        "a program that was killed ended with {status}"
-    );
-    Ok("a program can be paused and killed".into())
+    ensure!(tried.contains(&"sleep"), "`sleep` did not die of a kill");
+    Ok(format!("{} can be paused and killed", tried.join(" and ")))
 }
 
 fn try_timing(shaper: Shaper) -> Result<String> {

@@ -10,14 +10,14 @@ use skewlab_net::network::{HostId, LinkId, Role};
 use crate::flow::Flow;
 use crate::rig::*;
 
-crate::cases![
+skewlab_suite::cases![
     a_host_finds_its_own_address_by_its_default_route,
     a_connection_to_nobody_fails_promptly,
-    a_default_route_of_a_programs_own_wins needs ["ip"],
-    a_group_is_shaped_across_switches_and_partitions_hold_for_it,
-    links_carry_nothing_of_their_own_also_after_a_fault,
+    a_default_route_of_a_programs_own_wins needs [Program("ip")],
+    a_group_is_shaped_across_switches_and_partitions_hold_for_it needs [ExactClock],
+    links_carry_nothing_of_their_own_also_after_a_fault needs [ExactClock],
     a_partition_holds_in_both_versions_of_ip,
-    an_interface_that_comes_back_works_in_both_versions_of_ip needs ["ip"],
+    an_interface_that_comes_back_works_in_both_versions_of_ip needs [Program("ip")],
 ];
 
 pub const C: HostId = HostId(2);

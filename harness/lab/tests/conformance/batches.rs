@@ -9,9 +9,9 @@ use skewlab_net::units::{Rate, Share, Size};
 use crate::rig::*;
 use crate::tcp::{connect, statistic, transfer};
 
-crate::cases![
-    a_stream_stays_whole_and_each_segment_is_counted_where_batches_are_cut,
-    a_burst_takes_its_time_at_the_rate_once_on_a_path_of_five_links,
+skewlab_suite::cases![
+    a_stream_stays_whole_and_each_segment_is_counted_where_batches_are_cut needs [Patience],
+    a_burst_takes_its_time_at_the_rate_once_on_a_path_of_five_links needs [ExactClock, Patience],
 ];
 
 fn with_reno(rig: &Rig, network: &Network) -> Site {

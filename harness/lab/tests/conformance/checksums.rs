@@ -15,9 +15,9 @@ use crate::rig::{
     A, B, Rig, Site, THERE, assert_within, delayed, eventually, limited, ms, network, pair,
 };
 
-crate::cases![
+skewlab_suite::cases![
     checksums_are_right_in_a_capture,
-    checksums_are_right_in_a_capture_of_ipv6 needs ["ip"],
+    checksums_are_right_in_a_capture_of_ipv6 needs [Program("ip")],
     checksums_are_right_on_raw_sockets_when_asked_for,
     checksums_stay_wrong_after_corruption,
 ];

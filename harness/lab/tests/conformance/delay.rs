@@ -8,14 +8,14 @@ use skewlab_net::shape::{Distribution, Shape};
 use crate::flow::Flow;
 use crate::rig::*;
 
-crate::cases![
-    case_01_the_first_packet_takes_the_planned_time_and_travels_alone,
-    case_02_packets_in_flight_use_no_buffer,
-    case_04_jitter_keeps_the_order_unless_told_not_to,
-    case_05_jitter_has_the_stated_distribution,
+skewlab_suite::cases![
+    case_01_the_first_packet_takes_the_planned_time_and_travels_alone needs [ExactClock],
+    case_02_packets_in_flight_use_no_buffer needs [ExactClock],
+    case_04_jitter_keeps_the_order_unless_told_not_to needs [ExactClock],
+    case_05_jitter_has_the_stated_distribution needs [ExactClock, Patience],
     case_06_jitter_above_the_delay_is_refused,
-    case_12_a_change_under_traffic_loses_nothing_and_keeps_the_rest,
-    each_direction_has_its_own_delay,
+    case_12_a_change_under_traffic_loses_nothing_and_keeps_the_rest needs [ExactClock],
+    each_direction_has_its_own_delay needs [ExactClock],
 ];
 
 fn case_01_the_first_packet_takes_the_planned_time_and_travels_alone(rig: &Rig) {
@@ -71,7 +71,7 @@ fn case_04_jitter_keeps_the_order_unless_told_not_to(rig: &Rig) {
 fn case_05_jitter_has_the_stated_distribution(rig: &Rig) {
     let delays = |distribution| {
         // Sparse probes cannot hold each other up. Where time is dear, overtaking does as well.
-        let is_sparse = rig.is_exact && distribution == Distribution::Uniform;
+        let is_sparse = has_exact_clock() && distribution == Distribution::Uniform;
         let (keep_order, gap) = if is_sparse {
             (true, 11.0)
         } else {

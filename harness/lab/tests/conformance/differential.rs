@@ -9,19 +9,19 @@ use crate::flow::Flow;
 use crate::queues::{APART, markable, queued, with_ecn};
 use crate::rig::*;
 
-crate::cases![
-    jitter_gives_the_same_delays,
-    jitter_that_keeps_order_under_load_gives_the_same_delays,
-    a_full_buffer_behind_loss_gives_the_same_delays_and_drops,
-    bursty_loss_with_reordering_gives_the_same_shares,
-    codel_gives_the_same_delays_drops_and_marks,
-    fq_codel_gives_each_flow_the_same_share,
+skewlab_suite::cases![
+    jitter_gives_the_same_delays needs [ExactClock],
+    jitter_that_keeps_order_under_load_gives_the_same_delays needs [ExactClock],
+    a_full_buffer_behind_loss_gives_the_same_delays_and_drops needs [ExactClock],
+    bursty_loss_with_reordering_gives_the_same_shares needs [ExactClock],
+    codel_gives_the_same_delays_drops_and_marks needs [ExactClock],
+    fq_codel_gives_each_flow_the_same_share needs [ExactClock],
 ];
 
 const PACKETS: usize = 2_000;
 
 /// Sends the same traffic through each shaper, and compares the delays and the counters.
-fn compare(rig: &Rig, shape: Shape, gap_ms: f64, tolerance: f64) {
+fn compare(shape: Shape, gap_ms: f64, tolerance: f64) {
     let [(ours, our_counters), (theirs, their_counters)] =
         [Shaper::Builtin, Shaper::Netem].map(|shaper| {
             let mut site = Rig::new(shaper).pair(shape);
@@ -36,7 +36,7 @@ fn compare(rig: &Rig, shape: Shape, gap_ms: f64, tolerance: f64) {
         assert_within(ours.abs_diff(theirs) as f64 / PACKETS as f64, ..tolerance);
     }
     // Kolmogorov and Smirnov's distance, with room for each shaper's own few microseconds.
-    let mut slack = if rig.is_exact { 0.06 } else { 1.0 };
+    let mut slack = if has_exact_clock() { 0.06 } else { 1.0 };
     if our_counters.dropped_queue > 0 {
         // A buffer is exact to one packet.
         slack += shape.time_to_send(250).as_secs_f64() * 1e3;
@@ -51,7 +51,7 @@ fn compare(rig: &Rig, shape: Shape, gap_ms: f64, tolerance: f64) {
     }
 }
 
-fn jitter_gives_the_same_delays(rig: &Rig) {
+fn jitter_gives_the_same_delays(_: &Rig) {
     for distribution in [
         Distribution::Uniform,
         Distribution::Normal,
@@ -63,14 +63,13 @@ fn jitter_gives_the_same_delays(rig: &Rig) {
             keep_order: false,
             ..delayed(25.0)
         };
-        compare(rig, shape, 0.5, 0.07);
+        compare(shape, 0.5, 0.07);
     }
 }
 
-fn jitter_that_keeps_order_under_load_gives_the_same_delays(rig: &Rig) {
+fn jitter_that_keeps_order_under_load_gives_the_same_delays(_: &Rig) {
     // Neighbours share their delays here, so the sample is worth less.
     compare(
-        rig,
         Shape {
             jitter: ms(5.0),
             ..limited(20.0, 10.0)
@@ -80,10 +79,9 @@ fn jitter_that_keeps_order_under_load_gives_the_same_delays(rig: &Rig) {
     );
 }
 
-fn a_full_buffer_behind_loss_gives_the_same_delays_and_drops(rig: &Rig) {
+fn a_full_buffer_behind_loss_gives_the_same_delays_and_drops(_: &Rig) {
     let (loss, buffer) = (Loss::Independent(Share(0.1)), Some(Buffer::Time(ms(50.0))));
     compare(
-        rig,
         Shape {
             loss,
             buffer,
@@ -94,7 +92,7 @@ fn a_full_buffer_behind_loss_gives_the_same_delays_and_drops(rig: &Rig) {
     );
 }
 
-fn bursty_loss_with_reordering_gives_the_same_shares(rig: &Rig) {
+fn bursty_loss_with_reordering_gives_the_same_shares(_: &Rig) {
     let [to_bad, to_good, in_bad, in_good] = [0.2, 0.5, 0.7, 0.05].map(Share);
     let loss = Loss::Bursty {
         to_bad,
@@ -103,7 +101,6 @@ fn bursty_loss_with_reordering_gives_the_same_shares(rig: &Rig) {
         in_good,
     };
     compare(
-        rig,
         Shape {
             loss,
             reorder: Share(0.3),

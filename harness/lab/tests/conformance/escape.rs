@@ -11,7 +11,7 @@ use crate::rig::*;
 pub mod helpers {
     use super::*;
 
-    crate::cases![fork_away, hunt];
+    skewlab_suite::cases![fork_away, hunt];
 
     /// Four chains of processes, each of which leaves a mark, starts the next and ends. Two of the
     /// chains also move to a new session at each step.
@@ -80,7 +80,7 @@ pub mod helpers {
     }
 }
 
-crate::cases![no_descendant_escapes_a_pause_or_a_kill_by_forking];
+skewlab_suite::cases![no_descendant_escapes_a_pause_or_a_kill_by_forking];
 
 fn no_descendant_escapes_a_pause_or_a_kill_by_forking(rig: &Rig) {
     assert!(

@@ -7,10 +7,10 @@ use crate::flow::Flow;
 use crate::rig::*;
 use crate::topology::assert_all_pairs_follow_the_plan;
 
-crate::cases![
-    a_cut_drops_silently_and_spares_what_is_in_flight,
+skewlab_suite::cases![
+    a_cut_drops_silently_and_spares_what_is_in_flight needs [ExactClock],
     a_link_that_is_down_loses_its_carrier_and_what_is_in_flight,
-    routes_go_round_a_link_that_is_down_and_other_traffic_has_no_gap,
+    routes_go_round_a_link_that_is_down_and_other_traffic_has_no_gap needs [ExactClock],
     a_block_is_silent_one_way_and_spares_forwarded_traffic,
 ];
 

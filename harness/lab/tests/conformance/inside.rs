@@ -12,11 +12,12 @@ use skewlab_net::network::Role;
 use crate::flow::Flow;
 use crate::rig::*;
 
-crate::cases![
+skewlab_suite::cases![
     case_22_nothing_survives_kill_9_and_two_labs_run_at_once,
     a_request_to_stop_leaves_the_lab_standing,
     dropping_a_lab_kills_what_detached_itself,
-    the_tools_work_for_an_ordinary_user needs ["ping", "traceroute", "ss", "tcpdump"],
+    the_tools_work_for_an_ordinary_user
+        needs [Program("ping"), Program("traceroute"), Program("ss"), Program("tcpdump")],
     a_capture_holds_what_the_counters_count,
 ];
 
@@ -26,7 +27,7 @@ const DETACH: &str = "(setsid sleep 600 &)";
 pub mod helpers {
     use super::*;
 
-    crate::cases![stand_until_stopped, use_the_tools];
+    skewlab_suite::cases![stand_until_stopped, use_the_tools];
 
     fn stand_until_stopped(rig: &Rig) {
         let site = rig.pair(delayed(1.0));

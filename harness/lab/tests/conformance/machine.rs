@@ -21,16 +21,16 @@ use skewlab_net::units::Share;
 use crate::flow::Flow;
 use crate::rig::*;
 
-crate::cases![
-    every_connection_gets_any_congestion_control_that_the_kernel_has needs ["ip"],
-    a_congestion_control_that_is_no_allowed_default_needs_no_root needs ["guest", "ip"],
+skewlab_suite::cases![
+    every_connection_gets_any_congestion_control_that_the_kernel_has needs [Program("ip")],
+    a_congestion_control_that_is_no_allowed_default_needs_no_root needs [Guest, Root, Program("ip")],
     doctor_hands_over_its_findings,
     a_ping_socket_needs_no_privilege,
     a_ping_socket_needs_no_root,
     duplicate_has_the_models_meaning_or_is_refused,
-    a_step_of_the_wall_clock_has_no_effect needs ["guest"],
-    an_overflow_is_counted_and_the_backlog_is_named needs ["guest"],
-    a_rate_writes_nothing_to_the_kernels_log needs ["guest", "dmesg"],
+    a_step_of_the_wall_clock_has_no_effect needs [Guest, Root, ExactClock],
+    an_overflow_is_counted_and_the_backlog_is_named needs [Guest, Root],
+    a_rate_writes_nothing_to_the_kernels_log needs [Guest, Root, Program("dmesg")],
 ];
 
 /// A setting of the machine's, until it is dropped.
@@ -42,7 +42,7 @@ struct Setting {
 
 impl Setting {
     fn change(name: &str, value: &str) -> Self {
-        assert!(has("guest"));
+        assert_ne!(Place::current(), Place::Machine);
         let path = format!("/proc/sys/net/{name}");
         let before = fs::read_to_string(&path).unwrap();
         fs::write(&path, value).unwrap();
@@ -155,7 +155,7 @@ fn duplicate_has_the_models_meaning_or_is_refused(rig: &Rig) {
 }
 
 fn a_step_of_the_wall_clock_has_no_effect(rig: &Rig) {
-    assert!(has("guest"));
+    assert_ne!(Place::current(), Place::Machine);
     let step = |seconds| {
         let clock = ClockId::CLOCK_REALTIME;
         clock
@@ -172,7 +172,7 @@ fn a_step_of_the_wall_clock_has_no_effect(rig: &Rig) {
         std::thread::sleep(ms(100.0));
     }
     let reason = site.verdict(watch).reason;
-    if rig.is_exact {
+    if has_exact_clock() {
         assert_eq!(reason, None);
     }
     let delay = site.counters(THERE).achieved_delay.unwrap().as_secs_f64() * 1e3;

@@ -32,9 +32,11 @@ use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitCode};
 
-use libtest_mimic::{Arguments, Failed, Trial};
+use libtest_mimic::{Arguments, Failed};
 use skewlab_lab::machine::Machine;
 use skewlab_lab::{Ip, Shaper, ShaperChoice, sandbox};
+use skewlab_suite::Need::{EachShaper, EachSystem, Patience};
+use skewlab_suite::chosen_shaper;
 
 use rig::Rig;
 
@@ -44,29 +46,10 @@ const CASE: &str = "SKEWLAB_CONFORMANCE_CASE";
 /// Chooses one shaper, which then must work. Without it, each that the kernel allows is tested.
 const SHAPER: &str = "SKEWLAB_TEST_SHAPER";
 
-/// `scripts/test` sets it, having installed every program. Then only a case that needs netem or the
-/// guest may be skipped, and any other that cannot run fails.
-const INSTALLED: &str = "SKEWLAB_TEST_INSTALLED";
+type Case = skewlab_suite::Case<Rig>;
 
-pub struct Case {
-    name: &'static str,
-    run: fn(&Rig),
-    /// The programs that it needs, or `guest` if it changes the machine.
-    needs: &'static [&'static str],
-}
-
-#[macro_export]
-macro_rules! cases {
-    ($($case:ident $(needs [$($program:literal),*])?),* $(,)?) => {
-        pub const CASES: &[$crate::Case] = &[$($crate::Case {
-            name: stringify!($case),
-            run: $case,
-            needs: &[$($($program),*)?],
-        }),*];
-    };
-}
-
-const GROUPS: [&[Case]; 21] = [
+/// The cases that run under each shaper.
+const GROUPS: &[&[Case]] = &[
     delay::CASES,
     mishaps::CASES,
     rate::CASES,
@@ -80,7 +63,6 @@ const GROUPS: [&[Case]; 21] = [
     order::CASES,
     machine::CASES,
     inside::CASES,
-    escape::CASES,
     verdict::CASES,
     queues::CASES,
     traces::CASES,
@@ -92,7 +74,7 @@ const GROUPS: [&[Case]; 21] = [
 
 /// Those that run once more in labs with IPv6 alone, with this before their names.
 const OVER_IPV6: &str = "v6::";
-const GROUPS_OVER_IPV6: [&[Case]; 10] = [
+const GROUPS_OVER_IPV6: &[&[Case]] = &[
     delay::CASES,
     mishaps::CASES,
     rate::CASES,
@@ -109,48 +91,50 @@ fn main() -> ExitCode {
     if let Ok(name) = std::env::var(CASE) {
         return run_here(&name);
     }
-    let chosen = std::env::var(SHAPER).ok();
     let mut trials = Vec::new();
     for shaper in [Shaper::Builtin, Shaper::Netem] {
-        if chosen
-            .as_ref()
-            .is_some_and(|chosen| *chosen != shaper.to_string())
-        {
-            continue;
+        let works = match chosen_shaper() {
+            Some(chosen) => chosen == shaper.to_string(),
+            None => run_apart("probe", shaper).is_ok(),
+        };
+        let mut add = |name: String, version: &str, case: &Case, more: &[_]| {
+            let inner = format!("{version}{}", case.name);
+            let run = move || run_apart(&inner, shaper);
+            trials.push(match works {
+                true => skewlab_suite::trial(name, &[case.needs, more].concat(), run),
+                false => libtest_mimic::Trial::test(name, run).with_ignored_flag(true),
+            });
+        };
+        for case in GROUPS.iter().copied().flatten() {
+            // A whole system adds its kernel, and a user who is not root.
+            let more: &[_] = match case.needs.contains(&Patience) {
+                true => &[EachShaper],
+                false => &[EachShaper, EachSystem],
+            };
+            add(format!("{shaper}::{}", case.name), "", case, more);
         }
-        let is_installed = std::env::var_os(INSTALLED).is_some();
-        let is_promised = chosen.is_some() || is_installed && shaper == Shaper::Builtin;
-        let works = is_promised || run_apart("probe", shaper).is_ok();
-        let over_ipv6 = GROUPS_OVER_IPV6.map(|group| (OVER_IPV6, group));
-        let all = GROUPS.map(|group| ("", group)).into_iter().chain(over_ipv6);
-        for (prefix, case) in
-            all.flat_map(|(prefix, group)| group.iter().map(move |it| (prefix, it)))
-        {
-            let name = format!("{prefix}{}", case.name);
-            let runs = works
-                && case
-                    .needs
-                    .iter()
-                    .all(|&need| is_installed && need != "guest" || rig::has(need));
-            trials.push(trial(&format!("{shaper}::{name}"), name, shaper, runs));
-        }
-        if shaper == Shaper::Netem {
-            for case in differential::CASES {
-                trials.push(trial(
-                    &format!("both::{}", case.name),
-                    case.name.into(),
-                    shaper,
-                    works,
-                ));
+        for case in GROUPS_OVER_IPV6.iter().copied().flatten() {
+            let name = format!("{shaper}::{OVER_IPV6}{}", case.name);
+            match shaper {
+                Shaper::Netem if case.needs.contains(&Patience) => {}
+                Shaper::Netem => add(name, OVER_IPV6, case, &[EachShaper, Patience]),
+                Shaper::Builtin => add(name, OVER_IPV6, case, &[]),
             }
         }
+        let (prefix, others) = match shaper {
+            Shaper::Builtin => ("builtin", escape::CASES),
+            Shaper::Netem => ("both", differential::CASES),
+        };
+        for case in others {
+            add(format!("{prefix}::{}", case.name), "", case, &[]);
+        }
     }
-    assert!(!trials.is_empty(), "{SHAPER} must be netem or builtin");
+    let runs_some = trials.iter().any(|trial| !trial.has_ignored_flag());
+    assert!(
+        runs_some,
+        "no lab can be built here, or {SHAPER} is neither netem nor builtin"
+    );
     libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
-}
-
-fn trial(name: &str, case: String, shaper: Shaper, runs: bool) -> Trial {
-    Trial::test(name, move || run_apart(&case, shaper)).with_ignored_flag(!runs)
 }
 
 /// This program again, to run one case or helper.
@@ -201,11 +185,12 @@ fn run_here(name: &str) -> ExitCode {
     } else {
         let others = [
             differential::CASES,
+            escape::CASES,
             escape::helpers::CASES,
             inside::helpers::CASES,
             verdict::helpers::CASES,
         ];
-        let mut all = GROUPS.into_iter().chain(others).flatten();
+        let mut all = GROUPS.iter().copied().chain(others).flatten();
         let (name, ip) = name
             .strip_prefix(OVER_IPV6)
             .map_or((name, Ip::V4), |name| (name, Ip::V6));
@@ -213,7 +198,7 @@ fn run_here(name: &str) -> ExitCode {
             ip,
             ..Rig::new(shaper)
         };
-        (all.find(|case| case.name == name).unwrap().run)(&rig);
+        all.find(|case| case.name == name).unwrap().play(&rig);
     }
     ExitCode::SUCCESS
 }

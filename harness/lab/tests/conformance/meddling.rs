@@ -9,12 +9,12 @@ use crate::flow::Flow;
 use crate::rig::*;
 use crate::topology::assert_all_pairs_follow_the_plan;
 
-crate::cases![
-    an_interface_that_comes_back_up_gets_its_routes_and_neighbours needs ["ip"],
-    an_ordinary_users_interface_gets_its_routes_back needs ["ip"],
-    what_a_bounced_interface_misses_is_lost_and_not_the_machines_doing needs ["ip"],
-    events_work_after_a_program_has_changed_its_host needs ["ip"],
-    a_repair_that_fails_makes_the_trial_invalid needs ["ip"],
+skewlab_suite::cases![
+    an_interface_that_comes_back_up_gets_its_routes_and_neighbours needs [Program("ip"), ExactClock],
+    an_ordinary_users_interface_gets_its_routes_back needs [Program("ip")],
+    what_a_bounced_interface_misses_is_lost_and_not_the_machines_doing needs [Program("ip")],
+    events_work_after_a_program_has_changed_its_host needs [Program("ip"), ExactClock],
+    a_repair_that_fails_makes_the_trial_invalid needs [Program("ip")],
 ];
 
 const TABLES: &str = "ip route | sort; ip neighbour | sort";

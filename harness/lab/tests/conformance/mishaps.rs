@@ -8,11 +8,11 @@ use skewlab_net::units::Share;
 use crate::flow::Flow;
 use crate::rig::*;
 
-crate::cases![
-    case_07_a_small_loss_is_exact_and_can_be_switched_off,
-    case_08_half_is_lost_in_every_fresh_lab,
+skewlab_suite::cases![
+    case_07_a_small_loss_is_exact_and_can_be_switched_off needs [Patience],
+    case_08_half_is_lost_in_every_fresh_lab needs [Patience],
     case_10_segmented_batches_lose_single_packets,
-    case_11_bursty_loss_follows_the_formula,
+    case_11_bursty_loss_follows_the_formula needs [Patience],
     duplicates_arrive_and_are_counted,
     corrupted_packets_are_delivered_and_fail_their_checksum,
     reordered_packets_skip_the_delay,

@@ -12,10 +12,10 @@ use crate::flow::Flow;
 use crate::rig::*;
 use crate::tcp::{connect, statistic, transfer};
 
-crate::cases![
-    a_datagram_counts_once_on_any_path_and_whether_or_not_it_is_lost,
-    a_stream_is_counted_exactly_with_batches_and_with_loss,
-    the_series_has_each_drop_and_the_wait_in_the_queue,
+skewlab_suite::cases![
+    a_datagram_counts_once_on_any_path_and_whether_or_not_it_is_lost needs [ExactClock],
+    a_stream_is_counted_exactly_with_batches_and_with_loss needs [ExactClock],
+    the_series_has_each_drop_and_the_wait_in_the_queue needs [ExactClock, Patience],
 ];
 
 fn observed(rig: &Rig, network: &Network) -> (Site, Moment) {
@@ -51,7 +51,7 @@ fn finish(site: Site) -> (Vec<Counters>, Traffic) {
             .zip([counted.dropped_loss, counted.dropped_queue])
         {
             // A busy machine can read netem's drops too late to place them.
-            let is_exact = std::env::var_os("SKEWLAB_EXACT_CLOCK").is_some();
+            let is_exact = has_exact_clock();
             assert!(
                 drops == Some(counted) || drops.is_none() && !is_exact,
                 "{drops:?} of {counted}"

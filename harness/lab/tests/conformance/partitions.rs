@@ -11,13 +11,13 @@ use skewlab_net::network::{HostId, Role};
 
 use crate::rig::*;
 
-crate::cases![
-    a_partition_lets_no_frame_cross_a_link_between_its_groups needs ["ip"],
-    a_partition_on_a_switch_holds_for_any_address_and_for_broadcasts needs ["ip"],
-    a_partition_holds_beyond_a_router_while_an_address_moves needs ["ip"],
-    a_partitioned_router_still_forwards_but_cannot_pose_as_another needs ["ip"],
-    a_partition_holds_through_a_host_that_was_made_to_forward needs ["ip"],
-    a_partition_holds_for_an_ordinary_user needs ["ip"],
+skewlab_suite::cases![
+    a_partition_lets_no_frame_cross_a_link_between_its_groups needs [Program("ip")],
+    a_partition_on_a_switch_holds_for_any_address_and_for_broadcasts needs [Program("ip")],
+    a_partition_holds_beyond_a_router_while_an_address_moves needs [Program("ip")],
+    a_partitioned_router_still_forwards_but_cannot_pose_as_another needs [Program("ip")],
+    a_partition_holds_through_a_host_that_was_made_to_forward needs [Program("ip")],
+    a_partition_holds_for_an_ordinary_user needs [Program("ip")],
     a_partition_of_many_scattered_hosts_holds,
 ];
 

@@ -15,11 +15,11 @@ use crate::flow::Flow;
 use crate::rig::*;
 use crate::tcp::connect;
 
-crate::cases![
-    a_bulk_flow_bloats_a_fifo_and_neither_codel,
-    with_ecn_tcp_is_marked_and_not_dropped,
-    codel_marks_what_allows_it_and_drops_the_rest,
-    fq_codel_lets_a_sparse_flow_past_a_full_buffer,
+skewlab_suite::cases![
+    a_bulk_flow_bloats_a_fifo_and_neither_codel needs [ExactClock],
+    with_ecn_tcp_is_marked_and_not_dropped needs [ExactClock],
+    codel_marks_what_allows_it_and_drops_the_rest needs [ExactClock],
+    fq_codel_lets_a_sparse_flow_past_a_full_buffer needs [ExactClock],
     every_packet_is_counted_while_the_queue_changes,
     written_settings_keep_the_parameters_that_still_apply,
 ];

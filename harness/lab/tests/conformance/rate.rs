@@ -8,11 +8,11 @@ use skewlab_net::units::{Rate, Size};
 use crate::flow::Flow;
 use crate::rig::*;
 
-crate::cases![
-    case_03_the_buffer_takes_a_burst_and_bounds_the_delay,
-    case_14_the_rate_counts_the_ip_length_plus_14,
-    a_rate_can_be_added_and_lifted_under_traffic,
-    packets_that_wait_go_at_a_new_rate,
+skewlab_suite::cases![
+    case_03_the_buffer_takes_a_burst_and_bounds_the_delay needs [ExactClock, Patience],
+    case_14_the_rate_counts_the_ip_length_plus_14 needs [ExactClock],
+    a_rate_can_be_added_and_lifted_under_traffic needs [ExactClock],
+    packets_that_wait_go_at_a_new_rate needs [ExactClock],
     each_direction_has_its_own_mtu_which_can_change,
 ];
 

@@ -10,13 +10,13 @@ use skewlab_net::network::{HostId, Role};
 
 use crate::rig::{A, B, Rig, Site, THERE, delayed, ms, network};
 
-crate::cases![
-    the_resolver_answers_without_a_link_and_leaves_port_53_free,
-    the_resolver_takes_split_and_pipelined_queries_over_tcp,
-    the_resolver_works_for_an_ordinary_user,
-    the_resolver_serves_programs_whatever_they_do_to_their_host needs ["dig", "ip"],
-    the_resolver_stands_behind_a_hosts_own_server needs ["dig", "dnsmasq"],
-    the_resolver_costs_idle_hosts_no_open_file,
+skewlab_suite::cases![
+    the_resolver_answers_without_a_link_and_leaves_port_53_free needs [Patience],
+    the_resolver_takes_split_and_pipelined_queries_over_tcp needs [Patience],
+    the_resolver_works_for_an_ordinary_user needs [Patience],
+    the_resolver_serves_programs_whatever_they_do_to_their_host needs [Program("dig"), Program("ip"), Patience],
+    the_resolver_stands_behind_a_hosts_own_server needs [Program("dig"), Program("dnsmasq"), Patience],
+    the_resolver_costs_idle_hosts_no_open_file needs [Patience],
 ];
 
 fn server() -> (Ipv4Addr, u16) {

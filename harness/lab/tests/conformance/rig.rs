@@ -12,6 +12,7 @@ use skewlab_net::addresses::Addresses;
 use skewlab_net::network::{Direction, Host, HostId, Link, LinkId, Network, Role};
 use skewlab_net::shape::{Loss, Shape};
 use skewlab_net::units::{Rate, Share};
+pub use skewlab_suite::{Place, has_exact_clock};
 
 pub const A: HostId = HostId(0);
 pub const B: HostId = HostId(1);
@@ -24,8 +25,6 @@ pub const THERE: Direction = Direction {
 
 pub struct Rig {
     pub shaper: Shaper,
-    /// Whether the clock counts instructions, so that nothing else can make a packet late.
-    pub is_exact: bool,
     /// Takes the place of IPv4 in the networks that it builds.
     pub ip: Ip,
 }
@@ -37,12 +36,7 @@ pub struct Site {
 
 impl Rig {
     pub fn new(shaper: Shaper) -> Self {
-        let is_exact = std::env::var_os("SKEWLAB_EXACT_CLOCK").is_some();
-        Self {
-            shaper,
-            is_exact,
-            ip: Ip::V4,
-        }
+        Self { shaper, ip: Ip::V4 }
     }
 
     pub fn choice(&self) -> ShaperChoice {
@@ -78,7 +72,7 @@ impl Rig {
     /// A time in ms is never below `planned`, and on an exact clock at most `slack` above it.
     #[track_caller]
     pub fn assert_takes(&self, measured: f64, planned: f64, slack: f64) {
-        let most = if self.is_exact {
+        let most = if has_exact_clock() {
             planned + slack
         } else {
             f64::INFINITY
@@ -89,7 +83,7 @@ impl Rig {
     /// Checks a figure that a busy machine could push either way.
     #[track_caller]
     pub fn assert_if_exact(&self, measured: f64, range: impl RangeBounds<f64> + Debug) {
-        if self.is_exact {
+        if has_exact_clock() {
             assert_within(measured, range);
         }
     }
@@ -221,13 +215,4 @@ pub fn deviation(values: &[f64]) -> f64 {
             .collect::<Vec<_>>(),
     )
     .sqrt()
-}
-
-/// Whether a program is installed, or for `guest` whether this is one.
-pub fn has(program: &str) -> bool {
-    if program == "guest" {
-        return std::env::var_os("SKEWLAB_IN_GUEST").is_some();
-    }
-    let path = std::env::var("PATH").unwrap_or_default() + ":/usr/sbin:/sbin";
-    which::which_in(program, Some(path), "/").is_ok()
 }

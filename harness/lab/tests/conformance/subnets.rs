@@ -13,12 +13,12 @@ use crate::addresses::{C, arrives, bind, star};
 use crate::flow::Flow;
 use crate::rig::*;
 
-crate::cases![
-    every_interface_is_reached_also_when_a_link_is_down,
+skewlab_suite::cases![
+    every_interface_is_reached_also_when_a_link_is_down needs [ExactClock],
     each_of_two_links_carries_the_traffic_of_its_own_subnet,
     a_partition_holds_for_every_interface_and_a_barred_router_still_forwards,
-    own_routes_leave_a_host_only_its_subnets needs ["ip"],
-    a_floating_address_moves_between_two_hosts_on_a_switch needs ["ip"],
+    own_routes_leave_a_host_only_its_subnets needs [Program("ip")],
+    a_floating_address_moves_between_two_hosts_on_a_switch needs [Program("ip")],
     more_neighbours_than_the_machine_holds_are_refused,
 ];
 

@@ -10,11 +10,11 @@ use skewlab_net::shape::Shape;
 
 use crate::rig::*;
 
-crate::cases![
-    case_09_each_counted_drop_costs_one_retransmission,
-    case_13_one_flow_fills_a_long_fat_link,
-    case_15_no_state_crosses_from_one_lab_to_the_next,
-    case_16_an_idle_connection_keeps_its_window_unless_told_not_to,
+skewlab_suite::cases![
+    case_09_each_counted_drop_costs_one_retransmission needs [ExactClock],
+    case_13_one_flow_fills_a_long_fat_link needs [ExactClock, Patience],
+    case_15_no_state_crosses_from_one_lab_to_the_next needs [ExactClock],
+    case_16_an_idle_connection_keeps_its_window_unless_told_not_to needs [ExactClock, Patience],
     a_batch_of_segments_counts_as_its_packets,
 ];
 
@@ -146,7 +146,10 @@ fn case_16_an_idle_connection_keeps_its_window_unless_told_not_to(rig: &Rig) {
         statistic(&site, "OutSegs") - before
     };
     // On a busy machine the transfer opens the window less far.
-    assert_within(sent_at_once(false), if rig.is_exact { 63 } else { 31 }..);
+    assert_within(
+        sent_at_once(false),
+        if has_exact_clock() { 63 } else { 31 }..,
+    );
     assert_within(sent_at_once(true), ..=30);
 }
 

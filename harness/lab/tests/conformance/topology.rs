@@ -9,13 +9,13 @@ use skewlab_net::network::{HostId, LinkId, Network, Role};
 use crate::flow::Flow;
 use crate::rig::*;
 
-crate::cases![
-    case_17_all_pairs_on_a_switch_work,
-    case_18_the_two_directions_may_take_different_paths,
-    case_19_a_line_of_100_routers_works_end_to_end,
-    case_20_a_matrix_is_not_rerouted,
-    case_21_long_names_that_differ_in_the_last_letter_work needs ["getent"],
-    a_loop_of_switches_takes_the_shortest_way_and_does_not_storm,
+skewlab_suite::cases![
+    case_17_all_pairs_on_a_switch_work needs [ExactClock, Patience],
+    case_18_the_two_directions_may_take_different_paths needs [ExactClock],
+    case_19_a_line_of_100_routers_works_end_to_end needs [ExactClock, Patience],
+    case_20_a_matrix_is_not_rerouted needs [ExactClock],
+    case_21_long_names_that_differ_in_the_last_letter_work needs [Program("getent"), ExactClock],
+    a_loop_of_switches_takes_the_shortest_way_and_does_not_storm needs [ExactClock],
     a_host_does_not_forward,
 ];
 

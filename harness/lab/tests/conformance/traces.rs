@@ -13,10 +13,10 @@ use skewlab_net::topology;
 use crate::flow::Flow;
 use crate::rig::*;
 
-crate::cases![
-    a_saturated_trace_delivers_its_chances_in_every_second,
-    a_chance_is_shared_by_small_packets_and_lost_without_any,
-    a_table_drives_rate_delay_and_loss_from_the_start_it_is_given,
+skewlab_suite::cases![
+    a_saturated_trace_delivers_its_chances_in_every_second needs [ExactClock],
+    a_chance_is_shared_by_small_packets_and_lost_without_any needs [ExactClock],
+    a_table_drives_rate_delay_and_loss_from_the_start_it_is_given needs [ExactClock],
     a_packet_in_an_outage_goes_when_a_fixed_rate_is_set,
     a_trace_and_fixed_settings_take_each_others_place,
 ];
@@ -129,7 +129,7 @@ fn a_table_drives_rate_delay_and_loss_from_the_start_it_is_given(rig: &Rig) {
     assert_eq!(site.counters(THERE).dropped_loss, 1);
     // The wait in an outage is no lateness.
     let verdict = site.verdict(watch);
-    assert!(!rig.is_exact || verdict.is_valid(), "{verdict:?}");
+    assert!(!has_exact_clock() || verdict.is_valid(), "{verdict:?}");
 }
 
 fn a_packet_in_an_outage_goes_when_a_fixed_rate_is_set(rig: &Rig) {

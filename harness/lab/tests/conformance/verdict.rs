@@ -11,12 +11,12 @@ use skewlab_lab::{Cause, Command, Shaper};
 use crate::flow::Flow;
 use crate::rig::*;
 
-crate::cases![
-    case_23_beside_busy_loops_a_trial_is_accurate_or_invalid,
-    calibration_leaves_no_trace_and_loss_is_no_distortion,
-    a_program_that_burns_cpu_is_not_blamed_on_the_machine,
+skewlab_suite::cases![
+    case_23_beside_busy_loops_a_trial_is_accurate_or_invalid needs [Patience],
+    calibration_leaves_no_trace_and_loss_is_no_distortion needs [ExactClock],
+    a_program_that_burns_cpu_is_not_blamed_on_the_machine needs [ExactClock],
     a_crowd_at_the_start_up_stalls_nothing_after_it,
-    what_a_frozen_shaper_misses_is_put_down_to_the_host needs ["bash"],
+    what_a_frozen_shaper_misses_is_put_down_to_the_host needs [Program("bash")],
 ];
 
 const PAIRS: [(skewlab_net::network::HostId, skewlab_net::network::HostId); 2] = [(A, B), (B, A)];
@@ -24,7 +24,7 @@ const PAIRS: [(skewlab_net::network::HostId, skewlab_net::network::HostId); 2] =
 pub mod helpers {
     use super::*;
 
-    crate::cases![spin];
+    skewlab_suite::cases![spin];
 
     /// Keeps every core busy until its input ends.
     fn spin(_: &Rig) {
@@ -90,7 +90,7 @@ fn calibration_leaves_no_trace_and_loss_is_no_distortion(rig: &Rig) {
     assert_eq!(site.lab.counters().unwrap(), [Default::default(); 2]);
     Flow::over_pair(&mut site, 100, 100, 2.0);
     let verdict = site.verdict(watch);
-    if rig.is_exact {
+    if has_exact_clock() {
         assert_eq!(verdict.reason, None);
         assert_within(verdict.added_delay, ..ms(0.3));
     }
@@ -112,7 +112,7 @@ fn a_program_that_burns_cpu_is_not_blamed_on_the_machine(rig: &Rig) {
     let verdict = site.verdict(watch);
     assert!(burner.wait().unwrap().success());
     // Elsewhere, other programs may really be in the way.
-    if rig.is_exact {
+    if has_exact_clock() {
         assert_eq!(verdict.reason, None);
     }
 }
