@@ -1,16 +1,18 @@
 //! From `[[expect]]` to what a result folder asks of a cell.
 
+use std::collections::BTreeSet;
+
 use serde_json::Value;
 use skewlab_net::Problem;
 use skewlab_net::units::{Span, millis};
+use skewlab_net::wording::clip;
 
 use crate::Catalogue;
-use crate::processes::is_timed;
-use crate::results::{Cell, Manifest, Requirement, implied, label};
+use crate::results::{Cell, Manifest, Requirement, label};
 use crate::scenario::load::Document;
 use crate::scenario::tables::Scenario;
 use crate::scenario::tables::expect::Expect;
-use crate::study::{LONGEST_GAP, Metric, OF_EVERY_TRIAL, STATISTICS};
+use crate::study::{Metric, Nature, OF_EVERY_TRIAL, Statistic};
 
 /// Validates each entry, and adds those that apply to the cell. Cells count from 0 here.
 pub fn add(
@@ -28,26 +30,63 @@ pub fn add(
         check_properties(catalogue, &format!("{key}.violation"), violated)?;
         check_properties(catalogue, &format!("{key}.allow"), &expect.allow)?;
         let requirement = requirement(catalogue, scenario, &key, expect)?;
-        let mut applies = true;
-        for (condition, wanted) in conditions(expect) {
-            if document.value(0, &condition).is_none() {
-                let message = format!("the scenario neither sets nor sweeps {condition}");
-                return Err(
-                    Problem::at(format!("{key}.when"), message).remedy("name a key of [sweep]")
-                );
-            }
-            // A variable from the command line is text.
-            applies &= document
-                .value(cell, &condition)
-                .is_some_and(|it| label(&it) == label(wanted));
+        if let Some((condition, _)) =
+            conditions(expect).find(|it| document.value(0, &it.0).is_none())
+        {
+            let message = format!("the scenario neither sets nor sweeps {condition}");
+            return Err(Problem::at(format!("{key}.when"), message).remedy("name a key of [sweep]"));
         }
-        if applies {
+        if applies(document, cell, expect) {
             described.expect.extend_from_slice(violated);
             described.allow.extend_from_slice(&expect.allow);
             described.requirements.extend(requirement);
         }
     }
     Ok(())
+}
+
+fn applies(document: &Document, cell: usize, expect: &Expect) -> bool {
+    // A variable from the command line is text.
+    conditions(expect).all(|(key, wanted)| {
+        let value = document.value(cell, &key);
+        value.is_some_and(|it| label(&it) == label(wanted))
+    })
+}
+
+/// Refuses a `when` that matches no cell. Where the command line has only narrowed the scenario to
+/// other cells, that is no mistake, and this gives a note for the summary.
+pub fn check_conditions(document: &Document, scenario: &Scenario) -> Result<Vec<String>, Problem> {
+    let mut notes = Vec::new();
+    for (index, expect) in scenario.expect.iter().enumerate() {
+        let matches = |it: &Document| (0..it.cells()).any(|cell| applies(it, cell, expect));
+        if matches(document) {
+            continue;
+        }
+        let wanted = conditions(expect).map(|(key, value)| format!("{key} = {:?}", label(value)));
+        let wanted = Vec::from_iter(wanted).join(" and ");
+        if document.as_written().is_some_and(|it| matches(&it)) {
+            notes.push(format!(
+                "expect[{index}] is not checked, because no cell of this run has {wanted}."
+            ));
+            continue;
+        }
+        let offered = conditions(expect).map(|(key, _)| {
+            let values = (0..document.cells()).filter_map(|cell| document.value(cell, &key));
+            let values = BTreeSet::from_iter(values.map(|it| format!("{:?}", label(&it))));
+            clip(
+                &format!("{key} is {}", Vec::from_iter(values).join(" or ")),
+                200,
+            )
+            .to_string()
+        });
+        let offered = Vec::from_iter(offered).join(", and ");
+        let problem = Problem::at(
+            format!("expect[{index}].when"),
+            format!("no cell has {wanted}"),
+        );
+        return Err(problem.remedy(format!("write each value as the scenario does: {offered}")));
+    }
+    Ok(notes)
 }
 
 fn check_properties(catalogue: &Catalogue, key: &str, names: &[String]) -> Result<(), Problem> {
@@ -76,7 +115,7 @@ fn requirement(
     let has_limit = expect.below.is_some() || expect.above.is_some();
     let measure = match (&expect.measure, has_limit, &expect.violation) {
         (Some(measure), true, None) => measure,
-        (None, false, Some(_)) => return Ok(None),
+        (None, false, Some(_)) if !expect.every_trial => return Ok(None),
         _ => {
             let problem = Problem::at(
                 key,
@@ -87,14 +126,7 @@ fn requirement(
             );
         }
     };
-    let unit_ms = unit_of(catalogue, scenario, measure).ok_or_else(|| {
-        let mut problem = Problem::unknown(format!("{key}.measure"), "measure", measure, known(catalogue));
-        let statistics = STATISTICS.join(", ");
-        problem.remedy.get_or_insert(format!(
-            "name a column of summary.csv; a metric's are metric.NAME.STATISTIC, with one of {statistics}"
-        ));
-        problem
-    })?;
+    let unit_ms = unit_of(catalogue, scenario, &format!("{key}.measure"), measure)?;
     let limit = |side: &str, written: &Option<Value>| {
         let read = |written| {
             read_limit(written, unit_ms).map_err(|why| Problem::at(format!("{key}.{side}"), why))
@@ -118,29 +150,52 @@ fn requirement(
         measure: measure.clone(),
         below,
         above,
+        every_trial: expect.every_trial,
     }))
 }
 
-fn known(catalogue: &Catalogue) -> impl Iterator<Item = &'static str> {
-    (catalogue.layout.measures.iter().map(|about| about.name)).chain(OF_EVERY_TRIAL)
-}
-
-/// None if no summary can have that measure. Otherwise its unit in ms, if it is a time.
-fn unit_of(catalogue: &Catalogue, scenario: &Scenario, measure: &str) -> Option<Option<f64>> {
+/// A measure's unit in ms, if it is a time. It is a mistake if no summary can have the measure.
+fn unit_of(
+    catalogue: &Catalogue,
+    scenario: &Scenario,
+    key: &str,
+    measure: &str,
+) -> Result<Option<f64>, Problem> {
     let Some((name, statistic)) = Metric::of_measure(measure) else {
-        let is_known = known(catalogue).any(|name| name == measure);
-        return is_known.then(|| measure.ends_with("_ms").then_some(1.0));
+        let declared = catalogue.layout.measures.iter().chain(&OF_EVERY_TRIAL);
+        let known = declared.map(|about| about.name);
+        if known.clone().any(|name| name == measure) {
+            return Ok(measure.ends_with("_ms").then_some(1.0));
+        }
+        let mut problem = Problem::unknown(key, "measure", measure, known);
+        let statistics = Statistic::ALL.map(Statistic::name).join(", ");
+        problem.remedy.get_or_insert(format!(
+            "name a column of summary.csv; a metric's are metric.NAME.STATISTIC, with one of {statistics}"
+        ));
+        return Err(problem);
     };
-    let mut manifest = Manifest::default();
+    let mut manifest = Manifest {
+        scenario: scenario.resolved().unwrap_or_default(),
+        ..Manifest::default()
+    };
     for workload in &catalogue.workloads {
         workload.describe_run(scenario, &mut manifest);
     }
-    Some(match statistic {
-        "samples" => None,
-        LONGEST_GAP => Some(1.0),
-        _ if is_timed(scenario, name) => Some(1.0),
-        _ => implied::time_unit(name, manifest.metrics.iter().find(|it| it.name == name)),
-    })
+    let nature = Nature::of(&manifest, name);
+    match statistic {
+        Statistic::Total | Statistic::Rate if !nature.is_counter => {
+            let problem = Problem::at(key, format!("only a counter has a {}", statistic.name()));
+            Err(problem.remedy(format!("give {name} `kind = \"counter\"` under [metrics]")))
+        }
+        _ if statistic.is_of_values() && nature.is_counter => {
+            let problem = Problem::at(key, format!("a counter has no {}", statistic.name()));
+            Err(problem.remedy("use its total or per_s"))
+        }
+        Statistic::LongestGap => Ok(Some(1.0)),
+        _ => Ok(nature
+            .time_unit
+            .filter(|_| statistic.is_of_values() || statistic == Statistic::Total)),
+    }
 }
 
 fn read_limit(written: &Value, unit_ms: Option<f64>) -> Result<f64, String> {

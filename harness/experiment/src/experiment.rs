@@ -69,6 +69,10 @@ impl Experiment {
                 }
             }
         }
+        let notes = expectations::check_conditions(&experiment.document, &experiment.scenario);
+        experiment
+            .notes
+            .extend(notes.map_err(|problem| experiment.document.explain(0, &problem))?);
         Ok(experiment)
     }
 

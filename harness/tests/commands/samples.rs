@@ -1,10 +1,13 @@
-//! Phases, and samples that bring labels and times.
+//! Phases, samples that bring labels and times, samples that are lost, and counters.
 
-use crate::shell::{Shell, column};
+use crate::shell::{Outcome, Shell, column};
 
 skewlab_suite::cases![
     a_setup_ends_before_the_clock_starts_and_before_later_processes,
     samples_keep_their_labels_and_times_and_early_ones_are_marked,
+    infinite_samples_are_counted_and_meet_no_requirement,
+    overwritten_samples_are_counted_and_meet_no_requirement,
+    a_counters_pattern_counts_its_matches,
 ];
 
 fn a_setup_ends_before_the_clock_starts_and_before_later_processes(shell: &Shell) {
@@ -51,4 +54,71 @@ END"#,
         "{times:?}"
     );
     assert_eq!(samples[0].text("phase") == "warmup", times[0] < 500.0);
+}
+
+/// Runs a script that reports `op_ms`, of which the median must be below 10, and judges it as a valid trial.
+fn report(shell: &Shell, script: &str) -> (String, Outcome) {
+    let say = r#"say() { echo "{\"metric\": \"op_ms\", \"value\": $1}"; }"#;
+    shell.write("report.sh", &format!("{say}\n{script}"));
+    shell.try_tables(
+        r#"process = [{ name = "load", host = "a", command = ["sh", "report.sh"] }]
+        expect = [{ measure = "metric.op_ms.median", below = 10 }]"#,
+    );
+    (
+        shell.report_all_trials().out,
+        shell.skewlab(&["check", "out"]),
+    )
+}
+
+fn infinite_samples_are_counted_and_meet_no_requirement(shell: &Shell) {
+    let script = r#"for i in $(seq 100); do
+        if [ $i -gt 11 ]; then say Infinity; else say 5; fi
+    done >>"$SKEWLAB_METRICS""#;
+    let (summary, checked) = report(shell, script);
+    assert!(
+        summary.contains("unreadable: 89 samples from load"),
+        "{summary}"
+    );
+    checked.exits(1).says("overwritten or unreadable");
+}
+
+fn overwritten_samples_are_counted_and_meet_no_requirement(shell: &Shell) {
+    for pause in ["sleep 0.03", ":"] {
+        let script = format!(r#"for v in 1 9 9 9 9; do say $v >"$SKEWLAB_METRICS"; {pause}; done"#);
+        let (summary, checked) = report(shell, &script);
+        assert!(
+            summary.contains("Overwritten: at least 4 samples"),
+            "{summary}"
+        );
+        checked.exits(1).says("overwritten or unreadable");
+    }
+    report(
+        shell,
+        r#"{ say 1; sleep 0.03; say 2; } >"$SKEWLAB_METRICS""#,
+    )
+    .1
+    .exits(0);
+    assert_eq!(shell.values("op_ms"), [1.0, 2.0]);
+}
+
+fn a_counters_pattern_counts_its_matches(shell: &Shell) {
+    let tables = r#"metrics.errors.kind = "counter"
+        expect = [{ measure = "metric.errors.total", below = 3 }]
+        [[process]]
+        name = "load"
+        host = ["a", "b"]
+        command = ["sh", "-c", "[ {host.name} = b ] || printf 'E: reset\\nfine\\nE: reset\\nE: late\\n'"]
+        samples = [{ metric = "errors", pattern = 'E: (?<why>\w+)' }]"#;
+    shell.try_tables(tables);
+    shell.report_all_trials();
+    let row = &shell.rows("summary.csv")[0];
+    let totals = ["", "[why=reset]", "[load on b]"];
+    let totals = totals.map(|part| row.number(&format!("metric.errors.total{part}")));
+    assert_eq!(totals, [3.0, 2.0, 0.0]);
+    shell.skewlab(&["check", "out"]).exits(1).says("it is 3");
+    let median = tables.replace(".total", ".median");
+    shell
+        .try_tables(&median)
+        .exits(2)
+        .says("a counter has no median");
 }

@@ -7,6 +7,7 @@ mod plans;
 mod released;
 mod requirements;
 mod sample;
+mod series;
 mod sizes;
 mod summaries;
 

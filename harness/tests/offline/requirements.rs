@@ -62,13 +62,10 @@ fn labels_split_the_statistics_and_early_samples_are_left_out() {
     ];
     let study = study(Ending::Exited, &samples);
     let of = |measure| study.cells[0].mean(&format!("metric.m.{measure}"));
-    let measures = [
-        "mean",
-        "median[op=read]",
-        "samples[op=write]",
-        "median[v=1]",
-    ];
-    assert_eq!(measures.map(of), [Some(8.0), Some(2.0), Some(1.0), None]);
+    let measures = ["mean", "median[op=read]", "samples[op=write]"];
+    assert_eq!(measures.map(of), [Some(8.0), Some(2.0), Some(1.0)]);
+    let shown = Vec::from_iter(study.shown().map(ToString::to_string));
+    assert_eq!(shown, ["m", "m[op=read]", "m[op=write]"]);
     assert_eq!(
         ["longest_gap_ms", "longest_gap_ms[op=read]"].map(of),
         [Some(400.0), Some(600.0)]
@@ -82,7 +79,7 @@ fn a_label_with_a_value_for_each_sample_splits_nothing_and_the_summary_says_so()
         Ending::Exited,
         &Vec::from_iter(labels.iter().map(|id| (200.0, 1.0, id.as_str(), None))),
     );
-    assert_eq!(study.metrics.len(), 1);
+    assert_eq!(study.shown().count(), 1);
     assert!(study.remarks.first().unwrap().contains("label id"));
 }
 
@@ -113,7 +110,7 @@ fn a_folder_that_lacks_trials_does_not_pass() {
     manifest.cells[0].requirements.push(Requirement {
         measure: "cpu_ms".into(),
         below: Some(1.0),
-        above: None,
+        ..Requirement::default()
     });
     let dir = tempfile::tempdir().unwrap();
     Folder::create(&CATALOGUE.layout, dir.path(), manifest).unwrap();
@@ -130,6 +127,7 @@ fn a_requirement_is_met_only_by_a_value_that_every_trial_has() {
             measure,
             below,
             above,
+            every_trial: false,
         });
         let dir = sample::folder(manifest, |_, row, files| {
             row.tail_valid = Some(false);

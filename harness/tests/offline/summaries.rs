@@ -1,3 +1,4 @@
+use std::collections::HashMap;
 use std::fs;
 
 use skewlab_experiment::figure::thin;
@@ -13,7 +14,7 @@ const RATE: &str = "views.rate";
 const REQUESTERS: &str = "views.requesters";
 
 /// With runs of spaces as one, so that a test does not depend on column widths.
-fn squeezed(text: &str) -> String {
+pub fn squeezed(text: &str) -> String {
     text.split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
@@ -39,7 +40,11 @@ fn distorted_and_failed_trials_are_left_out_and_counted() {
     assert!(text.contains("Warning: 1 failed trial left out. Trial 5: cn1 crashed."));
 
     let mut csv = csv::Reader::from_path(dir.path().join("summary.csv")).unwrap();
-    let row: std::collections::HashMap<String, f64> = csv.deserialize().next().unwrap().unwrap();
+    let row: HashMap<String, Option<f64>> = csv.deserialize().next().unwrap().unwrap();
+    let row: HashMap<_, _> = (row
+        .iter()
+        .filter_map(|(name, value)| Some((&**name, (*value)?))))
+    .collect();
     assert_eq!(
         (row["trials"], row["trials_distorted"], row["trials_failed"]),
         (3.0, 1.0, 1.0)

@@ -1,5 +1,6 @@
 //! Checks a stored run's properties and requirements. Checkers read rows only, and share no logic with what they check.
 
+mod outcome;
 mod requirements;
 mod tally;
 

@@ -1,15 +1,14 @@
 //! Holds each cell's measures against the limits of `[[expect]]`.
 
-use std::collections::BTreeSet;
-
 use skewlab_net::nearest;
 use skewlab_net::wording::{count, printable};
 
+use super::outcome::{Lack, Outcome, found};
 use crate::Status;
 use crate::results::Requirement;
 use crate::study::table::{Column, Table};
-use crate::study::wording::{estimate, number};
-use crate::study::{CellStudy, Metric, Study};
+use crate::study::wording::{UNCERTAIN, judged};
+use crate::study::{CellStudy, Judged, Study};
 
 /// How many misses are told in words.
 const MOST_TOLD: usize = 10;
@@ -19,23 +18,11 @@ pub struct Requirements<'a> {
     judged: Vec<(&'a CellStudy, &'a Requirement, Outcome)>,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Outcome {
-    Met,
-    Missed,
-    /// So many trials that count have no such value. An outage must not pass for a good run.
-    Absent(usize),
-    /// The machine left no trial, or no tail, to judge by.
-    Distorted,
-    /// The folder holds only some of the cell's trials.
-    Unfinished,
-}
-
 impl<'a> Requirements<'a> {
     pub fn of(study: &'a Study) -> Self {
         let of_cell = |cell: &'a CellStudy| {
             let all = study.planned(cell).requirements.iter();
-            all.map(move |requirement| (cell, requirement, judge(study, cell, requirement)))
+            all.map(move |requirement| (cell, requirement, Outcome::of(study, cell, requirement)))
         };
         Self {
             study,
@@ -45,9 +32,11 @@ impl<'a> Requirements<'a> {
 
     pub fn status(&self) -> Status {
         let any = |is: fn(Outcome) -> bool| self.judged.iter().any(|judged| is(judged.2));
-        if any(|it| matches!(it, Outcome::Missed | Outcome::Absent(_))) {
+        if any(|it| matches!(it, Outcome::Missed | Outcome::Lacking(..))) {
             Status::Failed
-        } else if any(|it| it == Outcome::Distorted) || self.unjudged() > 0 {
+        } else if any(|it| matches!(it, Outcome::Distorted | Outcome::Uncertain))
+            || self.unjudged() > 0
+        {
             Status::Inconclusive
         } else {
             Status::Done
@@ -81,18 +70,18 @@ impl<'a> Requirements<'a> {
                 let (measure, limits) = (&requirement.measure, limits(requirement));
                 let found = match outcome {
                     Outcome::Met | Outcome::Unfinished => return None,
-                    Outcome::Missed => format!("it is {}", number(cell.mean(measure)?)),
-                    Outcome::Distorted => "the machine distorted it in every trial".into(),
-                    Outcome::Absent(trials) => {
-                        let others = self.study.measures.iter().map(String::as_str);
-                        let near = nearest(measure, others).filter(|near| near != measure);
-                        let hint = near.map(|near| format!("; the summary has {near}"));
-                        format!(
-                            "it was not measured in {}{}",
-                            count(trials, "trial"),
-                            hint.unwrap_or_default()
-                        )
+                    Outcome::Missed => format!("it is {}", decisive(cell, requirement, false)),
+                    Outcome::Uncertain => format!(
+                        "the machine may have moved it too far to tell: it is {}",
+                        decisive(cell, requirement, false)
+                    ),
+                    Outcome::Distorted if cell.trials.is_empty() => {
+                        "the machine distorted it in every trial".into()
                     }
+                    Outcome::Distorted => {
+                        "the machine distorted every attempt at one of the trials".into()
+                    }
+                    Outcome::Lacking(lack, trials) => self.lack(measure, lack, trials),
                 };
                 let place = match self.study.describe(cell, &[]).as_str() {
                     "" => String::new(),
@@ -112,6 +101,29 @@ impl<'a> Requirements<'a> {
         errors.take(MOST_TOLD).chain(unjudged).collect()
     }
 
+    fn lack(&self, measure: &str, lack: Lack, trials: usize) -> String {
+        let trials = count(trials, "trial");
+        match lack {
+            Lack::LostSamples => format!("samples were overwritten or unreadable in {trials}"),
+            Lack::SilentSource => format!(
+                "a source gave no sample in {trials}; if it need not, give its pattern or the metric `optional = true`"
+            ),
+            Lack::Value => {
+                let shown = self.study.measures.iter().filter(|it| it.is_shown);
+                let mut names = shown.map(|it| it.name.as_str());
+                let of_setup = format!("{measure}[setup]");
+                let near = nearest(measure, names.clone());
+                let near = names.find(|name| *name == of_setup).or(near);
+                let hint = near.filter(|near| *near != measure);
+                let hint = hint.map(|near| format!("; the summary has {near}"));
+                format!(
+                    "it was not measured in {trials}{}",
+                    hint.unwrap_or_default()
+                )
+            }
+        }
+    }
+
     pub fn table(&self) -> Table {
         let mut columns = vec![Column::text("measure")];
         columns.extend(self.study.factors.iter().map(|it| Column::text(&it.title)));
@@ -126,50 +138,52 @@ impl<'a> Requirements<'a> {
             row.extend(
                 (0..self.study.factors.len()).map(|at| self.study.level(cell, at).to_owned()),
             );
-            let found = cell.estimate(&requirement.measure).map(estimate);
             let word = match outcome {
                 Outcome::Met => "met",
                 Outcome::Missed => "MISSED",
-                Outcome::Absent(_) => "NOT MEASURED",
+                Outcome::Lacking(Lack::Value, _) => "NOT MEASURED",
+                Outcome::Lacking(Lack::LostSamples, _) => "SAMPLES LOST",
+                Outcome::Lacking(Lack::SilentSource, _) => "MISSED: a source was silent",
+                Outcome::Uncertain => "uncertain",
                 Outcome::Distorted => "distorted",
                 Outcome::Unfinished => "trials are missing",
             };
-            row.extend([limits(requirement), found.unwrap_or_default(), word.into()]);
+            row.extend([
+                limits(requirement),
+                decisive(cell, requirement, true),
+                word.into(),
+            ]);
             table.rows.push(row);
         }
+        let mut values = self.judged.iter().flat_map(|it| found(it.0, it.1));
+        table
+            .notes
+            .extend(values.any(Judged::is_uncertain).then(|| UNCERTAIN.into()));
         table
     }
 }
 
-fn judge(study: &Study, cell: &CellStudy, requirement: &Requirement) -> Outcome {
-    let (manifest, measure) = (study.manifest(), requirement.measure.as_str());
-    let repeats = BTreeSet::from_iter(cell.all_trials().map(|trial| trial.repeat));
-    if repeats.len() < manifest.trials as usize && !manifest.open_ended && cell.failed.is_empty() {
-        return Outcome::Unfinished;
+/// The value on which the outcome rests, in words: the mean, or the worst trial's.
+fn decisive(cell: &CellStudy, requirement: &Requirement, with_interval: bool) -> String {
+    let values = cell.each(&requirement.measure);
+    if !requirement.every_trial {
+        return judged(&values, with_interval);
     }
-    let mut declared = study.results.layout.measures.iter();
-    let is_tail = Metric::of_measure(measure).is_some_and(|(_, statistic)| statistic == "p99")
-        || declared.any(|about| about.name == measure && about.median.is_some());
-    let bound = cell
-        .trials
-        .iter()
-        .filter(|trial| !is_tail || trial.tail_valid != Some(false));
-    let absent = bound
-        .filter(|trial| cell.value(measure, trial.repeat).is_none())
-        .count();
-    let holds = |value| {
-        requirement.below.is_none_or(|limit| value < limit)
-            && requirement.above.is_none_or(|limit| value > limit)
+    let badness = |&value: &Judged| {
+        let (least, most) = value.range().unwrap_or_default();
+        let over = requirement.below.map(|limit| most - limit);
+        let under = requirement.above.map(|limit| limit - least);
+        let excess = over.into_iter().chain(under).fold(f64::MIN, f64::max);
+        (
+            Outcome::of_value(value, requirement) == Outcome::Missed,
+            excess,
+        )
     };
-    match cell.mean(measure) {
-        _ if absent > 0 => Outcome::Absent(absent),
-        Some(value) if holds(value) => Outcome::Met,
-        Some(_) => Outcome::Missed,
-        None if cell.trials.is_empty() && !cell.failed.is_empty() => {
-            Outcome::Absent(cell.failed.len())
-        }
-        None => Outcome::Distorted,
-    }
+    let measured = values.into_iter().filter(|value| *value != Judged::Missing);
+    let worst = measured.reduce(|a, b| if badness(&b) > badness(&a) { b } else { a });
+    worst.map_or(String::new(), |worst| {
+        format!("{} at worst", judged(&[worst], false))
+    })
 }
 
 fn limits(requirement: &Requirement) -> String {
@@ -177,5 +191,10 @@ fn limits(requirement: &Requirement) -> String {
     let given = sides
         .into_iter()
         .filter_map(|(side, limit)| Some(format!("{side} {}", limit?)));
-    Vec::from_iter(given).join(" and ")
+    let scope = if requirement.every_trial {
+        " in every trial"
+    } else {
+        ""
+    };
+    Vec::from_iter(given).join(" and ") + scope
 }

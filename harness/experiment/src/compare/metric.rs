@@ -6,7 +6,7 @@ use skewlab_net::BadInput;
 use super::Criteria;
 use crate::results::implied;
 use crate::results::measure::{About, Direction, Kind};
-use crate::study::{CellStudy, Part, Study};
+use crate::study::{CellStudy, Part, Statistic, Study};
 
 /// A user's metric with this many samples in a trial has its tail compared too.
 const SAMPLES_FOR_A_TAIL: f64 = 20.0;
@@ -46,8 +46,11 @@ pub fn all(base: &Study, head: &Study, criteria: &Criteria) -> Result<Vec<Metric
         .iter()
         .filter_map(declared)
         .collect();
-    let users = base.metrics.union(&head.metrics);
-    let users: Vec<_> = users.filter(|metric| metric.part == Part::All).collect();
+    let users = std::collections::BTreeSet::from_iter(base.pooled().chain(head.pooled()));
+    let users: Vec<_> = users
+        .into_iter()
+        .filter(|metric| metric.part == Part::All)
+        .collect();
     let measured = base.cells.iter().any(|cell| !cell.trials.is_empty());
     let options = [
         ("higher", &criteria.higher_is_better, Direction::Higher),
@@ -70,18 +73,21 @@ pub fn all(base: &Study, head: &Study, criteria: &Criteria) -> Result<Vec<Metric
         let declared =
             declared.min_by_key(|d| !(d.higher_is_better || d.lower_is_better == Some(true)));
         let direction = match given.map_or(implied::direction(&metric.name, declared), |o| o.2) {
-            Direction::Unknown if head.timed.contains(&metric.name) => Direction::Lower,
+            Direction::Unknown if head.time_unit(metric).is_some() => Direction::Lower,
             direction => direction,
         };
         let title = head.metric_title(metric);
-        let (median, samples) = (metric.measure("median"), metric.measure("samples"));
+        let (median, samples) = (
+            metric.measure(Statistic::Median),
+            metric.measure(Statistic::Count),
+        );
         metrics.push(Metric {
             direction,
             ..Metric::new(&title, &median, Kind::Amount)
         });
         // A label that only some trials have, such as a version, says nothing of a change.
         let is_everywhere = |part: &&crate::study::Metric| {
-            let of_part = part.measure("median");
+            let of_part = part.measure(Statistic::Median);
             let mut cells = base.cells.iter().chain(&head.cells);
             cells.all(|cell| cell.values(&of_part).len() == cell.values(&median).len())
         };
@@ -92,7 +98,7 @@ pub fn all(base: &Study, head: &Study, criteria: &Criteria) -> Result<Vec<Metric
                     direction,
                     ..Metric::new(
                         format!("{title}, {}", part.part),
-                        part.measure("median"),
+                        part.measure(Statistic::Median),
                         Kind::Watched,
                     )
                 }),
@@ -102,7 +108,11 @@ pub fn all(base: &Study, head: &Study, criteria: &Criteria) -> Result<Vec<Metric
             metrics.push(Metric {
                 direction,
                 median: Some(median.clone()),
-                ..Metric::new(format!("p99 {title}"), metric.measure("p99"), Kind::Watched)
+                ..Metric::new(
+                    format!("p99 {title}"),
+                    metric.measure(Statistic::P99),
+                    Kind::Watched,
+                )
             });
         }
         metrics.push(Metric {

@@ -12,7 +12,7 @@ use super::slope::Slope;
 use crate::breakdown::Share;
 use crate::plan::Plan;
 use crate::results::rows::LinkRow;
-use crate::study::{CellStudy, Study};
+use crate::study::{CellStudy, Statistic, Study};
 
 /// A measure that is a latency, with the length of its unit in ms.
 pub type Latency = (String, f64);
@@ -38,10 +38,12 @@ pub fn latencies(study: &Study) -> Vec<Latency> {
     for metric in study.pooled() {
         let parts = std::iter::once(metric).chain(study.labelled(metric));
         all.extend(
-            parts.filter_map(|part| Some((part.measure("median"), study.time_unit(metric)?))),
+            parts.filter_map(|part| {
+                Some((part.measure(Statistic::Median), study.time_unit(metric)?))
+            }),
         );
     }
-    all.retain(|(measure, _)| study.measures.contains(measure));
+    all.retain(|(measure, _)| study.cells.iter().any(|cell| cell.has(measure)));
     all
 }
 
@@ -102,7 +104,9 @@ impl Subject {
         let blank = |(measure, unit_ms): &Latency| {
             Some(Share {
                 measure: measure.clone(),
-                total_ms: (cell_of(plain, self.cell)?.mean(measure)? * unit_ms * 1e3).round() / 1e3,
+                total_ms: (cell_of(plain, self.cell)?.overall(measure).measured()? * unit_ms * 1e3)
+                    .round()
+                    / 1e3,
                 cell: self.cell,
                 ..Share::default()
             })

@@ -1,12 +1,17 @@
 //! The share of values up to each value, as a curve, in bounded memory.
 
-use super::draw::Point;
+use super::draw::{Look, Point, Series, Style};
 use super::thin;
+use crate::study::CellStudy;
 use crate::study::stats::Sorted;
 
 /// The most values held for one curve. Beyond it, each trial gives evenly spaced quantiles.
 const MOST_VALUES: f64 = 50_000.0;
 const MOST_STEPS: usize = 200;
+
+/// For a caption.
+pub const DASHED: &str =
+    "A curve is dashed where the machine may have moved it by more than the tolerance.";
 
 pub struct Distribution {
     kept_share: f64,
@@ -35,13 +40,38 @@ impl Distribution {
             .extend(thin(Sorted::new(values).values().to_vec(), kept));
     }
 
-    /// In percent. Without its tail, the curve ends at the median.
-    pub fn steps(self, has_tail: bool) -> Vec<Point> {
+    /// The whole curve, in percent. `measures` are the cell's p1, median and p99 of these values. The
+    /// half of the curve that ends in an uncertain tail is dashed, and all of it if the median is uncertain.
+    pub fn series(
+        self,
+        name: &str,
+        look: Look,
+        cell: &CellStudy,
+        measures: [&str; 3],
+    ) -> Vec<Series> {
+        let [low, median, high] =
+            measures.map(|it| cell.each(it).iter().any(|it| it.is_uncertain()));
+        let points = self.steps();
+        let (middle, end) = (points.len().div_ceil(2), points.len());
+        let from = if low || median { middle } else { 0 };
+        let until = if high || median { middle } else { end };
+        let dashed = [0..from, until..end]
+            .into_iter()
+            .filter(|part| !part.is_empty());
+        let dashed =
+            dashed.map(|part| Series::new("", look, Style::Reference, points[part].to_vec()));
+        // The solid part takes in a point of each dashed one, so that they join.
+        let solid = points[from.saturating_sub(1)..end.min(until + 1)].to_vec();
+        dashed
+            .chain([Series::new(name, look, Style::Curve, solid)])
+            .collect()
+    }
+
+    fn steps(self) -> Vec<Point> {
         let sorted = Sorted::new(self.kept);
         let count = sorted.values().len();
         let step = 100.0 * self.values as f64 / (self.values + self.failures) as f64 / count as f64;
-        let shown = if has_tail { count } else { count.div_ceil(2) };
-        let ranked = (1..).zip(sorted.values()).take(shown).collect();
+        let ranked = (1..).zip(sorted.values()).collect();
         let (mut points, mut below) = (Vec::new(), 0.0);
         for (rank, &value) in thin(ranked, MOST_STEPS) {
             let share = f64::from(rank) * step;

@@ -1,19 +1,18 @@
 //! A measure against a swept key.
 
-use std::collections::BTreeMap;
-
 use anyhow::Result;
 
 use super::draw::{Axis, Chart, Look, Panel, Point, Series, Style};
 use super::{Figure, MOST_PANELS, thin, thinned};
-use crate::study::stats::Estimate;
-use crate::study::{CellStudy, Factor, Study};
+use crate::study::{CellStudy, Factor, Judged, Study};
+
+const WIDENED: &str =
+    " The bar of an uncertain value also spans its range, and one without a range is left out.";
 
 /// A line of its own, in place of the measure.
 pub struct Curve {
     pub name: String,
-    /// By the cell's number.
-    pub estimates: BTreeMap<u32, Estimate>,
+    pub measure: String,
 }
 
 /// Draws one measure over the sweep. The factors that are neither `along` nor `lines` make panels.
@@ -64,6 +63,14 @@ impl Sweep<'_> {
             true => " Bars are 95% intervals over trials.",
             false => " Each point is one trial.",
         };
+        let measures = curves.iter().map(|curve| curve.measure.as_str());
+        let mut values = (measures.chain([self.measure]))
+            .flat_map(|it| cells.iter().flat_map(|cell| cell.each(it)));
+        let ranges = if values.any(Judged::is_uncertain) {
+            WIDENED
+        } else {
+            ""
+        };
         let varying = [Some(along), self.lines];
         let groups = study.groups(cells, &varying);
         let left_out = thinned(groups.len(), MOST_PANELS, "settings");
@@ -77,7 +84,7 @@ impl Sweep<'_> {
         Ok(Some(Figure {
             name: name.into(),
             title: title.into(),
-            caption: format!("{caption}{bars}{left_out}"),
+            caption: format!("{caption}{bars}{ranges}{left_out}"),
             svg: Chart::new(axis, Axis::from_zero(self.y_title), panels).svg()?,
         }))
     }
@@ -106,11 +113,8 @@ impl Sweep<'_> {
             let nudge = step * (line as f64 - (count - 1) as f64 / 2.0);
             let points = |measure: &str| {
                 let point = |cell: &&CellStudy| {
-                    let estimate = match curves.get(line) {
-                        Some(curve) => *curve.estimates.get(&cell.number)?,
-                        None => cell.estimate(measure)?,
-                    };
-                    Some(Point::estimate(places[cell.levels[along]], estimate))
+                    let measure = curves.get(line).map_or(measure, |curve| &curve.measure);
+                    Point::judged(places[cell.levels[along]], &cell.each(measure))
                 };
                 let mut points: Vec<_> = cells.iter().filter_map(point).collect();
                 points.sort_by(|a, b| a.x.total_cmp(&b.x));

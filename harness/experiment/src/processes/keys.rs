@@ -84,13 +84,14 @@ pub struct Sample {
     pub metric: String,
     /// A regular expression for a line. Its first group is the number, or else the one named `value`.
     /// Beside that, one named `time` is the sample's time, and any other with a name is a label.
+    /// For a counter, a pattern with no such group for the number counts its matches.
     pub pattern: String,
     /// Labels for each of its samples, as in { op = "read" }.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub labels: BTreeMap<String, Word>,
     /// Multiplies the number.
     pub scale: Option<f64>,
-    /// With true, it is no failure if the pattern matches nothing in a whole run.
+    /// With true, it is no failure if the pattern matches nothing, on some hosts or in the whole run.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub optional: bool,
 }
@@ -102,4 +103,24 @@ pub struct Metric {
     pub unit: Option<String>,
     /// With true, `compare` takes a fall for a regression, and with false a rise. Without it, the unit decides.
     pub higher_is_better: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kind: Option<MetricKind>,
+    /// With true, a process that reports it on some hosts or in some trials may give no sample in others.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub optional: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum MetricKind {
+    /// Each sample is a measurement, such as a latency. This is the default.
+    Value,
+    /// Each sample is a number of events, such as errors. They are summed, and shown as a rate.
+    Counter,
+}
+
+impl Metric {
+    pub fn is_counter(&self) -> bool {
+        self.kind == Some(MetricKind::Counter)
+    }
 }

@@ -17,7 +17,7 @@ pub use self::plan::{Instance, Planned, TrialValues};
 use crate::figure::Figure;
 use crate::figure::draw::Panel;
 use crate::plan::Plan;
-use crate::results::rows::{MetricRow, ProcessRow, Row, TrialRow};
+use crate::results::rows::{LostRow, MetricRow, ProcessRow, Row, TrialRow};
 use crate::results::{
     Cell, DataFile, Manifest, MetricDeclaration, Recount, RequiredPattern, Results,
 };
@@ -42,6 +42,7 @@ impl Workload for UserProcesses {
         vec![
             DataFile::of::<ProcessRow>().keyed(&["host", "process", "start"]),
             DataFile::of::<MetricRow>().recounted(recount),
+            DataFile::of::<LostRow>(),
         ]
     }
 
@@ -85,6 +86,8 @@ impl Workload for UserProcesses {
                 unit: metric.unit.clone(),
                 higher_is_better: metric.higher_is_better == Some(true),
                 lower_is_better: Some(metric.higher_is_better == Some(false)),
+                is_counter: metric.is_counter(),
+                is_optional: metric.optional,
             }));
     }
 
@@ -114,22 +117,14 @@ impl Workload for UserProcesses {
         report::reducer(results).map(Some)
     }
 
-    fn annotate(&self, study: &mut Study) {
-        let processes = study.results.manifest.scenario["process"].as_array();
-        let timed = processes
-            .into_iter()
-            .flatten()
-            .filter_map(|it| it["timed"].as_str());
-        study.timed.extend(timed.map(str::to_owned));
-    }
-
     fn summarise(&self, study: &Study, summary: &mut Sections) -> Result<()> {
         for pattern in patterns::unmatched(&study.results)? {
             summary
                 .alarms
                 .push(format!("Not measured: {}.", pattern.headline()));
         }
-        summary.tables.push(report::table(study));
+        summary.alarms.extend(report::alarms(study)?);
+        summary.tables.extend(report::tables(study));
         Ok(())
     }
 
@@ -140,12 +135,6 @@ impl Workload for UserProcesses {
     fn over_time(&self, study: &Study, trial: &TrialRow) -> Result<Vec<Panel>> {
         report::over_time(study, trial)
     }
-}
-
-/// Whether that metric is how long a process ran, which is in ms whatever its name.
-pub(crate) fn is_timed(scenario: &Scenario, metric: &str) -> bool {
-    let mut processes = scenario.get(&PROCESS).iter();
-    processes.any(|process| process.timed.as_deref() == Some(metric))
 }
 
 fn required_patterns(process: &Process) -> impl Iterator<Item = RequiredPattern> {
@@ -168,7 +157,8 @@ fn required_patterns(process: &Process) -> impl Iterator<Item = RequiredPattern>
 }
 
 fn recount(recount: &Recount) -> Result<()> {
-    if recount.summary_has("metric.")? {
+    // A source without samples has columns too, but no median.
+    if recount.summary_has(|name| name.starts_with("metric.") && name.contains(".median"))? {
         recount.require(ProcessRow::FILE)?;
         let samples = recount.rows(MetricRow::FILE)?;
         if recount.trials.iter().all(|row| samples(row) == 0) {

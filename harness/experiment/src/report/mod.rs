@@ -4,6 +4,7 @@ mod html;
 mod layout;
 mod over_time;
 mod properties;
+mod rejected;
 pub(crate) mod summary_csv;
 mod topology;
 mod trust;
@@ -68,6 +69,7 @@ impl Summary {
         for workload in &catalogue.workloads {
             workload.summarise(study, &mut sections)?;
         }
+        sections.tables.push(rejected::table(study));
         sections.tables.push(properties::table(study));
         sections.findings.push(Requirements::of(study).table());
         for tables in [&mut sections.tables, &mut sections.findings] {

@@ -1,9 +1,12 @@
-//! `summary.csv`: a row for each cell, with the mean and the 95% interval of every measure.
+//! `summary.csv`: a row for each cell, with the mean and the 95% interval of every known measure, and
+//! the range of every uncertain one.
+
+use std::collections::BTreeSet;
 
 use anyhow::Result;
 
 use crate::results::as_text;
-use crate::study::Study;
+use crate::study::{CellStudy, Judged, Statistic, Study};
 
 const COUNTS: [&str; 4] = ["cell", "trials", "trials_distorted", "trials_failed"];
 
@@ -17,8 +20,10 @@ pub fn render(study: &Study) -> Result<Vec<u8>> {
         let taken = COUNTS.contains(&key.as_str());
         header.push(format!("{}{key}", if taken { "sweep." } else { "" }));
     }
-    for measure in &study.measures {
-        header.extend(["", "_low", "_high"].map(|end| format!("{measure}{end}")));
+    let measures = measures(study);
+    for measure in &measures {
+        header
+            .extend(["", "_low", "_high", "_least", "_most"].map(|end| format!("{measure}{end}")));
     }
     write(header)?;
     for cell in &study.cells {
@@ -26,14 +31,43 @@ pub fn render(study: &Study) -> Result<Vec<u8>> {
         let mut row = vec![cell.number.to_string()];
         row.extend(trials.map(|trials| trials.len().to_string()));
         row.extend(study.planned(cell).labels());
-        for measure in &study.measures {
-            let estimate = cell.estimate(measure);
-            let (low, high) = estimate.and_then(|e| e.interval()).unzip();
-            row.extend([estimate.map(|e| e.mean), low, high].map(field));
-        }
+        row.extend(measures.iter().flat_map(|it| columns(cell, it)).map(field));
         write(row)?;
     }
     Ok(writer.into_inner()?)
+}
+
+/// The measures that the summary shows, and any other that a requirement names.
+fn measures(study: &Study) -> Vec<String> {
+    let requirements = study
+        .manifest()
+        .cells
+        .iter()
+        .flat_map(|it| &it.requirements);
+    let required = BTreeSet::from_iter(requirements.map(|it| &it.measure));
+    let mut names = Vec::new();
+    for info in (study.measures.iter()).filter(|it| it.is_shown || required.contains(&it.name)) {
+        names.push(info.name.clone());
+        // Every series of samples has a column for its p99, whichever end its tail is at.
+        if let Some((series, Statistic::P1)) = info.series() {
+            names.push(series.measure(Statistic::P99));
+        }
+    }
+    names
+}
+
+fn columns(cell: &CellStudy, measure: &str) -> [Option<f64>; 5] {
+    match cell.overall(measure) {
+        Judged::Known(mean) => {
+            let (low, high) = cell.estimate(measure).and_then(|it| it.interval()).unzip();
+            [Some(mean), low, high, None, None]
+        }
+        Judged::Uncertain { least, most, .. } => {
+            let [least, most] = [least, most].map(|end| end.is_finite().then_some(end));
+            [None, None, None, least, most]
+        }
+        Judged::Missing => [None; 5],
+    }
 }
 
 /// Nine significant figures, which hides the rounding error of the sums.

@@ -23,7 +23,7 @@ pub struct Trust {
 impl Trust {
     pub fn of(study: &Study) -> Self {
         let warnings = [failures, violations, empty_cells, unfinished];
-        let remarks = [distortions, lost_tails, single_trials, mixed_machines];
+        let remarks = [distortions, uncertainty, single_trials, mixed_machines];
         let remarks = remarks.iter().filter_map(|remark| remark(study));
         Self {
             verdict: verdict(study),
@@ -97,15 +97,19 @@ fn distortions(study: &Study) -> Option<String> {
     )
 }
 
-fn lost_tails(study: &Study) -> Option<String> {
-    let counted = study.cells.iter().flat_map(|cell| &cell.trials);
-    let lost = counted
-        .clone()
-        .filter(|row| row.tail_valid == Some(false))
-        .count();
-    (lost > 0).then(|| {
-        let all = count(counted.count(), "valid trial");
-        format!("The p99 of {lost} of the {all} is left out, because stalls could have touched 1% of the samples.")
+fn uncertainty(study: &Study) -> Option<String> {
+    let shown = Vec::from_iter(study.measures.iter().filter(|it| it.is_shown));
+    let of_cell = |cell: &CellStudy| {
+        let has_doubt = |row: &&TrialRow| {
+            (shown.iter()).any(|it| cell.judged(&it.name, row.repeat).is_uncertain())
+        };
+        cell.trials.iter().filter(has_doubt).count()
+    };
+    let uncertain: usize = study.cells.iter().map(of_cell).sum();
+    let all = study.cells.iter().map(|cell| cell.trials.len()).sum();
+    (uncertain > 0).then(|| {
+        let all = count(all, "valid trial");
+        format!("In {uncertain} of the {all}, stalls of the machine leave some figures uncertain.")
     })
 }
 

@@ -29,7 +29,11 @@ const MISHAPS: &str = "err fail drop loss lost retr resen timeout miss abort rej
 /// What the scenario says, else what the unit or the end of the name implies.
 pub fn direction(name: &str, declared: Option<&MetricDeclaration>) -> Direction {
     let unit = declared.and_then(|declared| declared.unit.as_deref());
-    let implied = implied(name, unit.unwrap_or_default());
+    let is_counter = declared.is_some_and(|declared| declared.is_counter);
+    let implied = match is_counter && words(name).iter().any(|word| is_mishap(word)) {
+        true => Direction::Lower,
+        false => implied(name, unit.unwrap_or_default()),
+    };
     match declared.map(|declared| (declared.higher_is_better, declared.lower_is_better)) {
         Some((true, _)) => Direction::Higher,
         Some((_, Some(true))) => Direction::Lower,
@@ -66,11 +70,16 @@ fn in_ms(word: &str) -> Option<f64> {
 
 fn implied(name: &str, unit: &str) -> Direction {
     let (name, unit) = (words(name), words(unit));
-    let is_mishap = |word: &String| MISHAPS.split(' ').any(|start| word.starts_with(start));
     match of_unit(&unit).or_else(|| of_name(&name)) {
-        Some(Direction::Higher) if name.iter().chain(&unit).any(is_mishap) => Direction::Unknown,
+        Some(Direction::Higher) if name.iter().chain(&unit).any(|word| is_mishap(word)) => {
+            Direction::Unknown
+        }
         direction => direction.unwrap_or(Direction::Unknown),
     }
+}
+
+fn is_mishap(word: &str) -> bool {
+    MISHAPS.split(' ').any(|start| word.starts_with(start))
 }
 
 fn of_unit(words: &[String]) -> Option<Direction> {

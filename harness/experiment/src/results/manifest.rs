@@ -86,12 +86,14 @@ pub struct Cell {
     pub disk: Option<String>,
 }
 
-/// Limits on a measure's mean over a cell's trials.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// Limits on a measure's mean over a cell's trials, or on its value in each of them.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Requirement {
     pub measure: String,
     pub below: Option<f64>,
     pub above: Option<f64>,
+    #[serde(default)]
+    pub every_trial: bool,
 }
 
 /// A pattern that must take a sample somewhere in the run.
@@ -113,6 +115,8 @@ pub struct MetricDeclaration {
     pub higher_is_better: bool,
     /// Whether the scenario says `higher_is_better = false`. Older folders do not record it.
     pub lower_is_better: Option<bool>,
+    pub is_counter: bool,
+    pub is_optional: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

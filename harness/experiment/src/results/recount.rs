@@ -51,10 +51,17 @@ impl Recount<'_> {
         self.inventory.require(file)
     }
 
-    /// Whether a column of `summary.csv` starts like this.
-    pub fn summary_has(&self, start: &str) -> Result<bool> {
-        let summary = Table::open(self.inventory.dir, SUMMARY)?;
-        Ok(summary.columns.iter().any(|name| name.starts_with(start)))
+    /// Whether `summary.csv` has a value in such a column.
+    pub fn summary_has(&self, is_wanted: impl Fn(&str) -> bool) -> Result<bool> {
+        let mut summary = Table::open(self.inventory.dir, SUMMARY)?;
+        // A summary is written again at will, so its own damage is no reason to refuse a folder.
+        while summary.advance().unwrap_or(false) {
+            let mut fields = summary.columns.iter().zip(&summary.record);
+            if fields.any(|(name, field)| is_wanted(name) && !field.is_empty()) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 }
 

@@ -44,6 +44,7 @@ row_of! {
     HostRow => "hosts.csv",
     EventRow => "events.csv",
     MetricRow => "metrics.csv",
+    LostRow => "lost.csv",
     ProcessRow => "processes.csv",
     StallRow => "stalls.csv",
     WrittenRow => "written.csv",
@@ -188,10 +189,33 @@ pub struct MetricRow {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Phase {
-    /// It counts only if its metric has no other samples.
+    /// It never stands in for the trial's own samples. A metric that only setups report is a series of its own.
     Setup,
     /// It does not count.
     Warmup,
+}
+
+/// Samples that a process meant to give, and that may be missing from `metrics.csv`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LostRow {
+    pub trial: TrialId,
+    pub host: String,
+    pub process: String,
+    /// None if it cannot be told.
+    pub metric: Option<String>,
+    pub samples: u64,
+    pub cause: Loss,
+    pub at_ms: f64,
+    pub phase: Option<Phase>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Loss {
+    /// A line was no sample, or its value no finite number.
+    Unreadable,
+    /// The program wrote over its file of samples, where it should have appended.
+    Overwritten,
 }
 
 /// One run of a process on one host.

@@ -1,12 +1,20 @@
 //! Builds a table with a row for each cell, and only the columns that apply.
 
+use std::collections::BTreeSet;
+
+use super::stats::Estimate;
 use super::table::{Column, Table};
-use super::wording::{decimals, number};
-use super::{CellStudy, Study};
+use super::wording::{UNCERTAIN, decimals, number, range};
+use super::{CellStudy, Judged, Study};
+
+const PARTIAL: &str =
+    "A figure with a star comes from only some of the row's trials: the others had no value.";
 
 pub struct CellTable<'a> {
     cells: Vec<&'a CellStudy>,
     table: Table,
+    /// The notes that explain marks on its figures.
+    marks: BTreeSet<&'static str>,
 }
 
 impl<'a> CellTable<'a> {
@@ -14,7 +22,11 @@ impl<'a> CellTable<'a> {
     pub fn new(study: &Study, title: &str, cells: Vec<&'a CellStudy>) -> Self {
         let mut table = Table::new(title, Vec::new());
         table.rows = vec![Vec::new(); cells.len()];
-        let mut built = Self { cells, table };
+        let mut built = Self {
+            cells,
+            table,
+            marks: BTreeSet::new(),
+        };
         for (at, factor) in study.factors.iter().enumerate() {
             built = built.text(&factor.title, |cell| Some(study.level(cell, at).into()));
         }
@@ -36,17 +48,49 @@ impl<'a> CellTable<'a> {
 
     /// The mean over trials.
     pub fn mean(self, heading: &str, measure: &str) -> Self {
-        self.numbers(heading, |cell| cell.mean(measure))
+        self.judged(heading, measure, Judged::mean, false)
     }
 
     /// The mean over trials, with its interval.
     pub fn estimate(self, heading: &str, measure: &str) -> Self {
-        let decimals = self.decimals(|cell| cell.mean(measure));
+        self.judged(heading, measure, Judged::mean, true)
+    }
+
+    /// The greatest value of any trial.
+    pub fn max(self, heading: &str, measure: &str) -> Self {
+        self.judged(heading, measure, Judged::max, false)
+    }
+
+    fn judged(
+        mut self,
+        heading: &str,
+        measure: &str,
+        combine: fn(Vec<Judged>) -> Judged,
+        with_interval: bool,
+    ) -> Self {
+        let combined = |cell: &CellStudy| {
+            let mut values = cell.each(measure);
+            values.retain(|value| *value != Judged::Missing);
+            let is_partial = (1..cell.trials.len()).contains(&values.len());
+            (combine(values), is_partial)
+        };
+        for (value, is_partial) in self.cells.iter().map(|cell| combined(cell)) {
+            self.marks.extend(value.is_uncertain().then_some(UNCERTAIN));
+            self.marks.extend(is_partial.then_some(PARTIAL));
+        }
+        let decimals = self.decimals(|cell| combined(cell).0.measured());
         self.numeric(heading, |cell| {
-            let estimate = cell.estimate(measure)?;
-            let margin = estimate.margin.map(|m| format!(" ±{m:.decimals$}"));
-            let margin = margin.unwrap_or_default();
-            Some(format!("{:.decimals$}{margin}", estimate.mean))
+            let (value, is_partial) = combined(cell);
+            let mut text = range(value, |value| format!("{value:.decimals$}"));
+            let estimate = value.known().and(cell.estimate(measure));
+            if let Some(Estimate {
+                margin: Some(margin),
+                ..
+            }) = estimate.filter(|_| with_interval)
+            {
+                text += &format!(" ±{margin:.decimals$}");
+            }
+            Some(text + if is_partial { "*" } else { "" })
         })
     }
 
@@ -71,6 +115,9 @@ impl<'a> CellTable<'a> {
     }
 
     pub fn finish(mut self) -> Table {
+        self.table
+            .notes
+            .extend(self.marks.into_iter().map(String::from));
         self.table.drop_empty_columns();
         self.table
     }

@@ -1,9 +1,10 @@
 //! A table of claims, each judged by the paired difference between a value and its control.
 
+use super::judged::Judged;
 use super::standing::{Scale, Standing, TIE_SHARE};
 use super::stats::Estimate;
 use super::table::{Column, Table};
-use super::wording::decimals;
+use super::wording::{UNCERTAIN, decimals, range};
 
 const RULE: &str = "Trials are paired by seed, and the difference is ± its 95% interval. Values \
     within 5% tie, and times within 2 ms too. Otherwise a claim of less has held or failed only if \
@@ -17,52 +18,65 @@ pub enum Claim {
     Equal,
 }
 
-pub struct Claims(Table);
+pub struct Claims {
+    table: Table,
+    is_uncertain: bool,
+}
 
 impl Claims {
     pub fn new(title: &str) -> Self {
         let words = ["claim", "where"].map(Column::text);
         let numbers = ["pairs", "value", "control", "difference"].map(Column::numeric);
         let columns = [&words[..], &numbers, &[Column::text("verdict")]].concat();
-        Self(Table::new(title, columns))
+        Self {
+            table: Table::new(title, columns),
+            is_uncertain: false,
+        }
     }
 
     /// Each pair is a value and its control.
-    pub fn add(&mut self, words: &str, place: &str, claim: Claim, pairs: &[(f64, f64)]) {
-        let mut row = vec![words.into(), place.into(), pairs.len().to_string()];
-        let controls = Vec::from_iter(pairs.iter().map(|pair| pair.1));
-        match Estimate::of(&controls).zip(Estimate::of_differences(pairs)) {
-            Some((Estimate { mean: control, .. }, difference)) => {
-                let (change, decimals) = (difference.mean, decimals(control));
-                let margin = difference.margin.map(|it| format!(" ±{it:.decimals$}"));
-                row.extend([
-                    format!("{:.decimals$}", control + change),
-                    format!("{control:.decimals$}"),
-                    format!("{change:+.decimals$}{}", margin.unwrap_or_default()),
-                    match claim {
-                        Claim::Less(scale) => Standing::of(pairs, scale),
-                        Claim::Equal => equality(difference, control),
-                    }
-                    .word(["held", "failed"])
-                    .into(),
-                ]);
-            }
-            None => row.extend(["", "", "", "not measured"].map(String::from)),
-        }
-        self.0.rows.push(row);
+    pub fn add(&mut self, words: &str, place: &str, claim: Claim, pairs: &[(Judged, Judged)]) {
+        let standing = match claim {
+            Claim::Less(scale) => Standing::of(pairs, scale),
+            Claim::Equal => Standing::throughout(pairs, equality),
+        };
+        let whole = pairs
+            .iter()
+            .filter(|(a, b)| a.range().and(b.range()).is_some());
+        let (values, controls): (Vec<_>, Vec<_>) = whole.copied().unzip();
+        let mut row = vec![words.into(), place.into(), values.len().to_string()];
+        let means = [values, controls].map(Judged::mean);
+        let decimals = decimals(means[1].measured().unwrap_or(0.0));
+        row.extend(means.map(|mean| range(mean, |value| format!("{value:.decimals$}"))));
+        let is_uncertain = means.iter().any(|mean| mean.is_uncertain());
+        self.is_uncertain |= is_uncertain;
+        let known = Vec::from_iter(pairs.iter().filter_map(|(a, b)| a.known().zip(b.known())));
+        let difference = Estimate::of_differences(&known).filter(|_| !is_uncertain);
+        row.push(
+            difference.map_or(String::new(), |Estimate { mean, margin, .. }| {
+                let margin = margin.map(|it| format!(" ±{it:.decimals$}"));
+                format!("{mean:+.decimals$}{}", margin.unwrap_or_default())
+            }),
+        );
+        row.push(standing.word(["held", "failed"]).into());
+        self.table.rows.push(row);
     }
 
     /// `note` says what the values and the controls are.
     pub fn finish(mut self, note: &str) -> Table {
-        self.0.notes = vec![note.into(), RULE.into()];
-        self.0.drop_empty_columns();
-        self.0
+        self.table.notes = vec![note.into(), RULE.into()];
+        self.table
+            .notes
+            .extend(self.is_uncertain.then(|| UNCERTAIN.into()));
+        self.table.drop_empty_columns();
+        self.table
     }
 }
 
-fn equality(difference: Estimate, control: f64) -> Standing {
+fn equality(pairs: &[(f64, f64)]) -> Standing {
+    let control = pairs.iter().map(|pair| pair.1).sum::<f64>() / pairs.len() as f64;
     let tie = TIE_SHARE * control.abs();
-    match difference.interval() {
+    match Estimate::of_differences(pairs).and_then(Estimate::interval) {
         None => Standing::Single,
         Some((low, high)) if -tie <= low && high <= tie => Standing::Won,
         Some((low, high)) if high < -tie || low > tie => Standing::Lost,
@@ -78,11 +92,14 @@ mod tests {
     fn a_verdict_follows_the_interval_of_the_pairs_and_not_the_spread_of_the_seeds() {
         let verdicts = |differences: &[f64]| {
             let controls = [50.0, 100.0, 150.0].into_iter().zip(differences);
-            let pairs = Vec::from_iter(controls.map(|(control, more)| (control + more, control)));
+            let pairs =
+                Vec::from_iter(controls.map(|(control, more)| {
+                    (Judged::Known(control + more), Judged::Known(control))
+                }));
             let mut claims = Claims::new("");
             claims.add("", "", Claim::Less(Scale::Amount), &pairs);
             claims.add("", "", Claim::Equal, &pairs);
-            Vec::from_iter(claims.0.rows.iter().map(|row| row[6].clone()))
+            Vec::from_iter(claims.table.rows.iter().map(|row| row[6].clone()))
         };
         assert_eq!(verdicts(&[-19.0, -20.0, -21.0]), ["held", "failed"]);
         assert_eq!(verdicts(&[19.0, 20.0, 21.0]), ["failed", "failed"]);
@@ -90,5 +107,22 @@ mod tests {
         assert_eq!(verdicts(&[-1.0, -20.0, -39.0]), ["unclear"; 2]);
         assert_eq!(verdicts(&[-20.0]), ["too few trials"; 2]);
         assert_eq!(verdicts(&[]), ["not measured"; 2]);
+    }
+
+    #[test]
+    fn a_claim_holds_only_if_it_does_throughout_the_ranges_and_no_trial_is_missing() {
+        let verdict = |last: Judged| {
+            let pairs = [50.0.into(), 51.0.into(), last].map(|value| (value, 100.0.into()));
+            Standing::of(&pairs, Scale::Amount)
+        };
+        let up_to = |most| Judged::Uncertain {
+            measured: 52.0,
+            least: 48.0,
+            most,
+        };
+        assert_eq!(verdict(up_to(55.0)), Standing::Won);
+        for open in [up_to(200.0), Judged::unbounded(52.0), Judged::Missing] {
+            assert_eq!(verdict(open), Standing::Unclear);
+        }
     }
 }

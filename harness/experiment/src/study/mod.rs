@@ -1,9 +1,12 @@
 //! A result folder, reduced to a few numbers per trial and grouped by cell.
 
+mod cell;
 pub mod cell_table;
 pub mod claims;
 mod factor;
 pub mod failures;
+mod judged;
+mod listing;
 mod metric;
 mod reduce;
 pub mod standing;
@@ -15,39 +18,28 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 
+pub use self::cell::CellStudy;
 pub use self::factor::Factor;
-pub use self::metric::{LONGEST_GAP, Metric, Part, STATISTICS};
-pub use self::reduce::{Measured, OF_EVERY_TRIAL, Reducer};
-use self::stats::Estimate;
-use crate::results::measure::Measure;
-use crate::results::rows::TrialRow;
-use crate::results::{Cell, Manifest, MetricDeclaration, Results, implied};
+pub use self::judged::Judged;
+pub use self::listing::{MeasureInfo, Nature, Origin};
+pub use self::metric::{Metric, Part, Statistic};
+pub use self::reduce::{Measured, OF_EVERY_TRIAL, Reduced, Reducer};
+use crate::results::measure::{About, Measure};
+use crate::results::{Cell, Manifest, MetricDeclaration, Results};
 
 pub struct Study {
     pub results: Results,
     pub factors: Vec<Factor>,
     /// The cells of which the folder holds a trial, in order.
     pub cells: Vec<CellStudy>,
-    pub metrics: BTreeSet<Metric>,
-    /// The metrics that are known to be times, whatever their names and units.
-    pub timed: BTreeSet<String>,
-    /// The names of all measures, in the order of their first appearance.
-    pub measures: Vec<String>,
+    /// Every series of the trials that count, and whether the summary shows it.
+    pub series: BTreeMap<Metric, bool>,
+    /// The whole metrics of the distorted trials.
+    pub rejected_series: BTreeSet<Metric>,
+    /// Every number of the trials that count: the declared measures, and then each statistic of each series.
+    pub measures: Vec<MeasureInfo>,
     /// What the reducers have to say of them.
     pub remarks: BTreeSet<String>,
-}
-
-#[derive(Default)]
-pub struct CellStudy {
-    pub number: u32,
-    /// A position in the levels of each factor.
-    pub levels: Vec<usize>,
-    /// The trials that count, by repeat.
-    pub trials: Vec<TrialRow>,
-    pub distorted: Vec<TrialRow>,
-    pub failed: Vec<TrialRow>,
-    /// For each measure, its value in each repeat that counts.
-    samples: BTreeMap<String, BTreeMap<u32, f64>>,
 }
 
 impl Study {
@@ -60,12 +52,11 @@ impl Study {
             results,
             factors,
             cells: Vec::new(),
-            metrics: BTreeSet::new(),
-            timed: BTreeSet::new(),
+            series: BTreeMap::new(),
+            rejected_series: BTreeSet::new(),
             measures: Vec::new(),
             remarks: BTreeSet::new(),
         };
-        let mut known = BTreeSet::new();
         for rows in trials.chunk_by(|a, b| a.cell == b.cell) {
             let mut cell = CellStudy {
                 number: rows[0].cell,
@@ -75,29 +66,64 @@ impl Study {
             for row in rows {
                 if row.failure.is_some() {
                     cell.failed.push(row.clone());
-                } else if !row.valid {
-                    cell.distorted.push(row.clone());
-                } else {
-                    let mut measured = Measured::of(row, &study.results.layout.measures);
-                    reducers
-                        .iter_mut()
-                        .try_for_each(|reduce| reduce(row, &mut measured))?;
-                    study.metrics.extend(measured.metrics);
-                    study.remarks.extend(measured.remarks);
-                    for (name, value) in measured.values {
-                        if known.insert(name.clone()) {
-                            study.measures.push(name.clone());
-                        }
-                        let by_repeat = cell.samples.entry(name).or_default();
-                        by_repeat.insert(row.repeat, value);
-                    }
+                    continue;
+                }
+                let mut measured = Measured::of(row, &study.results.layout.measures);
+                for reduce in &mut reducers {
+                    reduce(row, &mut measured)?;
+                }
+                if row.valid {
+                    cell.counted.insert(row.repeat, &measured);
                     cell.trials.push(row.clone());
+                    study.take_note(measured);
+                } else {
+                    cell.rejected.insert(cell.distorted.len() as u32, &measured);
+                    cell.distorted.push(row.clone());
+                    let wholes = measured.series.iter().map(|it| it.series.whole());
+                    study.rejected_series.extend(wholes);
                 }
             }
             study.cells.push(cell);
         }
-
+        let declared = study.results.layout.measures.iter();
+        let [duration, added_delay, cpu, peak_memory] = OF_EVERY_TRIAL;
+        let declared = [duration, added_delay].into_iter().chain(declared.copied());
+        let is_there = |about: &About| study.cells.iter().any(|cell| cell.has(about.name));
+        let declared = declared.chain([cpu, peak_memory]).filter(is_there);
+        let of_series = (study.series.keys())
+            .flat_map(|series| study.measures_of(series, &study.nature(series)));
+        study.measures = declared
+            .map(MeasureInfo::declared)
+            .chain(of_series)
+            .collect();
         Ok(study)
+    }
+
+    fn take_note(&mut self, measured: Measured) {
+        for reduced in measured.series {
+            *self.series.entry(reduced.series).or_default() |= reduced.is_shown;
+        }
+        self.remarks.extend(measured.remarks);
+    }
+
+    /// A series' entries in [`measures`](Self::measures), were its metric of that nature. Its lost
+    /// samples and silent sources are among them only if it has some.
+    pub fn measures_of(&self, series: &Metric, nature: &Nature) -> Vec<MeasureInfo> {
+        let occurs = |&statistic: &Statistic| {
+            let measure = series.measure(statistic);
+            self.cells.iter().any(|cell| cell.max(&measure) > Some(0.0))
+        };
+        let shortfalls = [Statistic::Lost, Statistic::Silent]
+            .into_iter()
+            .filter(occurs);
+        let is_shown = self.series.get(series) == Some(&true);
+        let all = nature.statistics(series).into_iter().chain(shortfalls);
+        all.map(|statistic| nature.info(series, statistic, is_shown))
+            .collect()
+    }
+
+    pub fn nature(&self, series: &Metric) -> Nature {
+        Nature::of(self.manifest(), &series.name)
     }
 
     pub fn manifest(&self) -> &Manifest {
@@ -169,30 +195,36 @@ impl Study {
 
     /// The cells in which a trial that counts has this measure.
     pub fn cells_with<'a>(&'a self, measure: &str) -> Vec<&'a CellStudy> {
-        let has = |cell: &&CellStudy| cell.samples.contains_key(measure);
+        let has = |cell: &&CellStudy| cell.has(measure);
         self.cells.iter().filter(has).collect()
+    }
+
+    /// The series that the summary shows.
+    pub fn shown(&self) -> impl Iterator<Item = &Metric> {
+        let all = self.series.iter();
+        all.filter_map(|(series, is_shown)| is_shown.then_some(series))
     }
 
     /// Each metric as a whole.
     pub fn pooled(&self) -> impl Iterator<Item = &Metric> {
-        self.metrics
-            .iter()
-            .filter(|metric| metric.part == Part::All)
+        self.series.keys().filter(|series| series.part == Part::All)
+    }
+
+    /// Every part of a whole metric.
+    pub fn parts<'a>(&'a self, whole: &'a Metric) -> impl Iterator<Item = &'a Metric> {
+        let later = self.series.range(whole..).skip(1).map(|it| it.0);
+        later.take_while(|part| part.whole() == *whole)
     }
 
     /// The parts into which labels split a metric.
     pub fn labelled<'a>(&'a self, whole: &'a Metric) -> impl Iterator<Item = &'a Metric> {
-        let parts = self
-            .metrics
-            .range(whole..)
-            .take_while(|part| part.name == whole.name);
-        parts.filter(|part| matches!(part.part, Part::Labels(_)))
+        let splits = |part: &&Metric| matches!(part.part, Part::Labels(_)) && self.series[*part];
+        self.parts(whole).filter(splits)
     }
 
     /// The length of a metric's unit in ms, if it is a time.
     pub fn time_unit(&self, metric: &Metric) -> Option<f64> {
-        let timed = self.timed.contains(&metric.name).then_some(1.0);
-        timed.or_else(|| implied::time_unit(&metric.name, self.declaration(metric)))
+        self.nature(metric).time_unit
     }
 
     pub fn declaration(&self, metric: &Metric) -> Option<&MetricDeclaration> {
@@ -206,80 +238,5 @@ impl Study {
             Some(unit) => format!("{} ({unit})", metric.name),
             None => metric.name.clone(),
         }
-    }
-}
-
-impl CellStudy {
-    pub fn values(&self, measure: &str) -> Vec<f64> {
-        let by_repeat = self.samples.get(measure).into_iter();
-        by_repeat.flat_map(BTreeMap::values).copied().collect()
-    }
-
-    pub fn value(&self, measure: &str, repeat: u32) -> Option<f64> {
-        self.samples.get(measure)?.get(&repeat).copied()
-    }
-
-    pub fn estimate(&self, measure: &str) -> Option<Estimate> {
-        Estimate::of(&self.values(measure))
-    }
-
-    pub fn mean(&self, measure: &str) -> Option<f64> {
-        let values = self.values(measure);
-        Some(self.total(measure)? / values.len() as f64)
-    }
-
-    pub fn total(&self, measure: &str) -> Option<f64> {
-        Some(self.samples.get(measure)?.values().sum())
-    }
-
-    pub fn max(&self, measure: &str) -> Option<f64> {
-        self.values(measure).into_iter().reduce(f64::max)
-    }
-
-    /// This cell's and the other's value in each repeat that counts in both. They share its seed.
-    pub fn pairs(&self, other: &Self, measure: &str) -> Vec<(f64, f64)> {
-        let (Some(ours), Some(theirs)) = (self.samples.get(measure), other.samples.get(measure))
-        else {
-            return Vec::new();
-        };
-        let pair = |(repeat, &ours)| Some((ours, *theirs.get(repeat)?));
-        ours.iter().filter_map(pair).collect()
-    }
-
-    /// A curve shows the tail, so it is drawn from the trials whose tail counts. Where none does,
-    /// this gives all that count, and false.
-    pub fn trials_for_a_curve(&self) -> (Vec<&TrialRow>, bool) {
-        let has_tail = |trial: &&TrialRow| trial.tail_valid != Some(false);
-        let any = self.trials.iter().any(|trial| has_tail(&trial));
-        (
-            self.trials
-                .iter()
-                .filter(|trial| !any || has_tail(trial))
-                .collect(),
-            any,
-        )
-    }
-
-    /// Every trial, whether or not it counts.
-    pub fn all_trials(&self) -> impl Iterator<Item = &TrialRow> {
-        let left_out = self.distorted.iter().chain(&self.failed);
-        self.trials.iter().chain(left_out)
-    }
-
-    /// What a label is in this cell.
-    pub fn label(&self, label: &Measure<String>) -> Option<String> {
-        self.all_trials().find_map(|row| row.get(label))
-    }
-
-    /// Each property that a trial violated, with the number of such trials.
-    ///
-    /// A violation is real however distorted the timing was, so every trial is asked.
-    pub fn violations(&self) -> BTreeMap<&str, usize> {
-        let mut trials = BTreeMap::new();
-        let lists = self.all_trials().flat_map(|row| &row.violations);
-        for property in lists.flat_map(|list| list.split_whitespace()) {
-            *trials.entry(property).or_default() += 1;
-        }
-        trials
     }
 }

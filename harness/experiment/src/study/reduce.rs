@@ -2,29 +2,38 @@
 
 use anyhow::Result;
 
-use super::metric::{LONGEST_GAP, Metric};
-use super::stats::Sorted;
-use crate::results::measure::{About, Measure};
+use super::judged::Judged;
+use super::metric::{Metric, Statistic};
+use crate::results::measure::{About, Measure, column};
 use crate::results::rows::TrialRow;
 
 /// The measures that no workload declares.
-pub const OF_EVERY_TRIAL: [&str; 4] = [
-    "duration_ms",
-    "added_delay_ms",
-    "cpu_ms",
-    "peak_memory_bytes",
+pub const OF_EVERY_TRIAL: [About; 4] = [
+    column("duration_ms", "ms"),
+    column("added_delay_ms", "ms"),
+    column("cpu_ms", "ms"),
+    column("peak_memory_bytes", "bytes"),
 ];
 
-/// Adds what one workload works out from a stored trial's rows.
+/// Adds what one workload works out from a stored trial's rows. It sees distorted trials too, whose
+/// figures the summary shows as rejected.
 pub type Reducer = Box<dyn FnMut(&TrialRow, &mut Measured) -> Result<()>>;
 
 /// The numbers of one trial.
 #[derive(Default)]
 pub struct Measured {
-    pub(super) values: Vec<(String, f64)>,
-    pub(super) metrics: Vec<Metric>,
+    pub(super) declared: Vec<(About, Judged)>,
+    pub(super) series: Vec<Reduced>,
     pub(super) remarks: Vec<String>,
     has_tail: bool,
+}
+
+/// One series in one trial.
+pub struct Reduced {
+    pub series: Metric,
+    pub statistics: Vec<(Statistic, Judged)>,
+    /// Whether this trial gives the summary a reason to show the series.
+    pub is_shown: bool,
 }
 
 impl Measured {
@@ -35,45 +44,30 @@ impl Measured {
             ..Self::default()
         };
         let [duration, added_delay, cpu, peak_memory] = OF_EVERY_TRIAL;
-        measured.push(duration, Some(row.duration_ms));
-        measured.push(added_delay, row.added_delay_ms);
+        measured.add_about(duration, Some(row.duration_ms));
+        measured.add_about(added_delay, row.added_delay_ms);
         for about in measures {
-            measured.add_about(
-                about,
-                row.measures
-                    .get(about.name)
-                    .and_then(|value| value.number()),
-            );
+            let value = row.measures.get(about.name);
+            measured.add_about(*about, value.and_then(|value| value.number()));
         }
-        measured.push(cpu, row.cpu_ms);
-        measured.push(peak_memory, row.peak_memory_bytes.map(|bytes| bytes as f64));
+        measured.add_about(cpu, row.cpu_ms);
+        measured.add_about(peak_memory, row.peak_memory_bytes.map(|bytes| bytes as f64));
         measured
     }
 
+    /// Adds a value that the trial's own verdict covers. It is known, unless it is the tail of a
+    /// trial whose `tail_valid` is false.
     pub fn add(&mut self, measure: &Measure<f64>, value: impl Into<Option<f64>>) {
-        self.add_about(&measure.about, value.into());
+        self.add_about(measure.about, value.into());
     }
 
-    /// Adds the statistics of a metric's samples.
-    pub fn add_metric(
-        &mut self,
-        metric: Metric,
-        samples: impl IntoIterator<Item = f64>,
-        longest_gap_ms: Option<f64>,
-    ) {
-        let sorted = Sorted::new(samples);
-        self.push(&metric.measure("median"), sorted.median());
-        self.push(&metric.measure("mean"), sorted.mean());
-        self.push(
-            &metric.measure("p99"),
-            sorted.quantile(0.99).filter(|_| self.has_tail),
-        );
-        self.push(
-            &metric.measure("samples"),
-            Some(sorted.values().len() as f64),
-        );
-        self.push(&metric.measure(LONGEST_GAP), longest_gap_ms);
-        self.metrics.push(metric);
+    /// Gives a measure a value that the workload has judged itself, in place of any that it had.
+    pub fn set<T>(&mut self, measure: &Measure<T>, judged: Judged) {
+        self.set_about(measure.about, judged);
+    }
+
+    pub fn add_series(&mut self, series: Reduced) {
+        self.series.push(series);
     }
 
     /// A sentence for the summary, which says it once however many trials do.
@@ -81,16 +75,20 @@ impl Measured {
         self.remarks.push(sentence);
     }
 
-    fn add_about(&mut self, about: &About, value: Option<f64>) {
-        self.push(
-            about.name,
-            value.filter(|_| self.has_tail || about.median.is_none()),
-        );
+    fn add_about(&mut self, about: About, value: Option<f64>) {
+        let judged = match Judged::from(value) {
+            Judged::Known(tail) if about.median.is_some() && !self.has_tail => {
+                Judged::at_most(tail)
+            }
+            judged => judged,
+        };
+        self.set_about(about, judged);
     }
 
-    fn push(&mut self, name: &str, value: Option<f64>) {
-        if let Some(value) = value.filter(|value| value.is_finite()) {
-            self.values.push((name.to_owned(), value));
+    fn set_about(&mut self, about: About, judged: Judged) {
+        match self.declared.iter_mut().find(|it| it.0.name == about.name) {
+            Some(earlier) => earlier.1 = judged,
+            None => self.declared.push((about, judged)),
         }
     }
 }

@@ -1,5 +1,6 @@
 //! Whether one side of paired trials had less than the other. The rule is the same both ways.
 
+use super::judged::Judged;
 use super::stats::Estimate;
 
 /// As much as the machine may add to a valid trial.
@@ -28,7 +29,34 @@ pub enum Scale {
 
 impl Standing {
     /// Of the first of each pair.
-    pub fn of(pairs: &[(f64, f64)], scale: Scale) -> Self {
+    pub fn of(pairs: &[(Judged, Judged)], scale: Scale) -> Self {
+        Self::throughout(pairs, |pairs| Self::of_values(pairs, scale))
+    }
+
+    /// What `rule` says of the pairs, if it says the same at both ends of their ranges. A trial in
+    /// which only one side has a value could have gone either way, and so leaves the answer unclear.
+    pub(super) fn throughout(
+        pairs: &[(Judged, Judged)],
+        rule: impl Fn(&[(f64, f64)]) -> Self,
+    ) -> Self {
+        let ranges = Vec::from_iter(pairs.iter().filter_map(|(a, b)| a.range().zip(b.range())));
+        let best = Vec::from_iter(ranges.iter().map(|(ours, theirs)| (ours.0, theirs.1)));
+        let worst = Vec::from_iter(ranges.iter().map(|(ours, theirs)| (ours.1, theirs.0)));
+        let is_open = best.iter().chain(&worst).any(|(a, b)| !(a - b).is_finite());
+        let is_lopsided = pairs
+            .iter()
+            .any(|(a, b)| a.range().is_some() != b.range().is_some());
+        match ranges.len() {
+            0 => Self::Unmeasured,
+            1 => Self::Single,
+            _ if is_open || is_lopsided => Self::Unclear,
+            _ => Some(rule(&best))
+                .filter(|it| *it == rule(&worst))
+                .unwrap_or(Self::Unclear),
+        }
+    }
+
+    fn of_values(pairs: &[(f64, f64)], scale: Scale) -> Self {
         let (difference, margin) = match Estimate::of_differences(pairs) {
             None => return Self::Unmeasured,
             Some(Estimate { margin: None, .. }) => return Self::Single,

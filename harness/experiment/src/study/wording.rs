@@ -2,10 +2,15 @@
 
 use skewlab_net::wording::printable;
 
+use super::judged::Judged;
 use super::stats::Estimate;
 
 /// The width that the terminal's tables and sentences fit in.
 pub const WIDTH: usize = 118;
+
+/// The note under a table that has an uncertain figure.
+pub const UNCERTAIN: &str = "Where the machine may have moved a figure by more than the tolerance, the table \
+    gives the range in which it lies (a–b, ≤ or ≥), or a question mark if no range is known.";
 
 /// The number of decimals that gives a value of this size three or four figures.
 pub fn decimals(size: f64) -> usize {
@@ -36,6 +41,33 @@ pub fn estimate(estimate: Estimate) -> String {
             format!("{:.decimals$} ±{margin:.decimals$}", estimate.mean)
         }
         _ => number(estimate.mean),
+    }
+}
+
+/// The mean of some trials' values: as a number if it is known, and else as [`range`] gives it.
+pub fn judged(values: &[Judged], with_interval: bool) -> String {
+    let known = Vec::from_iter(values.iter().filter_map(|value| value.known()));
+    match (Judged::mean(values.iter().copied()), Estimate::of(&known)) {
+        (Judged::Known(_), Some(mean)) if with_interval => estimate(mean),
+        (mean, _) => range(mean, number),
+    }
+}
+
+/// `12.3` if it is known, `9.1–12.3`, `≤12.3`, `≥12.3` or `12.3?` if it is uncertain, and nothing if it is missing.
+pub fn range(value: Judged, number: impl Fn(f64) -> String) -> String {
+    match value {
+        Judged::Known(value) => number(value),
+        Judged::Uncertain {
+            measured,
+            least,
+            most,
+        } => match (least.is_finite(), most.is_finite()) {
+            (true, true) => format!("{}–{}", number(least), number(most)),
+            (false, true) => format!("≤{}", number(most)),
+            (true, false) => format!("≥{}", number(least)),
+            (false, false) => format!("{}?", number(measured)),
+        },
+        Judged::Missing => String::new(),
     }
 }
 

@@ -26,7 +26,7 @@ pub fn table(study: &Study) -> Table {
         for &[fitness, control] in &rivals {
             // A replay that fails has no time and sends less, which would flatter its side.
             let is_whole = [fitness, control].map(|cell| cell.max(&REPLAYS_FAILED) <= Some(0.0));
-            let mut pairs = fitness.pairs(control, measure);
+            let mut pairs = fitness.judged_pairs(control, measure);
             pairs.retain(|_| is_whole == [true; 2]);
             claims.add(
                 words,

@@ -78,9 +78,7 @@ pub fn records(study: &Study) -> Table {
 
 pub fn replays(study: &Study) -> Table {
     let mut cells = study.cells_with(&REPLAYS_FAILED);
-    cells.retain(|cell| {
-        cell.mean(&REPLAY_MEDIAN_MS).is_some() || cell.max(&REPLAYS_FAILED) > Some(0.0)
-    });
+    cells.retain(|cell| cell.has(&REPLAY_MEDIAN_MS) || cell.max(&REPLAYS_FAILED) > Some(0.0));
     CellTable::new(study, "History: replays", cells)
         .estimate("median\nms", &REPLAY_MEDIAN_MS)
         .estimate("mean\nms", &REPLAY_MEAN_MS)

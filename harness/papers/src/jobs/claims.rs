@@ -30,16 +30,16 @@ pub fn table(study: &Study) -> Table {
                 &words,
                 &place(ours),
                 Claim::Less(Scale::Millis),
-                &ours.pairs(control, &MAKESPAN_MS),
+                &ours.judged_pairs(control, &MAKESPAN_MS),
             );
         }
     }
     for cell in cells.into_iter().filter(|cell| is_predicted(cell)) {
         let pair = |repeat| {
-            let value = |measure| cell.value(measure, repeat);
-            value(&MAKESPAN_MS).zip(value(&PREDICTED_MAKESPAN_MS))
+            let value = |measure| cell.judged(measure, repeat);
+            (value(&MAKESPAN_MS), value(&PREDICTED_MAKESPAN_MS))
         };
-        let pairs = Vec::from_iter(cell.trials.iter().filter_map(|trial| pair(trial.repeat)));
+        let pairs = Vec::from_iter(cell.trials.iter().map(|trial| pair(trial.repeat)));
         claims.add(
             "threshold ends as predicted",
             &place(cell),

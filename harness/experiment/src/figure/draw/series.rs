@@ -4,6 +4,7 @@ use anyhow::Result;
 use plotters::style::RGBColor;
 
 use super::{Canvas, Colour, Marker, Pen, Spot};
+use crate::study::Judged;
 use crate::study::stats::Estimate;
 
 /// Okabe and Ito's colours and then five of Paul Tol's, both made for colour-blind readers.
@@ -95,6 +96,21 @@ impl Point {
             y,
             interval: None,
         }
+    }
+
+    /// The mean of the trials that have a value. Its bar reaches from the interval of the least that
+    /// they can be to that of the most. A value without a range has no place in a figure.
+    pub fn judged(x: f64, values: &[Judged]) -> Option<Self> {
+        let (least, most): (Vec<_>, Vec<_>) = values.iter().filter_map(|it| it.range()).unzip();
+        let measured = Vec::from_iter(values.iter().filter_map(|it| it.measured()));
+        let [least, measured, most] = [least, measured, most].map(|it| Estimate::of(&it));
+        let (least, most) = (least?, most?);
+        let low = least.mean - least.margin.unwrap_or(0.0);
+        let high = most.mean + most.margin.unwrap_or(0.0);
+        (low.is_finite() && high.is_finite()).then_some(Self {
+            interval: (least.margin.is_some() || low < high).then_some((low, high)),
+            ..Self::new(x, measured?.mean)
+        })
     }
 
     pub fn estimate(x: f64, estimate: Estimate) -> Self {

@@ -9,8 +9,9 @@ use skewlab_lab::trial::Moment;
 use skewlab_net::wording::printable;
 
 use super::sample::{Sample, place};
+use crate::processes::keys::Process;
 use crate::processes::plan::Planned;
-use crate::results::rows::{MetricRow, Phase, ProcessRow};
+use crate::results::rows::{Loss, LostRow, MetricRow, Phase, ProcessRow};
 use crate::trial::Trial;
 
 const ROUNDING: Duration = Duration::from_secs(1);
@@ -28,6 +29,15 @@ pub enum Entry {
         index: usize,
         at: Moment,
         detail: String,
+    },
+    Lost {
+        index: usize,
+        /// The start of the process's run.
+        origin: Moment,
+        at: Moment,
+        metric: Option<String>,
+        samples: u64,
+        cause: Loss,
     },
     Run {
         started: Moment,
@@ -82,6 +92,31 @@ impl Entry {
                 "bad-sample",
                 detail,
             ),
+            Self::Lost {
+                index,
+                origin,
+                at,
+                metric,
+                samples,
+                cause,
+            } => {
+                let instance = &Planned::of(plan).instances[index];
+                // It is not known when the overwritten samples were taken.
+                let phase = match cause {
+                    Loss::Unreadable => phase(trial, &instance.spec.table, origin, at),
+                    Loss::Overwritten => instance.spec.table.setup.then_some(Phase::Setup),
+                };
+                trial.write(&LostRow {
+                    trial: trial.id,
+                    host: plan.network.name(instance.host).to_owned(),
+                    process: instance.spec.name.clone(),
+                    metric,
+                    samples,
+                    cause,
+                    at_ms: trial.clock.ms(at),
+                    phase,
+                })
+            }
             Self::Run {
                 started,
                 row,
@@ -97,6 +132,17 @@ impl Entry {
     }
 }
 
+/// The phase at `at` of a process that started at `start`.
+fn phase(trial: &Trial, table: &Process, start: Moment, at: Moment) -> Option<Phase> {
+    if table.warmup.is_some_and(|warmup| at < start + warmup.0) {
+        Some(Phase::Warmup)
+    } else if table.setup {
+        Some(Phase::Setup)
+    } else {
+        (!trial.plan.scenario.is_warm(trial.clock.ms(at))).then_some(Phase::Warmup)
+    }
+}
+
 fn write_sample(
     trial: &mut Trial,
     index: usize,
@@ -107,13 +153,7 @@ fn write_sample(
     let plan = trial.plan;
     let (instance, at_ms) = (&Planned::of(plan).instances[index], trial.clock.ms(at));
     let (table, Since::Origin(start) | Since::Start(start)) = (&instance.spec.table, &since);
-    let phase = if table.warmup.is_some_and(|warmup| at < *start + warmup.0) {
-        Some(Phase::Warmup)
-    } else if table.setup {
-        Some(Phase::Setup)
-    } else {
-        (!plan.scenario.is_warm(at_ms)).then_some(Phase::Warmup)
-    };
+    let phase = phase(trial, table, *start, at);
     match since {
         _ if phase == Some(Phase::Warmup) => {}
         Since::Origin(origin) => trial.samples.add(&sample.metric, index, origin, at),

@@ -3,6 +3,7 @@
 mod child;
 mod entry;
 mod metrics;
+mod openings;
 mod output;
 mod ports;
 mod sample;
@@ -18,6 +19,7 @@ use skewlab_lab::process::{Order, User};
 use skewlab_lab::trial::Moment;
 
 use self::entry::Entry;
+use self::openings::Openings;
 use self::output::Notice;
 pub use self::output::log_end;
 use self::slot::Slot;
@@ -50,6 +52,7 @@ pub struct Processes {
     first: ProgramId,
     is_prepared: bool,
     waves: Waves,
+    openings: Openings,
     sender: SyncSender<(usize, Notice)>,
     notices: Receiver<(usize, Notice)>,
     /// They wait here until the trial's start is known.
@@ -84,7 +87,12 @@ impl Processes {
                 ));
             }
         }
+        let openings = match slots.is_empty() {
+            true => Openings::default(),
+            false => Openings::in_folder(&trial.folders.private_file("")),
+        };
         Ok(Self {
+            openings,
             slots,
             first: *first,
             is_prepared: false,
@@ -105,6 +113,7 @@ impl Processes {
         let now = Moment::now();
         if now >= self.next_tick {
             self.take_notices(trial)?;
+            self.openings.catch_up();
             for slot in &mut self.slots {
                 slot.look_after(trial, now, &mut self.entries)?;
             }
@@ -201,11 +210,13 @@ impl Processes {
                 Duration::from_millis(1)
             });
         }
+        self.openings.catch_up();
         for index in 0..self.slots.len() {
             self.slots[index].cap_metrics()?;
             while self.slots[index].read_metrics(trial, &mut self.entries)? {
                 self.write_entries(trial)?;
             }
+            self.slots[index].count_overwritten(&self.openings, &mut self.entries)?;
         }
         self.write_entries(trial).and(outcome)
     }

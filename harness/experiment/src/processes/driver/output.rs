@@ -127,15 +127,12 @@ impl Scanner<'_> {
         for pattern in &self.spec.samples {
             let matches = pattern.regex.captures_iter(&self.line);
             for sample in matches.filter_map(|groups| Sample::of_match(pattern, &groups)) {
-                let line = sample.map_or_else(
-                    |text| {
-                        Line::Bad(format!(
-                            "the pattern of {} caught {text:.80}, which is no number",
-                            pattern.metric
-                        ))
-                    },
-                    Line::Sample,
-                );
+                let metric = &pattern.metric;
+                let bad = |text| Line::Bad {
+                    metric: Some(metric.clone()),
+                    why: format!("the pattern of {metric} caught {text:.80}, which is no number"),
+                };
+                let line = sample.map_or_else(bad, Line::Sample);
                 tell(Notice::Line(at, line));
             }
         }

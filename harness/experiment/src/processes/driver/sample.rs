@@ -55,11 +55,14 @@ impl Sample {
                 .map(|(key, word)| (key.clone(), word.0.clone())),
         );
         let names = || pattern.regex.capture_names().flatten();
-        let caught = if names().any(|name| name == "value") {
+        let caught = if pattern.counts_matches || names().any(|name| name == "value") {
             fields.extend(
                 names().filter_map(|name| Some((name.to_owned(), text(groups.name(name)?)))),
             );
-            fields.remove("value")?
+            match pattern.counts_matches {
+                true => "1".into(),
+                false => fields.remove("value")?,
+            }
         } else {
             text(groups.iter().skip(1).flatten().next()?)
         };

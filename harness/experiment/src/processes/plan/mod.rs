@@ -4,6 +4,7 @@ mod addresses;
 mod spec;
 mod template;
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -16,7 +17,7 @@ use self::addresses::Wiring;
 pub use self::spec::{Pattern, Spec};
 pub use self::template::TrialValues;
 use self::template::{Context, Groups, Template};
-use super::keys::{PROCESS, Process};
+use super::keys::{METRICS, Metric, PROCESS, Process};
 use crate::plan::{Plan, Program, ProgramId};
 
 const MAX_INSTANCES: usize = 4_000;
@@ -63,6 +64,7 @@ impl Planned {
     pub(super) fn add_to(plan: &mut Plan) -> Result<(), Problem> {
         let instances = instances(
             &plan.scenario.get(&PROCESS)[..],
+            plan.scenario.get(&METRICS),
             &plan.network,
             &plan.addresses,
             &plan.base_dir,
@@ -96,6 +98,7 @@ impl Planned {
 
 fn instances(
     tables: &[Process],
+    metrics: &BTreeMap<String, Metric>,
     network: &Network,
     addresses: &Addresses,
     base_dir: &Path,
@@ -139,6 +142,7 @@ fn instances(
     for (order, table) in tables.iter().enumerate() {
         let context = Context {
             process: table,
+            metrics,
             groups: &groups,
             directory: &directory,
             wiring: &wiring,

@@ -10,7 +10,7 @@ use skewlab_net::Problem;
 use skewlab_net::either::Word;
 
 use super::template::{Context, Template};
-use crate::processes::keys::{Process, Sample};
+use crate::processes::keys::{Metric, Process, Sample};
 
 /// One `[[process]]`, validated.
 pub struct Spec {
@@ -34,6 +34,8 @@ pub struct Spec {
 pub struct Pattern {
     pub metric: String,
     pub regex: Regex,
+    /// Whether each match is one event of a counter, because no group catches a number.
+    pub counts_matches: bool,
     pub scale: f64,
     pub labels: BTreeMap<String, Word>,
 }
@@ -111,11 +113,10 @@ impl Spec {
                 Template::parse(&key(&format!("env.\"{name}\"")), &word.0, context)?,
             ))
         });
-        let samples = table
-            .samples
-            .iter()
-            .enumerate()
-            .map(|(index, sample)| pattern(&key(&format!("samples[{index}]")), sample));
+        let samples =
+            table.samples.iter().enumerate().map(|(index, sample)| {
+                pattern(&key(&format!("samples[{index}]")), sample, context)
+            });
         let ready_log = table
             .ready
             .as_ref()
@@ -145,18 +146,27 @@ impl Spec {
     }
 }
 
-fn pattern(key: &str, sample: &Sample) -> Result<Pattern, Problem> {
+fn pattern(key: &str, sample: &Sample, context: &Context) -> Result<Pattern, Problem> {
     let key = format!("{key}.pattern");
     let regex = compile(&key, &sample.pattern)?;
-    if regex.captures_len() < 2 {
+    let is_counter = (context.metrics.get(&sample.metric)).is_some_and(Metric::is_counter);
+    let mut groups = regex.capture_names().skip(1);
+    let counts_matches = is_counter && groups.all(|name| name.is_some_and(|it| it != "value"));
+    if counts_matches && regex.is_match(b"") {
+        return Err(Problem::at(
+            key,
+            "this matches everywhere, even in an empty line",
+        ));
+    } else if !counts_matches && regex.captures_len() < 2 {
         return Err(
             Problem::at(key, "the pattern must catch the number in a group")
-                .remedy("put it in parentheses, as in 'time=([0-9.]+)'"),
+                .remedy("put it in parentheses, as in 'time=([0-9.]+)', or count the matches with `kind = \"counter\"` under [metrics]"),
         );
     }
     Ok(Pattern {
         metric: sample.metric.clone(),
         regex,
+        counts_matches,
         labels: sample.labels.clone(),
         scale: sample.scale.unwrap_or(1.0),
     })

@@ -3,7 +3,7 @@
 //! Only braces that open with a known table and a dot are templates, so JSON, awk and shell text
 //! need no escapes.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -13,7 +13,7 @@ use skewlab_net::{Problem, nearest};
 
 use super::Member;
 use super::addresses::{Question, Wiring};
-use crate::processes::keys::Process;
+use crate::processes::keys::{Metric, Process};
 
 const TABLES: [&str; 7] = [
     "host", "hosts", "group", "peers", "process", "trial", "scenario",
@@ -44,6 +44,7 @@ pub(super) type Groups = HashMap<String, Arc<[Member]>>;
 
 pub(super) struct Context<'a> {
     pub process: &'a Process,
+    pub metrics: &'a BTreeMap<String, Metric>,
     pub groups: &'a Groups,
     pub directory: &'a Directory<'a>,
     pub wiring: &'a Wiring<'a>,

@@ -6,10 +6,10 @@ use anyhow::Result;
 
 use super::samples::Samples;
 use super::{MOST_LINES, MOST_METRICS};
-use crate::figure::distribution::Distribution;
-use crate::figure::draw::{Axis, Chart, Look, Panel, Series, Style};
+use crate::figure::distribution::{DASHED, Distribution};
+use crate::figure::draw::{Axis, Chart, Look, Panel};
 use crate::figure::{Figure, MOST_PANELS, thin, thinned};
-use crate::study::Study;
+use crate::study::{Metric, Statistic, Study};
 
 /// With fewer samples in a cell, the table has said it all.
 const FEWEST_SAMPLES: f64 = 5.0;
@@ -17,36 +17,40 @@ const FEWEST_SAMPLES: f64 = 5.0;
 pub fn metrics(study: &Study, samples: &mut Samples) -> Result<Vec<Figure>> {
     let cells = Vec::from_iter(study.cells.iter().filter(|cell| !cell.trials.is_empty()));
     let left_out = thinned(cells.len(), MOST_PANELS, "cells");
-    let shown = Vec::from_iter(study.pooled().take(MOST_METRICS));
+    let of_values = study.pooled().filter(|it| !study.nature(it).is_counter);
+    let shown = Vec::from_iter(of_values.take(MOST_METRICS));
     let mut panels = Vec::from_iter(shown.iter().map(|_| Vec::new()));
     let mut names = Vec::new();
     for cell in thin(cells, MOST_PANELS) {
         let mut curves = Vec::from_iter(shown.iter().map(|_| BTreeMap::new()));
-        let (trials, has_tail) = cell.trials_for_a_curve();
-        for trial in trials {
+        for trial in &cell.trials {
             let all = samples.of(trial.trial)?;
             for (metric, curves) in shown.iter().zip(&mut curves) {
-                let expected = cell.total(&metric.measure("samples")).unwrap_or(0.0);
-                let sampled = all.get(&metric.name).filter(|_| expected >= FEWEST_SAMPLES);
+                let expected = cell.total(&metric.measure(Statistic::Count)).unwrap_or(0.0);
+                let sampled = all.get(*metric).filter(|_| expected >= FEWEST_SAMPLES);
                 for (part, timed) in sampled.iter().flat_map(|it| it.lines(MOST_LINES)) {
                     let curve = curves
-                        .entry(part.to_string())
+                        .entry(part.clone())
                         .or_insert_with(|| Distribution::of_about(expected));
                     curve.add(timed.iter().map(|sample| sample.1).collect(), 0);
                 }
             }
         }
-        for (panels, curves) in panels
-            .iter_mut()
-            .zip(curves)
-            .filter(|(_, curves)| !curves.is_empty())
-        {
-            let series = curves.into_iter().map(|(name, curve)| {
-                Series::new(
+        let each = panels.iter_mut().zip(curves).zip(&shown);
+        for ((panels, curves), whole) in each.filter(|it| !it.0.1.is_empty()) {
+            let series = curves.into_iter().flat_map(|(part, curve)| {
+                let name = part.to_string();
+                let series = Metric {
+                    part,
+                    ..whole.whole()
+                };
+                let measures =
+                    [Statistic::P1, Statistic::Median, Statistic::P99].map(|it| series.measure(it));
+                curve.series(
                     &name,
                     Look::of(&name, &mut names),
-                    Style::Curve,
-                    curve.steps(has_tail),
+                    cell,
+                    measures.each_ref().map(String::as_str),
                 )
             });
             panels.push(Panel {
@@ -70,10 +74,9 @@ pub fn metrics(study: &Study, samples: &mut Samples) -> Result<Vec<Figure>> {
         chart.shared[0] = false;
         figures.push(Figure {
             name: format!("metric-{number}-distribution"),
-            title: format!("Distribution of {}", metric.name),
+            title: format!("Distribution of {metric}"),
             caption: format!(
-                "The share of samples up to each value, over the trials whose tail counts. Where no trial's does, the \
-                 curve is that of all valid trials, and ends at the median.{left_out}"
+                "The share of samples up to each value, over the trials that count. {DASHED}{left_out}"
             ),
             svg: chart.svg()?,
         });

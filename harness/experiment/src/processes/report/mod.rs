@@ -1,17 +1,21 @@
 //! The statistics, the table and the figures of the user's metrics.
 
+mod alarms;
 mod distribution;
 mod samples;
+mod sources;
 mod statistics;
+mod survey;
 mod sweep;
 mod table;
 mod timeline;
 
 use anyhow::Result;
 
+pub use self::alarms::alarms;
 use self::samples::Samples;
 pub use self::statistics::reducer;
-pub use self::table::table;
+pub use self::table::tables;
 pub use self::timeline::over_time;
 use crate::figure::Figure;
 use crate::study::Study;

@@ -1,89 +1,220 @@
-//! Reduces a trial's samples to the statistics of each metric.
+//! Reduces a trial's samples to the judged statistics of each series.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
-use skewlab_lab::health::MOST_SOURCES;
 
-use super::samples::{MOST_VALUES, Samples, Timed, source};
+use super::samples::{Sampled, Samples, Timed, source};
+use super::sources::{self, Labelled, Reporters, Source, Span};
+use super::survey::{MOST_VALUES, Survey};
 use crate::results::Results;
-use crate::results::rows::{Ending, ProcessRow};
+use crate::results::rows::{LostRow, Phase, ProcessRow, TrialRow};
 use crate::study::stats::Sorted;
-use crate::study::{Metric, Part, Reducer};
+use crate::study::{Judged, Metric, Nature, Part, Reduced, Reducer, Statistic};
+
+/// The summary shows each source of a metric that has no more than this.
+const MOST_SOURCES: usize = 12;
 
 pub fn reducer(results: &Results) -> Result<Reducer> {
-    let (mut samples, mut runs) = (Samples::open(results)?, results.by_trial::<ProcessRow>()?);
-    let cells = results.manifest.cells.clone();
+    let mut samples = Samples::open(results)?;
+    let (mut runs, mut lost) = (results.by_trial::<ProcessRow>()?, results.by_trial()?);
+    let labelled = sources::labelled(results, &samples.survey)?;
+    let manifest = results.manifest.clone();
     Ok(Box::new(move |trial, measured| {
-        let spans = spans(runs.rows(trial.trial)?, trial.duration_ms);
-        let warmup_ms = cells[trial.cell as usize - 1].warmup_ms.unwrap_or(0.0);
-        for (name, sampled) in samples.of(trial.trial)? {
-            for key in samples.too_varied(&name) {
+        let cell = &manifest.cells[trial.cell as usize - 1];
+        let mut metrics = samples.of(trial.trial)?;
+        let mut lost: Vec<LostRow> = lost.rows(trial.trial)?;
+        lost.retain(|row| row.phase != Some(Phase::Warmup));
+        let reduction = Reduction {
+            trial,
+            survey: &samples.survey,
+            labelled: &labelled,
+            reporters: sources::reporters(&manifest, cell, &samples.survey),
+            sources: sources::sources(runs.rows(trial.trial)?, trial, cell),
+            counted: (cell.warmup_ms.unwrap_or(0.0), trial.duration_ms),
+            lost,
+        };
+        for name in reduction.reporters.keys() {
+            let is_counted = Nature::of(&manifest, name).is_counter && !manifest.is_of_exec;
+            if is_counted || !reduction.sources_of(name).is_empty() {
+                metrics.entry(Metric::pooled(name)).or_default();
+            }
+        }
+        for (whole, sampled) in &metrics {
+            let name = &whole.name;
+            for key in samples.survey.too_varied(name) {
                 measured.remark(format!("The label {key} has more than {MOST_VALUES} values, and so does not split {name}."));
             }
-            if sampled.parts.is_empty() {
+            let is_early = sampled.left_out(&Part::All).iter().any(|it| it.0 >= 0.0);
+            if sampled.parts.is_empty() && is_early {
                 measured.remark(format!(
                     "In some trials, every sample of {name} fell in the warm-up."
                 ));
             }
-            let are_apart = (2..=MOST_SOURCES).contains(&sampled.sources().count());
-            let joint = sampled
-                .sources()
-                .filter_map(|source| spans.get(source).copied());
-            let joint = joint.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
-            for (part, timed) in &sampled.parts {
-                let is_source = matches!(part, Part::Source(_));
-                if is_source && !are_apart {
-                    continue;
-                }
-                let span = if is_source {
-                    spans.get(part).copied()
-                } else {
-                    joint
-                };
-                let gap = span
-                    .filter(|_| !sampled.is_of_setup)
-                    .and_then(|(from, until)| {
-                        longest_gap(timed, sampled.left_out(part), from.max(warmup_ms), until)
-                    });
-                let metric = Metric {
-                    name: name.clone(),
-                    part: part.clone(),
-                };
-                measured.add_metric(metric, timed.iter().map(|sample| sample.1), gap);
+            for series in reduction.series(whole, &Nature::of(&manifest, name), sampled) {
+                measured.add_series(series);
             }
         }
         Ok(())
     }))
 }
 
-/// The time in which each source owed samples. Only a process that ends by itself owes no more.
-fn spans(mut runs: Vec<ProcessRow>, trial_ms: f64) -> BTreeMap<Part, (f64, f64)> {
-    runs.sort_by_key(|run| run.start);
-    let mut spans = BTreeMap::new();
-    for run in runs {
-        let source = Part::Source(source(&run.process, &run.host));
-        spans.entry(source).or_insert((run.started_ms, 0.0)).1 = match run.ending {
-            Ending::Exited => trial_ms.min(run.started_ms + run.duration_ms),
-            _ => trial_ms,
-        };
-    }
-    spans
+/// One trial, with all that its statistics depend on besides the samples.
+struct Reduction<'a> {
+    trial: &'a TrialRow,
+    survey: &'a Survey,
+    labelled: &'a Labelled,
+    reporters: Reporters,
+    sources: Vec<Source>,
+    /// The trial after its warm-up.
+    counted: Span,
+    lost: Vec<LostRow>,
 }
 
-/// It counts from the end of the first warm-up. The samples of later ones end a gap too.
-fn longest_gap(counted: &[Timed], left_out: &[Timed], from: f64, until: f64) -> Option<f64> {
-    let first = counted.iter().map(|sample| sample.0).reduce(f64::min)?;
-    let early = left_out
-        .iter()
-        .map(|sample| sample.0)
-        .filter(|&at| at <= first);
+impl Reduction<'_> {
+    /// The sources that report a metric, and whether each must give a sample.
+    fn sources_of(&self, metric: &str) -> Vec<(&Source, bool)> {
+        let must = |source: &Source| self.reporters.get(metric)?.get(&source.process).copied();
+        let all = self.sources.iter();
+        all.filter_map(|it| Some((it, must(it)?))).collect()
+    }
+
+    /// The whole of a metric and each of its parts, including those without a sample in this trial.
+    fn series(&self, whole: &Metric, nature: &Nature, sampled: &Sampled) -> Vec<Reduced> {
+        let of_trial = !whole.of_setup;
+        let mut sources = self.sources_of(&whole.name);
+        sources.retain(|_| of_trial);
+        let spans = BTreeMap::from_iter(sources.iter().map(|(it, _)| (&it.part, it.span)));
+        let joint = (spans.values().copied()).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
+        let is_silent = |source: &Source| sampled.counted(&source.part).is_empty();
+        let silent = sources.iter().filter(|&&(it, must)| must && is_silent(it));
+        let silent = Vec::from_iter(silent.map(|(it, _)| (it.part.clone(), &it.process, 1)));
+        let lost = self.lost(whole);
+        let labelled = self.labelled.get(&whole.name).filter(|_| of_trial);
+
+        let mut parts = BTreeSet::from_iter(sampled.parts.keys().chain(spans.keys().copied()));
+        parts.extend(labelled.into_iter().flat_map(BTreeMap::keys));
+        parts.insert(&Part::All);
+        let source_count = parts
+            .iter()
+            .filter(|it| matches!(it, Part::Source(_)))
+            .count();
+        let reduce = |part: &Part| {
+            // What a source lacks, its whole lacks too, and so do the labels that its process gives.
+            let share = |lacks: &[(Part, &String, u64)]| {
+                let concerns = |(source, process, _): &&(Part, &String, u64)| match part {
+                    Part::All => true,
+                    Part::Source(_) => source == part,
+                    Part::Labels(_) => labelled
+                        .and_then(|parts| parts.get(part))
+                        .is_none_or(|processes| processes.contains(*process)),
+                };
+                lacks.iter().filter(concerns).map(|it| it.2).sum::<u64>() as f64
+            };
+            let (lost, silent) = (share(&lost), share(&silent));
+            let (span, is_shown) = match part {
+                Part::All => (joint, true),
+                Part::Labels(text) => (joint, self.survey.splits(&whole.name, text)),
+                Part::Source(_) => {
+                    let is_empty = !nature.is_counter && sampled.counted(part).is_empty();
+                    let stands_out = is_empty || lost + silent > 0.0;
+                    let is_shown = source_count > 1 && (source_count <= MOST_SOURCES || stands_out);
+                    (spans.get(part).copied(), is_shown)
+                }
+            };
+            let mut statistics = match nature.is_counter {
+                true => sums(
+                    sampled.counted(part),
+                    span.or(of_trial.then_some(self.counted)),
+                ),
+                false => self.of_values(sampled.counted(part), nature),
+            };
+            let times = span.map(|span| times(sampled.counted(part), sampled.left_out(part), span));
+            statistics.extend([
+                (
+                    Statistic::Count,
+                    (sampled.counted(part).len() as f64).into(),
+                ),
+                (
+                    Statistic::LongestGap,
+                    times.map_or(Judged::Missing, |it| self.gap(&it)),
+                ),
+                (Statistic::Lost, lost.into()),
+                (Statistic::Silent, silent.into()),
+            ]);
+            let series = Metric {
+                part: part.clone(),
+                ..whole.clone()
+            };
+            Reduced {
+                series,
+                statistics,
+                is_shown,
+            }
+        };
+        parts.into_iter().map(reduce).collect()
+    }
+
+    /// How many samples of a metric each source may have lost. A line that names no metric counts
+    /// against every metric of its process, or against all if that process has none.
+    fn lost(&self, whole: &Metric) -> Vec<(Part, &String, u64)> {
+        let mut sums = BTreeMap::<_, BTreeMap<_, u64>>::new();
+        for row in &self.lost {
+            let of_source = sums.entry((&row.process, &row.host)).or_default();
+            *of_source.entry(row.metric.as_ref()).or_default() += row.samples;
+        }
+        sums.retain(|(process, _), _| self.survey.is_setup(process) == whole.of_setup);
+        let each = sums.into_iter().map(|((process, host), sums)| {
+            let reports = |processes: &BTreeMap<_, _>| processes.contains_key(process);
+            let may_be_its = self.reporters.get(&whole.name).is_some_and(reports)
+                || !self.reporters.values().any(reports);
+            let unnamed = sums.get(&None).filter(|_| may_be_its);
+            let samples = unnamed
+                .into_iter()
+                .chain(sums.get(&Some(&whole.name)))
+                .sum();
+            (source(process, host), process, samples)
+        });
+        each.collect()
+    }
+
+    fn of_values(&self, samples: &[Timed], nature: &Nature) -> Vec<(Statistic, Judged)> {
+        let sorted = Sorted::new(samples.iter().map(|sample| sample.1));
+        let judge = |statistic: Statistic| match Judged::from(statistic.of(&sorted)) {
+            Judged::Known(tail) if statistic.is_tail() && self.trial.tail_valid == Some(false) => {
+                match nature.time_unit {
+                    Some(_) => Judged::at_most(tail),
+                    None => Judged::unbounded(tail),
+                }
+            }
+            judged => judged,
+        };
+        let all = Statistic::ALL.into_iter().filter(|it| it.is_of_values());
+        all.map(|it| (it, judge(it))).collect()
+    }
+
+    fn gap(&self, times: &Sorted) -> Judged {
+        let gaps = times.values().windows(2).map(|pair| pair[1] - pair[0]);
+        gaps.reduce(f64::max).into()
+    }
+}
+
+fn sums(samples: &[Timed], span: Option<Span>) -> Vec<(Statistic, Judged)> {
+    let total = samples.iter().fold(0.0, |sum, sample| sum + sample.1);
+    let rate = span.map(|(from, until)| total * 1e3 / (until - from));
+    vec![
+        (Statistic::Total, total.into()),
+        (Statistic::Rate, rate.into()),
+    ]
+}
+
+/// The times between which the gaps lie. They count from the end of the first warm-up. The samples
+/// of later warm-ups end a gap too.
+fn times(counted: &[Timed], left_out: &[Timed], (from, until): Span) -> Sorted {
+    let at = |sample: &Timed| sample.0;
+    let first = counted.iter().map(at).fold(until, f64::min);
+    let early = left_out.iter().map(at).filter(|&at| at <= first);
     let from = early.fold(from, f64::max);
-    let times = counted
-        .iter()
-        .chain(left_out)
-        .map(|sample| sample.0.max(from).min(until));
-    let times = Sorted::new(times.chain([from, until]));
-    let gaps = times.values().windows(2).map(|pair| pair[1] - pair[0]);
-    gaps.reduce(f64::max).filter(|_| from <= until)
+    let times = counted.iter().chain(left_out).map(at);
+    Sorted::new(times.map(|at| at.clamp(from, until)).chain([from, until]))
 }

@@ -1,66 +1,145 @@
-//! The summary's table of the user's metrics.
+//! The summary's tables of the user's metrics.
+
+use std::collections::BTreeMap;
+
+use skewlab_net::wording::count;
 
 use crate::study::table::{Column, Table};
-use crate::study::wording::{estimate, number};
-use crate::study::{CellStudy, LONGEST_GAP, Metric, Part, Study};
-use crate::traffic::FAULTS;
+use crate::study::wording::{UNCERTAIN, judged, number};
+use crate::study::{CellStudy, Judged, Metric, Nature, Part, Statistic, Study};
 
 /// `summary.csv` has the rest.
-const MOST_METRIC_ROWS: usize = 300;
+const MOST_ROWS: usize = 300;
 
-pub fn table(study: &Study) -> Table {
+const OF_SAMPLES: [(Statistic, &str); 6] = [
+    (Statistic::Count, "samples"),
+    (Statistic::Median, "median"),
+    (Statistic::Mean, "mean"),
+    (Statistic::P99, "p99"),
+    (Statistic::P1, "p1"),
+    (Statistic::LongestGap, "longest gap\n(ms)"),
+];
+const OF_COUNTERS: [(Statistic, &str); 3] = [
+    (Statistic::Total, "per trial"),
+    (Statistic::Rate, "per second"),
+    (Statistic::LongestGap, "longest gap\n(ms)"),
+];
+
+/// What a series has in a trial. Trials that differ in this get rows of their own, so that all
+/// statistics of a row come from the same trials.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum State {
+    Whole,
+    SomeLost,
+    Empty,
+}
+
+pub fn tables(study: &Study) -> [Table; 2] {
+    [
+        table(study, "Metrics", &OF_SAMPLES, false),
+        table(study, "Counters", &OF_COUNTERS, true),
+    ]
+}
+
+fn table(study: &Study, title: &str, shown: &[(Statistic, &str)], of_counters: bool) -> Table {
     let mut columns = vec![Column::text("metric"), Column::text("part")];
     columns.extend(study.factors.iter().map(|f| Column::text(&f.title)));
-    columns.extend(
-        [
-            "trials",
-            "samples",
-            "median",
-            "mean",
-            "p99",
-            "longest gap\n(ms)",
-        ]
-        .map(Column::numeric),
-    );
-    let mut table = Table::new("Metrics", columns);
-    let mut rows = study.metrics.iter().flat_map(|metric| {
-        let cells = study.cells.iter();
-        cells.filter_map(move |cell| metric_row(study, metric, cell))
-    });
-    table.rows.extend(rows.by_ref().take(MOST_METRIC_ROWS));
-    table.drop_empty_columns();
+    columns.push(Column::numeric("trials"));
+    columns.extend(shown.iter().map(|it| Column::numeric(it.1)));
+    columns.push(Column::text("lacks"));
+    let mut table = Table::new(title, columns);
+    let all = Vec::from_iter(study.shown().map(|series| (series, study.nature(series))));
+    let mut is_uncertain = false;
+    for (at, (series, nature)) in all.iter().enumerate() {
+        if nature.is_counter != of_counters || table.rows.len() > MOST_ROWS {
+            continue;
+        }
+        // A metric's parts sort right after it.
+        let is_split = all.get(at + 1).is_some_and(|it| it.0.whole() == **series);
+        let part = series.qualifier().or(is_split.then(|| "all".into()));
+        for cell in &study.cells {
+            for (state, repeats) in states(cell, series, nature) {
+                let values = |statistic| {
+                    let measure = series.measure(statistic);
+                    Vec::from_iter(repeats.iter().map(|&it| cell.of_the_rest(&measure, it)))
+                };
+                let total = |statistic| {
+                    values(statistic)
+                        .into_iter()
+                        .filter_map(Judged::known)
+                        .sum()
+                };
+                let mut row = vec![study.metric_title(series), part.clone().unwrap_or_default()];
+                row.extend((0..study.factors.len()).map(|at| study.level(cell, at).to_owned()));
+                row.push(repeats.len().to_string());
+                row.extend(shown.iter().map(|&(statistic, _)| match statistic {
+                    _ if !nature.statistics(series).contains(&statistic) => String::new(),
+                    Statistic::Count => number(total(statistic)),
+                    // With one sample in a trial, it only tells how long the program ran.
+                    Statistic::LongestGap if total(Statistic::Count) == repeats.len() as f64 => {
+                        String::new()
+                    }
+                    _ => {
+                        let values = values(statistic);
+                        is_uncertain |= Judged::mean(values.clone()).is_uncertain();
+                        judged(
+                            &values,
+                            matches!(statistic, Statistic::Median | Statistic::Total),
+                        )
+                    }
+                }));
+                row.push(lacks(
+                    state,
+                    total(Statistic::Lost),
+                    &values(Statistic::Silent),
+                ));
+                table.rows.push(row);
+            }
+        }
+    }
     table.notes.push(
         "Each statistic is taken within a trial and averaged over trials, ± its 95% interval."
             .into(),
     );
-    if rows.next().is_some() {
-        let note = format!("These are the first {MOST_METRIC_ROWS} rows; summary.csv has all.");
+    table.notes.extend(is_uncertain.then(|| UNCERTAIN.into()));
+    if table.rows.len() > MOST_ROWS {
+        table.rows.truncate(MOST_ROWS);
+        let note = format!("These are the first {MOST_ROWS} rows; summary.csv has all.");
         table.notes.push(note);
     }
+    table.drop_empty_columns();
     table
 }
 
-fn metric_row(study: &Study, metric: &Metric, cell: &CellStudy) -> Option<Vec<String>> {
-    let median = cell.estimate(&metric.measure("median"))?;
-    // A metric's parts sort right after it.
-    let next = study.metrics.range(metric..).nth(1);
-    let split = next.is_some_and(|next| next.name == metric.name);
-    let from = (split || metric.part != Part::All).then(|| metric.part.to_string());
-    let mut row = vec![study.metric_title(metric), from.unwrap_or_default()];
-    row.extend((0..study.factors.len()).map(|at| study.level(cell, at).to_owned()));
-    // Without faults, it only tells how often the program reports.
-    let gap = cell.mean(&metric.measure(LONGEST_GAP)).filter(|_| {
-        cell.total(&FAULTS) > Some(0.0) && cell.mean(&metric.measure("samples")) > Some(1.0)
-    });
-    row.extend([
-        median.trials.to_string(),
-        number(cell.total(&metric.measure("samples"))?),
-        estimate(median),
-        number(cell.mean(&metric.measure("mean"))?),
-        cell.mean(&metric.measure("p99"))
-            .map(number)
-            .unwrap_or_default(),
-        gap.map(number).unwrap_or_default(),
-    ]);
-    Some(row)
+/// The repeats in which a series is in each state.
+fn states(cell: &CellStudy, series: &Metric, nature: &Nature) -> BTreeMap<State, Vec<u32>> {
+    let [count, lost] = [Statistic::Count, Statistic::Lost].map(|it| series.measure(it));
+    let mut states = BTreeMap::<_, Vec<_>>::new();
+    for repeat in cell.trials.iter().map(|trial| trial.repeat) {
+        let state = match cell.of_the_rest(&count, repeat).known() {
+            None => continue,
+            _ if cell.value(&lost, repeat) > Some(0.0) => State::SomeLost,
+            Some(0.0) if !nature.is_counter => State::Empty,
+            Some(_) => State::Whole,
+        };
+        states.entry(state).or_default().push(repeat);
+    }
+    // A label that only other cells have is not missed here.
+    if matches!(series.part, Part::Labels(_)) && states.keys().eq([&State::Empty]) {
+        states.clear();
+    }
+    states
+}
+
+fn lacks(state: State, lost: f64, silent: &[Judged]) -> String {
+    let silent = silent
+        .iter()
+        .filter_map(|it| it.known())
+        .fold(0.0, f64::max);
+    match state {
+        State::SomeLost => count(lost as usize, "lost sample"),
+        State::Empty => "all samples".into(),
+        State::Whole if silent > 0.0 => count(silent as usize, "silent source"),
+        State::Whole => String::new(),
+    }
 }

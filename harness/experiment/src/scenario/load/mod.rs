@@ -56,6 +56,11 @@ impl Document {
         Ok(document)
     }
 
+    /// The same without the command line's settings, if it can be read without them.
+    pub fn as_written(&self) -> Option<Self> {
+        Self::read(&self.syntax, self.source.clone(), Vec::new()).ok()
+    }
+
     /// Leaves each swept key only its first value.
     pub fn first_cell(mut self) -> Self {
         self.sweep.keep_first();

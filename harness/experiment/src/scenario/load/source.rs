@@ -17,6 +17,7 @@ const MAX_BYTES: u64 = 16 << 20;
 /// How much of a file tells a scenario from a graph.
 const HEAD_BYTES: u64 = 64 << 10;
 
+#[derive(Clone)]
 pub struct Source {
     pub name: String,
     /// What an error calls the text.

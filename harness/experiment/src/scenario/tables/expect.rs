@@ -19,12 +19,15 @@ pub struct Expect {
     /// The same, where it must be more.
     #[schemars(extend("type" = ["number", "string"]))]
     pub above: Option<Value>,
+    /// With true, each trial must keep the limits, and not only the mean over trials.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub every_trial: bool,
     /// Properties, such as "C5", that some trial of each cell must violate.
     pub violation: Option<Names>,
     /// Properties that may be violated too.
     #[serde(default)]
     pub allow: Vec<String>,
-    /// The swept values that this applies to. Without any, it applies to every cell.
+    /// The swept values that this applies to. Without any, it applies to every cell. Some cell must have them.
     #[serde(default)]
     pub when: BTreeMap<String, Value>,
 }

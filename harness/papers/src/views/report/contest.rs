@@ -2,7 +2,7 @@
 
 use skewlab_experiment::study::standing::{Scale, Standing};
 use skewlab_experiment::study::stats::Estimate;
-use skewlab_experiment::study::{CellStudy, Study};
+use skewlab_experiment::study::{CellStudy, Judged, Study};
 
 use super::factors::ALGORITHM;
 use crate::views::measures;
@@ -53,14 +53,19 @@ impl<'a> Contest<'a> {
         }))
     }
 
-    /// The challenger's value less the baseline's.
+    /// The challenger's value less the baseline's, unless either is uncertain.
     pub fn difference(self, criterion: Criterion) -> Option<Estimate> {
         let pairs = self.challenger.pairs(self.baseline, criterion.measure());
-        Estimate::of_differences(&pairs)
+        let mut values = [self.challenger, self.baseline]
+            .into_iter()
+            .flat_map(|it| it.each(criterion.measure()));
+        Estimate::of_differences(&pairs).filter(|_| !values.any(Judged::is_uncertain))
     }
 
     pub fn standing(self, criterion: Criterion) -> Standing {
-        let pairs = self.challenger.pairs(self.baseline, criterion.measure());
+        let pairs = self
+            .challenger
+            .judged_pairs(self.baseline, criterion.measure());
         let scale = match criterion {
             Criterion::Latency => Scale::Millis,
             Criterion::ViewMessages | Criterion::AllMessages => Scale::Count,

@@ -1,26 +1,23 @@
 //! How latency is spread, and what it trades against staleness.
 
 use anyhow::Result;
-use skewlab_experiment::figure::distribution::Distribution;
+use skewlab_experiment::figure::distribution::{DASHED, Distribution};
 use skewlab_experiment::figure::draw::{Axis, Chart, Panel, Point, Series, Style};
 use skewlab_experiment::figure::{Figure, MOST_PANELS, thin, thinned};
 use skewlab_experiment::results::ByTrial;
 use skewlab_experiment::study::{CellStudy, Study};
 
 use super::factors::{ALGORITHM, algorithm_series, settings};
-use crate::views::measures::{LATENCY_MEDIAN_MS, REQUESTS, STALENESS_MEAN_MS};
+use crate::views::measures::{LATENCY_MEDIAN_MS, LATENCY_P99_MS, REQUESTS, STALENESS_MEAN_MS};
 use crate::views::rows::RequestRow;
 
 pub fn latency(study: &Study) -> Result<Vec<Figure>> {
     let mut requests = study.results.by_trial()?;
     let (panels, left_out) = panels(study, |cell| {
         let (name, look) = algorithm_series(cell);
-        Ok(Series::new(
-            name,
-            look,
-            Style::Curve,
-            steps(study, cell, &mut requests)?,
-        ))
+        let measures =
+            [&LATENCY_MEDIAN_MS, &LATENCY_MEDIAN_MS, &LATENCY_P99_MS].map(|it| it.about.name);
+        Ok(curve(study, cell, &mut requests)?.series(&name, look, cell, measures))
     })?;
     if panels.is_empty() {
         return Ok(Vec::new());
@@ -30,21 +27,20 @@ pub fn latency(study: &Study) -> Result<Vec<Figure>> {
         name: "latency-distribution".into(),
         title: "Distribution of latency".into(),
         caption: format!(
-            "The share of requests answered within a time, over the trials whose tail counts. A curve that \
-             ends below 100% had failures, or ends at the median since no trial's tail counts.{left_out}"
+            "The share of requests answered within a time, over the trials that count. A curve that \
+             ends below 100% had failures. {DASHED}{left_out}"
         ),
         svg: Chart::new(Axis::from_zero("latency (ms)"), shares, panels).svg()?,
     }])
 }
 
-fn steps(
+fn curve(
     study: &Study,
     cell: &CellStudy,
     requests: &mut ByTrial<RequestRow>,
-) -> Result<Vec<Point>> {
-    let (trials, has_tail) = cell.trials_for_a_curve();
+) -> Result<Distribution> {
     let mut curve = Distribution::of_about(cell.total(&REQUESTS).unwrap_or(0.0));
-    for trial in trials {
+    for trial in &cell.trials {
         let (mut latencies, mut failures) = (Vec::new(), 0);
         requests.each(trial.trial, |request| match request.latency_ms {
             _ if !study.planned(cell).is_warm(request.issued_ms) => {}
@@ -53,7 +49,7 @@ fn steps(
         })?;
         curve.add(latencies, failures);
     }
-    Ok(curve.steps(has_tail))
+    Ok(curve)
 }
 
 pub fn staleness(study: &Study) -> Result<Vec<Figure>> {
@@ -67,10 +63,11 @@ pub fn staleness(study: &Study) -> Result<Vec<Figure>> {
     let (panels, left_out) = panels(study, |cell| {
         let (name, look) = algorithm_series(cell);
         let both = cell
-            .mean(&LATENCY_MEDIAN_MS)
+            .overall(&LATENCY_MEDIAN_MS)
+            .known()
             .zip(cell.estimate(&STALENESS_MEAN_MS));
         let point = both.map(|(latency, staleness)| Point::estimate(latency, staleness));
-        Ok(Series::new(name, look, Style::Markers, point))
+        Ok(vec![Series::new(name, look, Style::Markers, point)])
     })?;
     let axes = ["median latency (ms)", "mean staleness (ms)"];
     let [x, y] = axes.map(Axis::from_zero);
@@ -89,15 +86,19 @@ pub fn staleness(study: &Study) -> Result<Vec<Figure>> {
 /// A panel for each setting with a series for each algorithm, and a sentence on those left out.
 fn panels(
     study: &Study,
-    mut series: impl FnMut(&CellStudy) -> Result<Series>,
+    mut series: impl FnMut(&CellStudy) -> Result<Vec<Series>>,
 ) -> Result<(Vec<Panel>, String)> {
     let settings = settings(study);
     let left_out = thinned(settings.len(), MOST_PANELS, "settings");
     let mut panels = Vec::new();
     for cells in thin(settings, MOST_PANELS) {
+        let each: Vec<_> = cells
+            .iter()
+            .map(|cell| series(cell))
+            .collect::<Result<_>>()?;
         panels.push(Panel {
             title: study.describe(cells[0], &[study.factor(ALGORITHM)]),
-            series: cells.into_iter().map(&mut series).collect::<Result<_>>()?,
+            series: each.into_iter().flatten().collect(),
             ..Panel::default()
         });
     }

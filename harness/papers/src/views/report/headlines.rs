@@ -1,8 +1,8 @@
 //! The few sentences that a reader wants before any table.
 
 use skewlab_experiment::results::rows::TrialRow;
-use skewlab_experiment::study::wording::number;
-use skewlab_experiment::study::{CellStudy, Study};
+use skewlab_experiment::study::wording::{number, range};
+use skewlab_experiment::study::{CellStudy, Judged, Study};
 use skewlab_experiment::traffic::OUTAGES;
 use skewlab_net::wording::count;
 
@@ -69,8 +69,11 @@ fn outage(study: &Study) -> Option<String> {
         .cells
         .iter()
         .filter(hit)
-        .filter_map(|cell| cell.max(&LONGEST_GAP_MS));
-    let longest = number(gaps.reduce(f64::max)?);
+        .flat_map(|cell| cell.each(&LONGEST_GAP_MS));
+    let longest = range(
+        Some(Judged::max(gaps)).filter(|it| *it != Judged::Missing)?,
+        number,
+    );
     Some(format!(
         "Under faults, the longest time without a whole view was {longest} ms."
     ))

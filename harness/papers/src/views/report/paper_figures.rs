@@ -3,8 +3,7 @@
 use anyhow::Result;
 use skewlab_experiment::figure::draw::{Axis, Chart, Look, Panel, Point, Series, Style};
 use skewlab_experiment::figure::{Figure, MOST_PANELS, thin, thinned};
-use skewlab_experiment::study::stats::Estimate;
-use skewlab_experiment::study::{CellStudy, Study};
+use skewlab_experiment::study::{CellStudy, Judged, Study};
 
 use super::contest::BASELINES;
 use super::factors::{ALGORITHM, REQUESTERS, algorithm_series};
@@ -20,7 +19,7 @@ pub fn both(study: &Study) -> Result<Vec<Figure>> {
         name == "scvca" || BASELINES.contains(&name.as_str())
     });
     let shares = study.factor(REQUESTERS);
-    let figure = |number, y_title: &str, caption: &str, of: fn(&CellStudy) -> Option<Estimate>| {
+    let figure = |number, y_title: &str, caption: &str, of: fn(&CellStudy) -> Vec<Judged>| {
         let varying = [Some(sizes), shares, study.factor(ALGORITHM)];
         let settings = study.groups(cells.iter().copied(), &varying);
         let left_out = thinned(settings.len(), MOST_PANELS, "settings");
@@ -50,7 +49,7 @@ pub fn both(study: &Study) -> Result<Vec<Figure>> {
         5,
         "construction time (ms)",
         "The median time from a request to its view.",
-        |cell| cell.estimate(&LATENCY_MEDIAN_MS),
+        |cell| cell.each(&LATENCY_MEDIAN_MS),
     );
     let caption = "The view messages for one request by each CN that asks.";
     [
@@ -66,7 +65,7 @@ fn lines(
     study: &Study,
     cells: Vec<&CellStudy>,
     sizes: usize,
-    of: fn(&CellStudy) -> Option<Estimate>,
+    of: fn(&CellStudy) -> Vec<Judged>,
 ) -> Vec<Series> {
     let lines = study.groups(cells, &[Some(sizes)]);
     let middle = (lines.len() - 1) as f64 / 2.0;
@@ -76,17 +75,17 @@ fn lines(
             name += &format!(" {}", study.level(cells[0], shares));
             look.marker = Look::nth(cells[0].levels[shares]).marker;
         }
-        let point = |cell: &&CellStudy| Some(Point::estimate(cell.levels[sizes] as f64, of(cell)?));
+        let point = |cell: &&CellStudy| Point::judged(cell.levels[sizes] as f64, &of(cell));
         Series::new(name, look, Style::Line, cells.iter().filter_map(point))
             .nudged(3.0 * (place as f64 - middle))
     };
     lines.iter().enumerate().map(line).collect()
 }
 
-fn messages_of_one_round(cell: &CellStudy) -> Option<Estimate> {
+fn messages_of_one_round(cell: &CellStudy) -> Vec<Judged> {
     let each = cell.trials.iter().filter_map(|row| {
         let rounds = row.get(&REQUESTS)? as f64 / row.get(&ASKERS)? as f64;
         Some(row.get(&VIEW_MESSAGES)? as f64 / rounds)
     });
-    Estimate::of(&Vec::from_iter(each))
+    each.map(Judged::from).collect()
 }

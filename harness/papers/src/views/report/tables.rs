@@ -24,7 +24,7 @@ pub fn views(study: &Study) -> Table {
         .estimate("latency\nms", &LATENCY_MEDIAN_MS)
         .mean("floor\nms", &FLOOR_MEDIAN_MS)
         .mean("p99\nms", &LATENCY_P99_MS)
-        .numbers("stale\nms", |cell| cell.max(&STALENESS_MAX_MS))
+        .max("stale\nms", &STALENESS_MAX_MS)
         .mean("view\nmsgs", &VIEW_MESSAGES)
         .mean("by\nformula", &PREDICTED_VIEW_MESSAGES)
         .numeric("other\nmsgs", |cell| {
@@ -51,7 +51,7 @@ pub fn faults(study: &Study) -> Table {
     CellTable::new(study, "Faults", cells)
         .mean("faults\nper trial", &FAULTS)
         .estimate("without views\nms", &LONGEST_GAP_MS)
-        .numbers("at worst\nms", |cell| cell.max(&LONGEST_GAP_MS))
+        .max("at worst\nms", &LONGEST_GAP_MS)
         .mean("election\nmsgs", &ELECTION_MESSAGES)
         .mean("view msgs\nresent", &VIEW_RESENDS)
         .note(

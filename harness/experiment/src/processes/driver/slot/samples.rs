@@ -8,7 +8,9 @@ use super::{Phase, Slot};
 use crate::processes::driver::child::Child;
 use crate::processes::driver::entry::{Entry, Since};
 use crate::processes::driver::metrics::{Line, MetricsFile};
+use crate::processes::driver::openings::Openings;
 use crate::processes::driver::output::Notice;
+use crate::results::rows::Loss;
 use crate::trial::Trial;
 
 impl Slot {
@@ -36,17 +38,49 @@ impl Slot {
                 at,
                 sample,
             }),
-            Line::Bad(why) if !self.has_bad_sample => {
-                self.has_bad_sample = true;
-                let detail = printable(&format!("{}: {why}", self.label(trial)));
-                tracing::warn!(
-                    "in trial {}, this sample and any like it are left out. {detail}",
-                    trial.id.0
-                );
-                entries.push(Entry::BadSample { index, at, detail });
+            Line::Bad { metric, why } => {
+                self.warn_once(trial, at, &why, entries);
+                entries.push(Entry::Lost {
+                    index,
+                    origin: self.child.as_ref().map_or(at, Child::started),
+                    at,
+                    metric,
+                    samples: 1,
+                    cause: Loss::Unreadable,
+                });
             }
-            Line::Bad(_) => {}
         }
+    }
+
+    fn warn_once(&mut self, trial: &Trial, at: Moment, why: &str, entries: &mut Vec<Entry>) {
+        if !std::mem::replace(&mut self.has_bad_sample, true) {
+            let (index, detail) = (
+                self.index,
+                printable(&format!("{}: {why}", self.label(trial))),
+            );
+            tracing::warn!(
+                "in trial {}, this sample and any like it are left out. {detail}",
+                trial.id.0
+            );
+            entries.push(Entry::BadSample { index, at, detail });
+        }
+    }
+
+    /// Records the samples that it has overwritten. Call it once its metrics file is read to the end.
+    pub fn count_overwritten(&self, openings: &Openings, entries: &mut Vec<Entry>) -> Result<()> {
+        if let Some(metrics) = &self.metrics
+            && let samples @ 1.. = metrics.overwritten(openings)?
+        {
+            entries.push(Entry::Lost {
+                index: self.index,
+                origin: Moment::default(),
+                at: Moment::now(),
+                metric: None,
+                samples,
+                cause: Loss::Overwritten,
+            });
+        }
+        Ok(())
     }
 
     /// Takes some of the new lines of its metrics file, and says whether there may be more.

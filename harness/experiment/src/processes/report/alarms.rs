@@ -1,0 +1,75 @@
+//! The summary's alarms about samples that are missing.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::Result;
+use skewlab_net::wording::count;
+
+use crate::results::rows::{Loss, LostRow, Phase};
+use crate::study::{Metric, Part, Statistic, Study};
+
+const MOST_NAMED: usize = 5;
+
+/// A sentence for each way in which samples were lost, and for each metric that had a silent source.
+pub fn alarms(study: &Study) -> Result<Vec<String>> {
+    let mut alarms = losses(study)?;
+    for whole in study.pooled() {
+        let silent_trials = |series: &Metric| {
+            let measure = series.measure(Statistic::Silent);
+            let all = study.cells.iter().flat_map(|cell| cell.values(&measure));
+            all.filter(|&number| number > 0.0).count()
+        };
+        if let trials @ 1.. = silent_trials(whole) {
+            let is_silent =
+                |it: &&Metric| matches!(it.part, Part::Source(_)) && silent_trials(it) > 0;
+            let names = study
+                .parts(whole)
+                .filter(is_silent)
+                .map(|it| it.part.to_string());
+            alarms.push(format!(
+                "In {}, a source ran and gave no sample of {}: {}.",
+                count(trials, "trial"),
+                whole.name,
+                some_of(names)
+            ));
+        }
+    }
+    Ok(alarms)
+}
+
+/// This goes by the rows, because a process may have lost all its samples and so have no series.
+fn losses(study: &Study) -> Result<Vec<String>> {
+    let mut sums = BTreeMap::<_, (u64, BTreeSet<_>)>::new();
+    let counted = study.cells.iter().flat_map(|cell| &cell.trials);
+    let counted = BTreeSet::from_iter(counted.map(|row| row.trial));
+    for row in study.results.rows::<LostRow>()? {
+        let row = row?;
+        if counted.contains(&row.trial) && row.phase != Some(Phase::Warmup) {
+            let (samples, processes) = sums.entry(row.cause).or_default();
+            *samples = samples.saturating_add(row.samples);
+            processes.insert(row.process);
+        }
+    }
+    let sentence = |(cause, (samples, processes)): (Loss, (u64, BTreeSet<String>))| {
+        let (samples, processes) = (count(samples as usize, "sample"), some_of(processes));
+        let what = match cause {
+            Loss::Unreadable => format!(
+                "Left out as unreadable: {samples} from {processes}. A value must be a finite number."
+            ),
+            Loss::Overwritten => format!(
+                "Overwritten: at least {samples} from {processes}. A program must append to SKEWLAB_METRICS, as with >>."
+            ),
+        };
+        what + " A series that has lost samples meets no requirement. See lost.csv."
+    };
+    Ok(sums.into_iter().map(sentence).collect())
+}
+
+fn some_of(names: impl IntoIterator<Item = String>) -> String {
+    let mut names = Vec::from_iter(names);
+    if names.len() > MOST_NAMED {
+        let more = names.split_off(MOST_NAMED).len();
+        names.push(format!("and {more} more"));
+    }
+    names.join(", ")
+}
