@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 use skewlab_experiment::compare::{Budget, Comparison, Criteria, Format, Side};
 use skewlab_experiment::results::{Folder, Manifest};
 use skewlab_experiment::run::Runner;
-use skewlab_experiment::scenario::load::Setting;
+use skewlab_experiment::scenario::load::{Document, Setting};
 use skewlab_experiment::{Catalogue, Experiment, Status, compare, report};
 use skewlab_lab::{ShaperChoice, sandbox};
 use skewlab_net::BadInput;
@@ -129,8 +129,8 @@ fn measure(
         bail!(BadInput(format!("there is nothing to compare; {remedy}")));
     }
     let (base, head) = (
-        load(catalogue, args, &args.base)?,
-        load(catalogue, args, &args.head)?,
+        load(catalogue, args, &args.base, Experiment::as_base)?,
+        load(catalogue, args, &args.head, Experiment::new)?,
     );
     sandbox::enter()?;
     // Both sides get the same shaper.
@@ -202,10 +202,15 @@ fn fail_unmeasured(catalogue: &Catalogue, dirs: [&Path; 2]) -> Result<Option<Sta
     Ok(Some(tell_requirements(catalogue, dirs[1])?).filter(|&status| status == Status::Failed))
 }
 
-fn load(catalogue: &Catalogue, args: &Args, side: &[Setting]) -> Result<Experiment> {
+fn load(
+    catalogue: &Catalogue,
+    args: &Args,
+    side: &[Setting],
+    plan: fn(&Catalogue, Document) -> Result<Experiment, BadInput>,
+) -> Result<Experiment> {
     let trials = Setting::number("trials", args.trials.into());
     let settings = side.iter().cloned().chain([trials]);
-    let experiment = Experiment::new(
+    let experiment = plan(
         catalogue,
         args.overrides.open(catalogue, &args.first, settings)?,
     )?;

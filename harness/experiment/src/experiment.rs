@@ -36,6 +36,20 @@ impl Experiment {
     /// Plans every cell, so that a mistake shows before anything starts. No plan is kept, because a
     /// sweep may have thousands.
     pub fn new(catalogue: &Catalogue, document: Document) -> Result<Self, BadInput> {
+        let mut experiment = Self::as_base(catalogue, document)?;
+        let Self {
+            document,
+            scenario,
+            notes,
+            ..
+        } = &mut experiment;
+        let unchecked = expectations::check_conditions(document, scenario);
+        notes.extend(unchecked.map_err(|problem| document.explain(0, &problem))?);
+        Ok(experiment)
+    }
+
+    /// As [`new`](Self::new), for the base of a comparison. A `when` may be meant for the head alone.
+    pub fn as_base(catalogue: &Catalogue, document: Document) -> Result<Self, BadInput> {
         let scenario = document
             .scenario(0)
             .map_err(|problem| document.explain(0, &problem))?;
@@ -69,10 +83,6 @@ impl Experiment {
                 }
             }
         }
-        let notes = expectations::check_conditions(&experiment.document, &experiment.scenario);
-        experiment
-            .notes
-            .extend(notes.map_err(|problem| experiment.document.explain(0, &problem))?);
         Ok(experiment)
     }
 

@@ -1,6 +1,6 @@
 //! Phases, samples that bring labels and times, samples that are lost, and counters.
 
-use crate::shell::{Outcome, Shell, column};
+use crate::shell::{Outcome, PAIR, Shell, column};
 
 skewlab_suite::cases![
     a_setup_ends_before_the_clock_starts_and_before_later_processes,
@@ -8,6 +8,7 @@ skewlab_suite::cases![
     infinite_samples_are_counted_and_meet_no_requirement,
     overwritten_samples_are_counted_and_meet_no_requirement,
     a_counters_pattern_counts_its_matches,
+    a_when_may_be_meant_for_the_head_of_a_comparison_alone,
 ];
 
 fn a_setup_ends_before_the_clock_starts_and_before_later_processes(shell: &Shell) {
@@ -56,17 +57,13 @@ END"#,
     assert_eq!(samples[0].text("phase") == "warmup", times[0] < 500.0);
 }
 
-/// Runs a script that reports `op_ms`, of which the median must be below 10, and judges it as a valid trial.
-fn report(shell: &Shell, script: &str) -> (String, Outcome) {
+/// Runs a script that reports `op_ms`, of which the median must be below 10.
+fn report(shell: &Shell, script: &str) -> Outcome {
     let say = r#"say() { echo "{\"metric\": \"op_ms\", \"value\": $1}"; }"#;
     shell.write("report.sh", &format!("{say}\n{script}"));
     shell.try_tables(
         r#"process = [{ name = "load", host = "a", command = ["sh", "report.sh"] }]
         expect = [{ measure = "metric.op_ms.median", below = 10 }]"#,
-    );
-    (
-        shell.report_all_trials().out,
-        shell.skewlab(&["check", "out"]),
     )
 }
 
@@ -74,30 +71,27 @@ fn infinite_samples_are_counted_and_meet_no_requirement(shell: &Shell) {
     let script = r#"for i in $(seq 100); do
         if [ $i -gt 11 ]; then say Infinity; else say 5; fi
     done >>"$SKEWLAB_METRICS""#;
-    let (summary, checked) = report(shell, script);
+    let summary = report(shell, script).measured_and_exits(1).out;
     assert!(
         summary.contains("unreadable: 89 samples from load"),
         "{summary}"
     );
-    checked.exits(1).says("overwritten or unreadable");
 }
 
 fn overwritten_samples_are_counted_and_meet_no_requirement(shell: &Shell) {
     for pause in ["sleep 0.03", ":"] {
         let script = format!(r#"for v in 1 9 9 9 9; do say $v >"$SKEWLAB_METRICS"; {pause}; done"#);
-        let (summary, checked) = report(shell, &script);
+        let summary = report(shell, &script).measured_and_exits(1).out;
         assert!(
             summary.contains("Overwritten: at least 4 samples"),
             "{summary}"
         );
-        checked.exits(1).says("overwritten or unreadable");
     }
     report(
         shell,
         r#"{ say 1; sleep 0.03; say 2; } >"$SKEWLAB_METRICS""#,
     )
-    .1
-    .exits(0);
+    .measured();
     assert_eq!(shell.values("op_ms"), [1.0, 2.0]);
 }
 
@@ -109,16 +103,27 @@ fn a_counters_pattern_counts_its_matches(shell: &Shell) {
         host = ["a", "b"]
         command = ["sh", "-c", "[ {host.name} = b ] || printf 'E: reset\\nfine\\nE: reset\\nE: late\\n'"]
         samples = [{ metric = "errors", pattern = 'E: (?<why>\w+)' }]"#;
-    shell.try_tables(tables);
-    shell.report_all_trials();
+    shell
+        .try_tables(tables)
+        .measured_and_exits(1)
+        .says("it is 3");
     let row = &shell.rows("summary.csv")[0];
     let totals = ["", "[why=reset]", "[load on b]"];
     let totals = totals.map(|part| row.number(&format!("metric.errors.total{part}")));
     assert_eq!(totals, [3.0, 2.0, 0.0]);
-    shell.skewlab(&["check", "out"]).exits(1).says("it is 3");
     let median = tables.replace(".total", ".median");
     shell
         .try_tables(&median)
         .exits(2)
         .says("a counter has no median");
+}
+
+fn a_when_may_be_meant_for_the_head_of_a_comparison_alone(shell: &Shell) {
+    let tables = r#"vars.build = "old"
+        process = [{ name = "p", host = "a", command = ["false"] }]
+        expect = [{ measure = "cpu_ms", below = 1, when.vars.build = "new" }]"#;
+    shell.write("s.toml", &format!("{PAIR}\n{tables}"));
+    let compare = |head| shell.skewlab(&["compare", "s.toml", "--head", head]);
+    compare("vars.build=new").exits(1).says("p@a failed");
+    compare("vars.build=newer").exits(2).says("no cell has");
 }

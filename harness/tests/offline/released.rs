@@ -1,5 +1,6 @@
-//! A folder of the first release, which has no `written.csv`.
+//! Folders of earlier releases. The first has no `written.csv`, and the second has the samples of processes.
 
+use std::collections::HashMap;
 use std::fs;
 use std::path::Path;
 
@@ -7,7 +8,7 @@ use skewlab_experiment::results::merge;
 use skewlab_experiment::{Status, check};
 use tempfile::TempDir;
 
-use crate::{CATALOGUE, summary};
+use crate::{CATALOGUE, finish, summary};
 
 fn edit(dir: &Path, file: &str, change: impl Fn(&str) -> String) {
     let path = dir.join(file);
@@ -25,8 +26,12 @@ fn line(text: &str, number: usize) -> &str {
 }
 
 fn released() -> TempDir {
+    copy_of("results-1")
+}
+
+fn copy_of(name: &str) -> TempDir {
     let dir = tempfile::tempdir().unwrap();
-    let sample = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/samples/results-1");
+    let sample = Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/samples")).join(name);
     for entry in fs::read_dir(sample).unwrap().flatten() {
         fs::copy(entry.path(), dir.path().join(entry.file_name())).unwrap();
     }
@@ -95,4 +100,42 @@ fn measure_that_is_no_number_is_named() {
         text.replacen(",scvca,4,", ",scvca,four,", 1)
     });
     assert!(refusal(summary(dir.path())).contains("\"four\" as its cns"));
+}
+
+/// The fields of a file's first row that are not empty.
+fn first_row(dir: &Path, file: &str) -> HashMap<String, String> {
+    let mut csv = csv::Reader::from_path(dir.join(file)).unwrap();
+    let mut row: HashMap<_, String> = csv.deserialize().next().unwrap().unwrap();
+    row.retain(|_, field| !field.is_empty());
+    row
+}
+
+#[test]
+fn first_releases_tails_are_known() {
+    let dir = released();
+    finish(dir.path()).unwrap();
+    let [trial, cell] = ["trials.csv", "summary.csv"].map(|it| first_row(dir.path(), it));
+    for measure in ["latency_median_ms", "latency_p99_ms", "view_messages"] {
+        assert_eq!(cell[measure].parse::<f64>(), trial[measure].parse());
+    }
+}
+
+#[test]
+fn second_releases_folder_keeps_every_figure_and_gains_ranges() {
+    let dir = copy_of("results-2");
+    let before = first_row(dir.path(), "summary.csv");
+    assert!(finish(dir.path()).unwrap().contains("Rejected figures"));
+    let after = first_row(dir.path(), "summary.csv");
+    assert!(before.len() > 30);
+    for (name, field) in &before {
+        let mark = if name.contains("load_ms") {
+            "[setup]"
+        } else {
+            ""
+        };
+        assert_eq!(after.get(&format!("{name}{mark}")), Some(field), "{name}");
+    }
+    assert_eq!(after["metric.rtt_ms.p99_most"], "60.1");
+    let study = CATALOGUE.study(dir.path()).unwrap();
+    assert_eq!(check::Requirements::of(&study).status(), Status::Done);
 }

@@ -217,7 +217,10 @@ fn an_uncertain_tail_is_a_range_that_decides_only_what_all_of_it_does() {
     };
     assert_eq!(run(44.0).status, Inconclusive);
     let met = run(46.0);
-    assert_eq!(met.says("≤45 met").says("In 1 of the 2 valid").status, Done);
+    assert_eq!(
+        met.says("≤45 met").says("figures of 1 valid trial").status,
+        Done
+    );
     let columns = ["median_ms", "p99_ms", "p99_ms_least", "p99_ms_most"];
     let fields = columns.map(|column| &met.csv[&format!("publish_{column}")]);
     assert_eq!(fields, ["30", "", "", "45"]);

@@ -106,11 +106,8 @@ fn uncertainty(study: &Study) -> Option<String> {
         cell.trials.iter().filter(has_doubt).count()
     };
     let uncertain: usize = study.cells.iter().map(of_cell).sum();
-    let all = study.cells.iter().map(|cell| cell.trials.len()).sum();
-    (uncertain > 0).then(|| {
-        let all = count(all, "valid trial");
-        format!("In {uncertain} of the {all}, stalls of the machine leave some figures uncertain.")
-    })
+    let trials = count(uncertain, "valid trial");
+    (uncertain > 0).then(|| format!("The machine left some figures of {trials} uncertain."))
 }
 
 fn violations(study: &Study) -> Option<String> {

@@ -45,15 +45,16 @@ pub enum Statistic {
 }
 
 impl Statistic {
+    /// In the order of the summary's columns.
     pub const ALL: [Self; 10] = [
+        Self::Count,
         Self::Median,
         Self::Mean,
         Self::P99,
         Self::P1,
-        Self::Count,
-        Self::LongestGap,
         Self::Total,
         Self::Rate,
+        Self::LongestGap,
         Self::Lost,
         Self::Silent,
     ];

@@ -39,30 +39,45 @@ pub fn alarms(study: &Study) -> Result<Vec<String>> {
 
 /// This goes by the rows, because a process may have lost all its samples and so have no series.
 fn losses(study: &Study) -> Result<Vec<String>> {
-    let mut sums = BTreeMap::<_, (u64, BTreeSet<_>)>::new();
-    let counted = study.cells.iter().flat_map(|cell| &cell.trials);
-    let counted = BTreeSet::from_iter(counted.map(|row| row.trial));
+    let mut sums = BTreeMap::<_, (u64, BTreeSet<_>, BTreeSet<_>)>::new();
+    // A cell in which no trial counts has only its other trials to speak for it.
+    let speaking = study
+        .cells
+        .iter()
+        .flat_map(|cell| match cell.trials.is_empty() {
+            true => &cell.distorted,
+            false => &cell.trials,
+        });
+    let speaking = BTreeSet::from_iter(speaking.map(|row| row.trial));
     for row in study.results.rows::<LostRow>()? {
         let row = row?;
-        if counted.contains(&row.trial) && row.phase != Some(Phase::Warmup) {
-            let (samples, processes) = sums.entry(row.cause).or_default();
+        if speaking.contains(&row.trial) && row.phase != Some(Phase::Warmup) {
+            let (samples, processes, trials) = sums.entry(row.cause).or_default();
             *samples = samples.saturating_add(row.samples);
             processes.insert(row.process);
+            trials.insert(row.trial);
         }
     }
-    let sentence = |(cause, (samples, processes)): (Loss, (u64, BTreeSet<String>))| {
-        let (samples, processes) = (count(samples as usize, "sample"), some_of(processes));
-        let what = match cause {
-            Loss::Unreadable => format!(
-                "Left out as unreadable: {samples} from {processes}. A value must be a finite number."
+    let mut sentences = Vec::new();
+    for (cause, (samples, processes, trials)) in sums {
+        let (what, remedy) = match cause {
+            Loss::Unreadable => (
+                "Left out as unreadable:",
+                "Each needs a metric and a finite value",
             ),
-            Loss::Overwritten => format!(
-                "Overwritten: at least {samples} from {processes}. A program must append to SKEWLAB_METRICS, as with >>."
+            Loss::Overwritten => (
+                "Overwritten: at least",
+                "Append to SKEWLAB_METRICS, as with >>",
             ),
         };
-        what + " A series that has lost samples meets no requirement. See lost.csv."
-    };
-    Ok(sums.into_iter().map(sentence).collect())
+        sentences.push(format!(
+            "{what} {} from {}, in {}. {remedy}. A series that has lost samples meets no requirement; see lost.csv.",
+            count(samples as usize, "sample"),
+            some_of(processes),
+            count(trials.len(), "trial"),
+        ));
+    }
+    Ok(sentences)
 }
 
 fn some_of(names: impl IntoIterator<Item = String>) -> String {

@@ -11,20 +11,6 @@ use crate::study::{CellStudy, Judged, Metric, Nature, Part, Statistic, Study};
 /// `summary.csv` has the rest.
 const MOST_ROWS: usize = 300;
 
-const OF_SAMPLES: [(Statistic, &str); 6] = [
-    (Statistic::Count, "samples"),
-    (Statistic::Median, "median"),
-    (Statistic::Mean, "mean"),
-    (Statistic::P99, "p99"),
-    (Statistic::P1, "p1"),
-    (Statistic::LongestGap, "longest gap\n(ms)"),
-];
-const OF_COUNTERS: [(Statistic, &str); 3] = [
-    (Statistic::Total, "per trial"),
-    (Statistic::Rate, "per second"),
-    (Statistic::LongestGap, "longest gap\n(ms)"),
-];
-
 /// What a series has in a trial. Trials that differ in this get rows of their own, so that all
 /// statistics of a row come from the same trials.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -36,12 +22,28 @@ enum State {
 
 pub fn tables(study: &Study) -> [Table; 2] {
     [
-        table(study, "Metrics", &OF_SAMPLES, false),
-        table(study, "Counters", &OF_COUNTERS, true),
+        table(study, "Metrics", false),
+        table(study, "Counters", true),
     ]
 }
 
-fn table(study: &Study, title: &str, shown: &[(Statistic, &str)], of_counters: bool) -> Table {
+/// None for what the last column puts in words.
+fn heading(statistic: Statistic) -> Option<&'static str> {
+    Some(match statistic {
+        Statistic::LongestGap => "longest gap\n(ms)",
+        Statistic::Total => "per trial",
+        Statistic::Rate => "per second",
+        _ if statistic.is_shortfall() => return None,
+        _ => statistic.name(),
+    })
+}
+
+fn table(study: &Study, title: &str, of_counters: bool) -> Table {
+    let shown = Vec::from_iter(
+        Statistic::ALL
+            .into_iter()
+            .filter_map(|it| Some((it, heading(it)?))),
+    );
     let mut columns = vec![Column::text("metric"), Column::text("part")];
     columns.extend(study.factors.iter().map(|f| Column::text(&f.title)));
     columns.push(Column::numeric("trials"));
