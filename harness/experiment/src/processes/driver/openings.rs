@@ -58,3 +58,12 @@ impl Openings {
         count.copied().unwrap_or(0)
     }
 }
+
+impl Drop for Openings {
+    /// The kernel takes 10 to 20 ms to close an inotify instance, and the next trial need not wait for that.
+    fn drop(&mut self) {
+        if let Some(inotify) = self.inotify.take() {
+            std::thread::Builder::new().spawn(|| drop(inotify)).ok();
+        }
+    }
+}
