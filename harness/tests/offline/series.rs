@@ -248,6 +248,35 @@ fn every_trial_holds_the_worst_trial_to_the_limit() {
 }
 
 #[test]
+fn the_trials_that_did_not_fail_meet_no_requirement_alone() {
+    let run = Run::of(below("metric.op_ms.median", 50.0, 2), |row, files| {
+        row.failure = (row.repeat == 2).then(|| "load crashed".into());
+        source(files, "load@a", WHOLE, &[(5.0, 9.0)]);
+    });
+    assert_eq!(run.says("not measured in 1 trial").status, Failed);
+}
+
+#[test]
+fn a_distribution_with_an_uncertain_tail_is_drawn_to_its_end() {
+    let [known, uncertain] = [true, false].map(|is_known| {
+        let run = Run::of(sample::manifest(&[], 1), |row, files| {
+            row.tail_valid = Some(is_known);
+            let samples = [1.0, 2.0, 3.0, 4.0, 5.0, 800.0].map(|value| (5.0, value));
+            source(files, "load@a", WHOLE, &samples);
+        });
+        fs::read_to_string(run.dir.path().join("figures/metric-1-distribution.svg")).unwrap()
+    });
+    let labels = |svg: &str| {
+        let document = roxmltree::Document::parse(svg).unwrap();
+        let texts = document.descendants().filter(|node| node.is_text());
+        String::from_iter(texts.filter_map(|node| Some(node.text()?.trim())))
+    };
+    assert!(labels(&known).contains("800"));
+    assert_eq!(labels(&known), labels(&uncertain));
+    assert_ne!(known, uncertain);
+}
+
+#[test]
 fn a_rejected_trials_figures_are_shown_apart_and_count_for_nothing() {
     let run = Run::of(below("metric.op_ms.median", 50.0, 1), |row, files| {
         row.valid = false;

@@ -39,10 +39,7 @@ impl Outcome {
         {
             return Self::Unfinished;
         }
-        if !cell.failed.is_empty() && (cell.trials.is_empty() || requirement.every_trial) {
-            return Self::Lacking(Lack::Value, cell.failed.len());
-        }
-        if cell.trials.is_empty() {
+        if cell.trials.is_empty() && cell.failed.is_empty() {
             return Self::Distorted;
         }
         let found = found(cell, requirement).into_iter();
@@ -107,5 +104,8 @@ fn lacks(study: &Study, cell: &CellStudy, measure: &str) -> Vec<Lack> {
             has(Statistic::Silent).then_some(Lack::SilentSource)
         }
     };
-    Vec::from_iter(cell.trials.iter().filter_map(|trial| lack(trial.repeat)))
+    // The trials that are left after a failure may be the lucky ones.
+    let failed = cell.failed.iter().map(|_| Lack::Value);
+    let counted = cell.trials.iter().filter_map(|trial| lack(trial.repeat));
+    counted.chain(failed).collect()
 }
