@@ -12,7 +12,7 @@ use super::slope::Slope;
 use crate::breakdown::Share;
 use crate::plan::Plan;
 use crate::results::rows::LinkRow;
-use crate::study::{CellStudy, Statistic, Study};
+use crate::study::{CellStudy, MeasureInfo, Origin, Part, Statistic, Study};
 
 /// A measure that is a latency, with the length of its unit in ms.
 pub type Latency = (String, f64);
@@ -28,23 +28,18 @@ pub struct Subject {
 
 /// The medians that workloads declare, and those of each metric with a unit of time.
 pub fn latencies(study: &Study) -> Vec<Latency> {
-    let declared = study
-        .results
-        .layout
-        .measures
-        .iter()
-        .filter(|about| about.is_explained);
-    let mut all = Vec::from_iter(declared.map(|about| (about.name.to_owned(), 1.0)));
-    for metric in study.pooled() {
-        let parts = std::iter::once(metric).chain(study.labelled(metric));
-        all.extend(
-            parts.filter_map(|part| {
-                Some((part.measure(Statistic::Median), study.time_unit(metric)?))
-            }),
-        );
-    }
-    all.retain(|(measure, _)| study.cells.iter().any(|cell| cell.has(measure)));
-    all
+    let unit_ms = |info: &MeasureInfo| match &info.origin {
+        Origin::Declared(about) => about.is_explained.then_some(1.0),
+        Origin::Series(series, Statistic::Median) if !matches!(series.part, Part::Source(_)) => {
+            study.time_unit(series)
+        }
+        Origin::Series(..) => None,
+    };
+    let is_there =
+        |info: &&MeasureInfo| info.is_shown && study.cells.iter().any(|cell| cell.has(&info.name));
+    let all = study.measures.iter().filter(is_there);
+    all.filter_map(|info| Some((info.name.clone(), unit_ms(info)?)))
+        .collect()
 }
 
 fn cell_of(study: &Study, number: u32) -> Option<&CellStudy> {
