@@ -147,7 +147,7 @@ impl From<BufferSize> for Written {
 
 impl LinkSettings {
     /// Reads the traces that it names and has not read yet. `key` is that of its table.
-    /// Gives a sentence about each.
+    /// Gives sentences about them.
     pub fn load_traces(&self, key: &str, base_dir: &Path) -> Result<Vec<String>, Problem> {
         let mut notes = Vec::new();
         for (table, settings) in [("", Some(self)), (".reverse", self.reverse.as_deref())] {
@@ -155,7 +155,7 @@ impl LinkSettings {
             else {
                 continue;
             };
-            file.load(base_dir).map_err(|problem| Problem {
+            let read = file.load(base_dir).map_err(|problem| Problem {
                 key: format!("{key}{table}.trace"),
                 ..problem
             })?;
@@ -168,11 +168,15 @@ impl LinkSettings {
                 ("loss", traced.loss && settings.loss.is_some()),
             ];
             if let Some((field, _)) = doubled.iter().find(|(_, is_doubled)| *is_doubled) {
-                let message = format!("the trace {} gives the {field} too", file.name);
-                return Err(Problem::at(format!("{key}{table}.{field}"), message)
-                    .remedy(format!("leave `{field}` out, or take it out of the trace")));
+                let message = format!("the trace {} gives the {field} too", file.name());
+                return Err(
+                    Problem::at(format!("{key}{table}.{field}"), message).remedy(format!(
+                        "leave `{field}` out, or name only the trace's other columns"
+                    )),
+                );
             }
-            notes.push(format!("the trace {} {}", file.name, traced.trace));
+            notes.push(format!("the trace {} {}", file.name(), traced.trace));
+            notes.extend_from_slice(read);
         }
         Ok(notes)
     }

@@ -2,9 +2,13 @@
 
 use crate::Problem;
 use crate::network::MAX_HOSTS;
+use crate::wording::clip;
 
 /// No name is this long, so one that is cut to it is refused all the same.
 const WIDEST: usize = 100;
+
+/// Each name of a range gets a copy of the text around it.
+const MAX_BYTES: usize = 1_024;
 
 /// Each name of a list with its ranges written out, and with the key of its entry.
 pub fn expand_all(key: &str, names: &[String]) -> Result<Vec<(String, String)>, Problem> {
@@ -25,6 +29,13 @@ pub fn expand_all(key: &str, names: &[String]) -> Result<Vec<(String, String)>, 
 
 /// One name for each number of a range, or for each combination if there are several.
 pub fn expand(key: &str, name: &str) -> Result<Vec<String>, Problem> {
+    if name.len() > MAX_BYTES {
+        let message = format!(
+            "{:?} is longer than the limit of {MAX_BYTES} bytes for a name with its ranges",
+            clip(name, 40)
+        );
+        return Err(Problem::at(key, message));
+    }
     let mut pieces = name.split('{');
     let mut names = Vec::from_iter(pieces.next().map(str::to_owned));
     for piece in pieces {
@@ -107,6 +118,17 @@ mod tests {
         ] {
             assert!(expand("", bad).is_err(), "{bad}");
         }
+    }
+
+    #[test]
+    fn a_long_name_is_refused_before_its_range_is_written_out() {
+        let message = expand("", &format!("db{{1..9999}}{}", "x".repeat(100_000)))
+            .unwrap_err()
+            .message;
+        assert!(
+            message.contains("limit of 1024 bytes") && message.len() < 200,
+            "{message}"
+        );
     }
 
     #[test]

@@ -40,18 +40,27 @@ impl Problem {
     }
 }
 
+const LONGEST_MISSPELLING: usize = 256;
+
 /// The known name that `name` most likely misspells.
 pub fn nearest<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    if name.len() > LONGEST_MISSPELLING {
+        return None;
+    }
     let name = name.to_lowercase();
+    let length = name.chars().count();
+    let most = (length / 2).max(1);
     known
         .into_iter()
+        // The distance costs the product of the lengths, and is at least their difference.
+        .filter(|other| other.chars().count().abs_diff(length) <= most)
         .map(|other| {
             (
                 strsim::damerau_levenshtein(&name, &other.to_lowercase()),
                 other,
             )
         })
-        .filter(|(distance, _)| *distance <= (name.chars().count() / 2).max(1))
+        .filter(|(distance, _)| *distance <= most)
         .min_by_key(|(distance, _)| *distance)
         .map(|(_, other)| other)
 }

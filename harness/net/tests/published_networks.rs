@@ -146,7 +146,7 @@ fn aws() {
 fn azure() {
     let file = "azure-rtt.csv";
     let remedy = matrix(file, "values = 'rtt'").unwrap_err().remedy.unwrap();
-    let skip = &remedy[remedy.find("skip =").unwrap()..];
+    let skip = &remedy[remedy.find("skip =").unwrap()..=remedy.find(']').unwrap()];
     let network = matrix(file, &format!("values = 'rtt'\n{skip}"))
         .unwrap()
         .network;

@@ -10,6 +10,7 @@ skewlab_suite::cases![
     a_queue_is_set_live_and_shows_in_the_status,
     a_trace_starts_with_the_trial_and_netem_refuses_it needs [Program("ping"), ExactClock],
     mistakes_in_queues_and_traces_exit_2,
+    a_plan_takes_the_line_of_a_refusal_and_lists_the_columns,
     cellular_runs_from_its_copy_without_root needs [Root, Program("iperf3"), Program("ping")],
 ];
 
@@ -125,6 +126,18 @@ fn mistakes_in_queues_and_traces_exit_2(shell: &Shell) {
         shell.write("test.toml", &scenario(link, ""));
         shell.skewlab(&["plan", "test.toml"]).exits(2).says(message);
     }
+}
+
+fn a_plan_takes_the_line_of_a_refusal_and_lists_the_columns(shell: &Shell) {
+    shell.write("t.csv", "time_s,dl_mbps,rsrp\n0,3,-90\n1,4,-91\n");
+    shell.write("test.toml", &scenario("trace = 't.csv'", ""));
+    let refusal = shell.skewlab(&["plan", "test.toml"]).exits(2).err;
+    let (_, rest) = refusal.split_once("and write ").unwrap();
+    shell.write("test.toml", &scenario(rest.lines().next().unwrap(), ""));
+    let plan = shell.skewlab(&["plan", "test.toml"]).exits(0).out;
+    assert!(plan.contains("mean rate of 3.5mbit"), "{plan}");
+    let columns = r#""dl_mbps" is the rate in mbps; not used: "rsrp""#;
+    assert!(plan.contains(columns), "{plan}");
 }
 
 fn cellular_runs_from_its_copy_without_root(_: &Shell) {

@@ -12,6 +12,7 @@ skewlab_suite::cases![
     a_pattern_whose_process_never_started_says_so,
     output_that_nobody_reads_changes_no_status,
     a_plan_lists_each_links_loss,
+    a_list_that_would_fill_the_memory_is_refused,
 ];
 
 fn echo(text: &str, samples: &str) -> String {
@@ -119,4 +120,18 @@ fn a_plan_lists_each_links_loss(shell: &Shell) {
     let link = &crate::shell::rows_of(&listing)[0];
     let columns = ["delay_ms", "loss_percent", "reverse_loss_percent"];
     assert_eq!(columns.map(|column| link.number(column)), [30.0, 7.0, 7.0]);
+}
+
+fn a_list_that_would_fill_the_memory_is_refused(shell: &Shell) {
+    let command = format!("['echo', '{{group.each:{}}}']", "x".repeat(200_000));
+    let process = format!("[[process]]\nname = 'p'\nhost = 'h*'\ncommand = {command}");
+    let links = "switches = ['s']\nlinks = [{ between = ['h*', 's'] }]";
+    shell.write(
+        "s.toml",
+        &format!("[topology]\nhosts = ['h{{1..100}}']\n{links}\n{process}"),
+    );
+    shell
+        .sh("skewlab plan s.toml")
+        .exits(2)
+        .says("limit of 16 MiB");
 }

@@ -97,8 +97,10 @@ fn a_chance_is_shared_by_small_packets_and_lost_without_any(rig: &Rig) {
     };
     let (mut flow, origin) = (Flow::open(&site, A, B), start(&site, 0.0));
     sleep_until(origin + ms(100.0));
-    flow.send(3, 500, 0.0);
-    flow.send(3, 1_000, 0.0);
+    // Each packet costs 4 bytes more, and the first three fill a chance of 1,504.
+    flow.send(2, 497, 0.0);
+    flow.send(1, 498, 0.0);
+    flow.send(3, 998, 0.0);
     flow.await_arrivals(6);
     let planned = [600.0, 600.0, 600.0, 700.0, 800.0, 800.0];
     for (took, planned) in times(&flow, origin).into_iter().zip(planned) {

@@ -43,7 +43,11 @@ impl From<JiterError> for Mistake {
 
 /// A table may begin with a bracket too, as in `[ms],Oslo,Lima`.
 pub fn is_json(text: &str) -> bool {
-    let text = text.trim_start();
+    // JSON has no comments or fences, but its parser is the one to say so.
+    let remarks = text
+        .split_inclusive('\n')
+        .take_while(|it| it.starts_with("//") || it.starts_with("```"));
+    let text = text[remarks.map(str::len).sum()..].trim_start();
     let is_list = |rest: &str| rest.trim_start().starts_with(['{', '[', '"', ']']);
     text.starts_with('{') || text.strip_prefix('[').is_some_and(is_list)
 }

@@ -7,14 +7,16 @@ pub(crate) mod matrix;
 pub(crate) mod names;
 pub(crate) mod quantity;
 pub(crate) mod source;
+pub(crate) mod table;
 
 use std::collections::BTreeMap;
+use std::fmt::Display;
 
 use crate::network::{HostId, MAX_HOSTS, Network};
+use crate::wording::count;
 pub use generate::Generate;
 pub use graph::{Cns, Graph};
 pub use matrix::Matrix;
-pub use names::find_site;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Imported {
@@ -26,16 +28,17 @@ pub struct Imported {
 }
 
 /// The first few of `names`, for a message.
-fn some_of<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
+fn some_of(names: impl IntoIterator<Item = impl Display>) -> String {
     const SHOWN: usize = 8;
-    let names: Vec<&str> = names.into_iter().collect();
-    if names.len() > SHOWN {
-        format!(
-            "{} and {} more",
-            names[..SHOWN].join(", "),
-            names.len() - SHOWN
-        )
-    } else {
-        names.join(", ")
+    let mut names = names.into_iter();
+    let shown = Vec::from_iter(names.by_ref().take(SHOWN).map(|name| name.to_string()));
+    match names.count() {
+        0 => shown.join(", "),
+        more => format!("{} and {more} more", shown.join(", ")),
     }
+}
+
+/// Adds a note such as `2 self-loops dropped`, unless there are none.
+pub(crate) fn tally(notes: &mut Vec<String>, number: usize, noun: &str, fate: &str) {
+    notes.extend((number > 0).then(|| format!("{} {fate}", count(number, noun))));
 }

@@ -1,8 +1,10 @@
 //! From the labels in a file to host names, and from what a user typed to a site.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::LazyLock;
 
 use deunicode::{deunicode, deunicode_char};
+use regex::Regex;
 
 use super::some_of;
 use crate::Problem;
@@ -10,16 +12,8 @@ use crate::Problem;
 /// Leaves room for a suffix within the 63 characters of a host name.
 const LONGEST_STEM: usize = 48;
 
-const FROM: [&str; 6] = ["from", "src", "source", "origin", "sender", "sending"];
-const TO: [&str; 7] = [
-    "to",
-    "dst",
-    "dest",
-    "destination",
-    "target",
-    "receiver",
-    "receiving",
-];
+const FROM: &str = "from src source origin sender sending";
+const TO: &str = "to dst dest destination target receiver receiving";
 
 /// Hands out host names that are unique whatever the letter case.
 pub struct Namer {
@@ -70,26 +64,51 @@ pub fn words(text: &str) -> Vec<String> {
 
 /// Whether a heading is that of the sites from which values lead.
 pub fn is_origin(heading: &str) -> bool {
-    means(heading, &FROM, &TO)
+    means(heading, FROM, TO)
 }
 
 pub fn is_destination(heading: &str) -> bool {
-    means(heading, &TO, &FROM)
+    means(heading, TO, FROM)
+}
+
+/// The first columns whose headings say that they are the two ends of a pair.
+pub fn ends(headings: &[String]) -> Option<[usize; 2]> {
+    let find = |test: fn(&str) -> bool| headings.iter().position(|heading| test(heading));
+    Some([find(is_origin)?, find(is_destination)?])
 }
 
 /// Whether a heading has one of the `own` words and none of the `other`, as `From/to` would.
-fn means(heading: &str, own: &[&str], other: &[&str]) -> bool {
-    // Splits `srcRegion` as it does `src_region`.
-    let mut spaced = String::new();
-    for letter in heading.chars() {
-        if letter.is_uppercase() && spaced.ends_with(char::is_lowercase) {
-            spaced.push(' ');
-        }
-        spaced.push(letter);
-    }
-    let words = words(&spaced.to_lowercase());
-    let has = |list: &[&str]| words.iter().any(|word| list.contains(&word.as_str()));
+fn means(heading: &str, own: &str, other: &str) -> bool {
+    let words = heading_words(heading);
+    let has = |list| words.iter().any(|word| is_among(list, word));
     has(own) && !has(other)
+}
+
+/// `LinkDelay`, `linkdelay` and `link_delay` have the same words.
+pub fn heading_words(heading: &str) -> Vec<String> {
+    static JOINTS: LazyLock<[Regex; 3]> = LazyLock::new(|| {
+        [
+            "([a-z])([A-Z])",
+            r"(?i)\b(link|edge|packet|host)([a-z])",
+            r"(?i)(bandwidth|delay|latency|loss|speed|distance|length|time)(up|down|units?|raw|rate|ms)\b",
+        ]
+        .map(regex)
+    });
+    static PER_SECOND: LazyLock<Regex> = LazyLock::new(|| regex(r"(?i)/s(ec)?\b"));
+    let heading = heading.replace('%', " percent").replace(['µ', 'μ'], "u");
+    let heading = PER_SECOND.replace(&heading, "ps");
+    let heading = words(&heading).join(" ").replace("round trip", "roundtrip");
+    let apart = |text: String, joint: &Regex| joint.replace_all(&text, "$1 $2").into_owned();
+    words(&JOINTS.iter().fold(heading, apart))
+}
+
+/// Whether a word is in a list that has spaces between its words, in any letter case.
+pub fn is_among(list: &str, word: &str) -> bool {
+    list.split(' ').any(|it| it.eq_ignore_ascii_case(word))
+}
+
+pub fn regex(pattern: &str) -> Regex {
+    Regex::new(pattern).expect("the pattern is valid")
 }
 
 /// `text` with single spaces between its words, and none around them.
@@ -120,10 +139,31 @@ pub fn loose(label: &str) -> String {
     words(label).concat().to_lowercase()
 }
 
+/// The positions of the sites in the list at `key`, each of which may be named once.
+pub fn find_sites(
+    key: &str,
+    wanted: &[String],
+    sites: &[(&str, &str)],
+) -> Result<Vec<usize>, Problem> {
+    let mut found = Vec::new();
+    for (index, wanted) in wanted.iter().enumerate() {
+        let key = format!("{key}[{index}]");
+        let site = find_site(&key, wanted, sites)?;
+        if found.contains(&site) {
+            return Err(Problem::at(
+                key,
+                format!("{} is named twice", sites[site].0),
+            ));
+        }
+        found.push(site);
+    }
+    Ok(found)
+}
+
 /// The position of the site that `wanted` means. Each site is its host name and its label.
 ///
 /// An exact match wins; after that, letter case, spaces, accents and punctuation do not count.
-pub fn find_site(key: &str, wanted: &str, sites: &[(&str, &str)]) -> Result<usize, Problem> {
+fn find_site(key: &str, wanted: &str, sites: &[(&str, &str)]) -> Result<usize, Problem> {
     if let Some(exact) = sites.iter().position(|(name, _)| *name == wanted) {
         return Ok(exact);
     }

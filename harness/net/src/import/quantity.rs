@@ -5,7 +5,8 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use self::Quantity::{Delay, Jitter, Length, Loss, Rate, RateDown, RateUp, RoundTrip};
-use super::names::words;
+use super::names::{heading_words, is_among, regex};
+use super::table::cell::number_and_unit;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Quantity {
@@ -50,26 +51,16 @@ const WORDS: [(Quantity, &str, &str); 6] = [
 ];
 const FILLERS: &str = "link edge host mean avg average in";
 
-fn is_among(list: &str, word: &str) -> bool {
-    list.split(' ')
-        .any(|known| known.eq_ignore_ascii_case(word))
-}
-
-/// `LinkDelay`, `linkdelay` and `link_delay` have the same words.
-fn split(name: &str) -> Vec<String> {
-    static JOINTS: LazyLock<[Regex; 3]> = LazyLock::new(|| {
-        [
-            "([a-z])([A-Z])",
-            r"(?i)\b(link|edge|packet|host)([a-z])",
-            r"(?i)(bandwidth|delay|latency|loss|speed|distance|length)(up|down|units?|raw|rate|ms)\b",
-        ]
-        .map(|pattern| Regex::new(pattern).expect("the pattern is valid"))
-    });
-    let name = name.replace('%', " percent").replace(['µ', 'μ'], "u");
-    let name = words(&name).join(" ").replace("round trip", "roundtrip");
-    let apart = |name: String, joint: &Regex| joint.replace_all(&name, "$1 $2").into_owned();
-    words(&JOINTS.iter().fold(name, apart))
-}
+/// What a name may be about, although it does not say so plainly. The first match counts.
+const HINTS: [(Quantity, &str); 4] = [
+    (Loss, r"\b(drop|lost|error)|loss\b"),
+    (RoundTrip, r"\bping|\bs?rtt"),
+    (Delay, r"\blag\b|latency|delay"),
+    (
+        Rate,
+        r"(good|through|\bth?r?)put|\b(down|up)(load|link)|\b[du]l\b|bandwidth|bitrate",
+    ),
+];
 
 impl Meaning {
     pub fn quantity(self) -> Option<Quantity> {
@@ -81,7 +72,7 @@ impl Meaning {
 
     /// None for an attribute that has no bearing on a link's shape.
     pub fn of(name: &str) -> Option<Self> {
-        let mut words = split(name);
+        let mut words = heading_words(name);
         let mut take = |list: &str| {
             let before = words.len();
             words.retain(|word| !is_among(list, word));
@@ -123,18 +114,89 @@ impl Quantity {
         matches!(self, Rate | RateUp | RateDown)
     }
 
-    /// Names that leave no doubt, for a remedy.
-    pub fn examples(self) -> [&'static str; 2] {
+    /// The setting of a link that it bears on.
+    pub fn setting(self) -> Self {
         match self {
-            Delay => ["delay_ms", "delay_s"],
-            RoundTrip => ["rtt_ms", "rtt_s"],
-            Jitter => ["jitter_ms", "jitter_s"],
-            Loss => ["loss_percent", "loss_fraction"],
-            Rate => ["rate_mbit", "rate_bit"],
-            RateUp => ["rate_up_mbit", "rate_up_kibibyte"],
-            RateDown => ["rate_down_mbit", "rate_down_kibibyte"],
-            Length => ["length_km", "length_m"],
+            RoundTrip => Delay,
+            RateUp | RateDown => Rate,
+            other => other,
         }
+    }
+
+    /// Refuses a value, in its base unit, that no link can have.
+    pub fn within_limits(self, value: f64) -> Result<f64, String> {
+        let (most, limit) = match self {
+            Delay | RoundTrip | Jitter => (3_600e9, "an hour"),
+            Rate | RateUp | RateDown => (1e13, "10 Tbit/s"),
+            Loss => (1.0, "100%"),
+            // Beyond the Moon, so most likely a length in metres.
+            Length => (1e6, "a million kilometres"),
+        };
+        let is_within = (0.0..=most).contains(&value);
+        is_within
+            .then_some(value)
+            .ok_or_else(|| format!("is not between zero and {limit}"))
+    }
+
+    /// What a column with this name and such a cell could hold. It is never passed over in silence.
+    pub fn suspected_in(name: &str, cell: &str) -> Option<Self> {
+        let own_unit = || Self::by_unit_in(number_and_unit(cell, None)?.1);
+        (Self::spoken_of_in(name).or_else(|| Self::by_unit_in(name))).or_else(own_unit)
+    }
+
+    /// Whether a remedy should offer such a column as this quantity. Most percentages are no loss.
+    pub fn is_likely_in(self, name: &str) -> bool {
+        self != Loss || Self::spoken_of_in(name).is_some()
+    }
+
+    fn spoken_of_in(name: &str) -> Option<Self> {
+        static PATTERNS: LazyLock<[(Quantity, Regex); 4]> =
+            LazyLock::new(|| HINTS.map(|(quantity, pattern)| (quantity, regex(pattern))));
+        let words = heading_words(name).join(" ").to_lowercase();
+        let hinted = PATTERNS.iter().find(|(_, it)| it.is_match(&words));
+        match Meaning::of(name).and_then(Meaning::quantity) {
+            sure @ Some(Loss | RoundTrip | Jitter | Length) => sure,
+            said => hinted.map(|it| it.0).or(said),
+        }
+    }
+
+    /// The quantity whose unit a name has. Alone, `k` or `m` may stand for anything.
+    pub fn by_unit_in(name: &str) -> Option<Self> {
+        [Rate, Loss, Delay].into_iter().find(|&quantity| {
+            let unit = quantity.unit_in(name);
+            unit.is_some_and(|unit| quantity != Rate || unit.len() > 2)
+        })
+    }
+
+    /// The unit in a name such as `rtt_us`, `Download (Mbit/s)` or `kbps_down`. It is never minutes,
+    /// because `delay_min` is a minimum.
+    pub fn unit_in(self, name: &str) -> Option<String> {
+        let words = heading_words(name);
+        let endings = (words.len().saturating_sub(3)..words.len()).map(|at| words[at..].concat());
+        let inner = words.iter().filter(|word| word.len() > 2).cloned();
+        let fits = |size| !self.is_time() || size <= 1e9;
+        (endings.chain(inner)).find(|unit| self.unit(unit).is_some_and(fits))
+    }
+
+    /// The word that names it plainly, and its usual units, the most usual first.
+    pub fn usual(self) -> (&'static str, &'static [&'static str]) {
+        let (times, rates) = (&["ms", "us", "ns"], &["mbit", "kbit", "bit"]);
+        match self {
+            Delay => ("delay", times),
+            RoundTrip => ("rtt", times),
+            Jitter => ("jitter", times),
+            Loss => ("loss", &["percent", "fraction"]),
+            Rate => ("rate", rates),
+            RateUp => ("rate_up", rates),
+            RateDown => ("rate_down", rates),
+            Length => ("length", &["km", "m"]),
+        }
+    }
+
+    /// For a remedy: the first of the usual units in which a bare number is not absurdly large.
+    pub fn likely_unit(self, number: f64) -> &'static str {
+        let units = self.usual().1;
+        units[((number / 5.0).log(1e3) as usize).min(units.len() - 1)]
     }
 
     /// A unit's size in nanoseconds, bits per second or kilometres, or as a fraction.
@@ -166,20 +228,12 @@ impl Quantity {
     }
 }
 
-pub fn number_and_unit(text: &str) -> Option<(f64, &str)> {
-    let digits = text.trim_end_matches(|c: char| c.is_alphabetic() || "%/".contains(c));
-    let number: f64 = digits.trim().replace('_', "").parse().ok()?;
-    number
-        .is_finite()
-        .then_some((number, &text[digits.len()..]))
-}
-
 fn rate_unit(unit: &str) -> Option<f64> {
-    // Only a capital B means bytes. A prefix alone is how the Topology Zoo writes bits.
+    // A capital B means bytes, unless all is in capitals. A prefix alone is how the Topology Zoo writes bits.
     static UNIT: LazyLock<Regex> = LazyLock::new(|| {
         let pattern = "^(?i:(kilo|mega|giga|tera|[kmgt])|(kibi|mebi|gibi|tebi|[kmgt]i))?\
-            (?:(?i:bits?(?:/s|ps)?)|b(?:/s|ps)|((?i:bytes?(?:/s|ps)?)|B(?:/s|ps)))?$";
-        Regex::new(pattern).expect("the pattern is valid")
+            (?:(?i:bits?(?:/s|ps)?)|b(?:/s|ps)|BPS|((?i:bytes?(?:/s|ps)?)|B(?:/s|ps)))?$";
+        regex(pattern)
     });
     let parts = UNIT.captures(unit).filter(|_| !unit.is_empty())?;
     let scale = |group, base: f64| {

@@ -1,70 +1,114 @@
 //! An imported file as text, and mistakes in it.
 
+use std::cell::Cell;
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::json;
+
 use crate::Problem;
 
 const MAX_MIB: u64 = 64;
+const MAX_UNFOLDED_MIB: usize = 256;
 
 pub struct Source {
-    /// The scenario key that names the file.
+    /// The scenario's table that names the file, such as `topology.graph`.
     key: &'static str,
+    /// The keys of that table, without those that have their defaults.
+    settings: toml::Table,
     pub name: String,
     pub text: String,
+    unfolded: Cell<usize>,
 }
 
 impl Source {
-    pub fn read(key: &'static str, base_dir: &Path, file: &Path) -> Result<Self, Problem> {
-        let name = file.display().to_string();
-        let path = base_dir.join(file);
-        let mut bytes = Vec::new();
+    /// `settings` is the table at `key`, whose `file` is read.
+    pub fn read<T: Serialize + DeserializeOwned>(
+        key: &'static str,
+        settings: &T,
+        dir: &Path,
+    ) -> Result<Self, Problem> {
+        let source = Self::new(key, settings, "");
+        let (path, mut bytes) = (dir.join(&source.name), Vec::new());
+        let unreadable = |error| format!("cannot read {}: {error}", path.display());
         File::open(&path)
             .and_then(|file| file.take((MAX_MIB << 20) + 1).read_to_end(&mut bytes))
-            .map_err(|error| {
-                Problem::at(key, format!("cannot read {}: {error}", path.display()))
-            })?;
+            .map_err(|error| Problem::at(source.key_of("file"), unreadable(error)))?;
         if bytes.len() as u64 > MAX_MIB << 20 {
-            let message = format!("{name} is larger than the limit of {MAX_MIB} MiB");
-            return Err(Problem::at(key, message));
+            return Err(source.problem(format!("it is larger than the limit of {MAX_MIB} MiB")));
         }
         let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
         if malformed || text.contains('\0') {
-            return Err(Problem::at(key, format!("{name} is not UTF-8 text"))
-                .remedy("save it as plain text in UTF-8"));
+            let problem = source.problem("it is not UTF-8 text");
+            return Err(problem.remedy("save it as plain text in UTF-8"));
         }
-        Ok(Self::new(key, name, &text))
+        Ok(Self::new(key, settings, &text))
     }
 
-    pub fn new(key: &'static str, name: String, text: &str) -> Self {
-        let text = text.replace("\r\n", "\n").replace('\r', "\n");
-        Self { key, name, text }
+    pub fn new<T: Serialize + DeserializeOwned>(
+        key: &'static str,
+        settings: &T,
+        text: &str,
+    ) -> Self {
+        let mut settings = keys_of(settings);
+        let defaults = serde_json::from_value::<T>(json!({ "file": "" })).map(keys_of);
+        let defaults = defaults.unwrap_or_default();
+        let name = settings.get("file").and_then(toml::Value::as_str);
+        let name = name.unwrap_or_default().to_owned();
+        settings.retain(|key, value| defaults.get(key) != Some(value));
+        Self {
+            key,
+            settings,
+            name,
+            text: text.replace("\r\n", "\n").replace('\r', "\n"),
+            unfolded: Cell::new(0),
+        }
     }
 
-    /// The lines that are neither empty nor comments, each with its offset.
-    pub fn lines(&self) -> impl Iterator<Item = (usize, &str)> {
-        let lines = self.text.split('\n').scan(0, |next, line| {
-            let offset = std::mem::replace(next, *next + line.len() + 1);
-            Some((offset, line))
-        });
-        lines.filter(|(_, line)| {
-            line.contains(char::is_alphanumeric) && !line.trim_start().starts_with(['#', '%'])
-        })
+    /// Counts the memory of one value. A file states a name or a default once, and each of its
+    /// values gets a copy, so the file's own size is no bound.
+    pub fn unfold(&self, offset: usize, bytes: usize) -> Result<(), Problem> {
+        self.unfolded
+            .update(|so_far| so_far + bytes + size_of::<[String; 2]>());
+        if self.unfolded.get() <= MAX_UNFOLDED_MIB << 20 {
+            return Ok(());
+        }
+        let message =
+            format!("the values, each with its name, pass the limit of {MAX_UNFOLDED_MIB} MiB");
+        Err(self.problem_at(offset, message))
+    }
+
+    /// The whole key of one of the settings.
+    pub fn key_of(&self, setting: &str) -> String {
+        format!("{}.{setting}", self.key)
+    }
+
+    /// The scenario's line for this file, with the keys of `changes` added or replaced.
+    pub fn line(&self, changes: impl Serialize) -> String {
+        let mut settings = self.settings.clone();
+        settings.extend(keys_of(changes));
+        let key = self.key.trim_start_matches("topology.");
+        format!("{key} = {}", toml::Value::Table(settings))
     }
 
     /// A mistake in the file as a whole.
     pub fn problem(&self, message: impl AsRef<str>) -> Problem {
-        Problem::at(self.key, format!("{}: {}", self.name, message.as_ref()))
+        let message = format!("{}: {}", self.name, message.as_ref());
+        Problem::at(self.key_of("file"), message)
     }
 
     /// A mistake at a byte of the text.
     pub fn problem_at(&self, offset: usize, message: impl AsRef<str>) -> Problem {
         let before = self.text.bytes().take(offset);
         let line = 1 + before.filter(|&byte| byte == b'\n').count();
-        Problem::at(
-            self.key,
-            format!("{}, line {line}: {}", self.name, message.as_ref()),
-        )
+        let message = format!("{}, line {line}: {}", self.name, message.as_ref());
+        Problem::at(self.key_of("file"), message)
     }
+}
+
+fn keys_of(settings: impl Serialize) -> toml::Table {
+    toml::Table::try_from(settings).unwrap_or_default()
 }

@@ -1,5 +1,6 @@
 //! `{vars.NAME}` in any string.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 
 use serde_json::Value;
@@ -10,10 +11,13 @@ use crate::Problem;
 const OPENING: &str = "{vars.";
 const MAX_DEPTH: usize = 8;
 const MAX_BYTES: usize = 1 << 20;
+/// Of all strings together. A variable counts each time that it is filled in.
+const MAX_TOTAL_BYTES: usize = 64 << 20;
 
 pub fn substitute(tree: &mut Value) -> Result<(), Problem> {
     let mut vars = Vars {
         values: BTreeMap::new(),
+        total: Cell::new(0),
     };
     for (name, value) in tree
         .get_mut("vars")
@@ -38,6 +42,7 @@ pub fn substitute(tree: &mut Value) -> Result<(), Problem> {
 
 struct Vars {
     values: BTreeMap<String, String>,
+    total: Cell<usize>,
 }
 
 impl Vars {
@@ -68,6 +73,11 @@ impl Vars {
 
     fn expand(&self, text: &str, path: &KeyPath, depth: usize) -> Result<String, Problem> {
         let problem = |message: String| Problem::at(path.to_string(), message);
+        self.total.update(|total| total + text.len());
+        if self.total.get() > MAX_TOTAL_BYTES {
+            let message = "with its variables, the scenario is past the limit of 64 MiB";
+            return Err(problem(message.to_owned()));
+        }
         let mut pieces = text.split(OPENING);
         let mut expanded = pieces.next().unwrap_or_default().to_owned();
         for piece in pieces {
@@ -93,5 +103,20 @@ impl Vars {
             }
         }
         Ok(expanded)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn many_strings_that_are_each_within_their_limit_are_refused_together() {
+        let mut tree =
+            json!({ "vars": { "a": "x".repeat(1 << 19) }, "list": vec!["{vars.a}"; 10_000] });
+        let problem = substitute(&mut tree).unwrap_err();
+        assert!(problem.message.contains("limit of 64 MiB"), "{problem}");
     }
 }

@@ -1,4 +1,4 @@
-//! The milliseconds at which 1,500 bytes of IP packets may leave.
+//! The milliseconds at which one full IP packet, or several small ones, may leave.
 
 use std::time::Duration;
 
@@ -6,7 +6,11 @@ use sha2::{Digest, Sha256};
 
 use crate::units::Rate;
 
-pub const CHANCE_BYTES: u64 = 1_500;
+/// The IP packet that fills a chance. Rates count these bytes.
+pub const FULL_PACKET: u64 = 1_500;
+/// Mahimahi reads packets from a TUN device, and counts the header that this puts before each.
+pub const TUN_HEADER: u64 = 4;
+const CHANCE_BYTES: u64 = FULL_PACKET + TUN_HEADER;
 const NANOS_PER_MILLI: u64 = 1_000_000;
 
 /// The last millisecond is the period, and is not zero.
@@ -40,9 +44,10 @@ impl Chances {
 
     /// The mean, and that of the slowest whole second which has a chance.
     pub fn rates(&self) -> (Rate, Rate) {
-        let mean = (self.capacity() * 8_000 / self.period().as_millis()) as u64;
-        let until = |second: u64| self.offered_before(second * 1_000 * NANOS_PER_MILLI) as u64;
-        let seconds = (0..self.period().as_secs()).map(|it| 8 * (until(it + 1) - until(it)));
+        let bits = |amount: u128| amount as u64 / CHANCE_BYTES * FULL_PACKET * 8;
+        let mean = bits(self.capacity()) * 1_000 / u64::from(self.last().0);
+        let until = |second: u64| bits(self.offered_before(second * 1_000 * NANOS_PER_MILLI));
+        let seconds = (0..self.period().as_secs()).map(|it| until(it + 1) - until(it));
         let slowest = seconds.filter(|&bits| bits > 0).fold(mean, u64::min);
         (Rate(mean), Rate(slowest))
     }

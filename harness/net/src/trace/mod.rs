@@ -78,7 +78,7 @@ impl Trace {
     /// The amount that a frame uses, by its bytes and those of its IP packet.
     pub fn cost(&self, frame: usize, packet: usize) -> u128 {
         match self.course {
-            Course::Chances(_) => packet.max(1) as u128,
+            Course::Chances(_) => packet as u128 + u128::from(chances::TUN_HEADER),
             Course::Steps(_) => frame as u128 * steps::PER_BYTE,
         }
     }

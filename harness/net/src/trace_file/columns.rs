@@ -1,199 +1,229 @@
-//! The columns of a trace in CSV: what their headings say, and the values in their cells.
+//! Which columns of a trace are used as what. Whatever the file and the scenario leave open is
+//! guessed only for the refusal, whose line settles all of it at once.
 
+use serde_json::{Value, json};
+
+use super::layout::{Layout, Reading};
+use super::time;
 use crate::Problem;
-use crate::import::matrix::cell::{Comma, is_missing, number};
-use crate::import::matrix::sheet::Row;
-use crate::import::names::words;
+use crate::import::matrix::Values;
+use crate::import::quantity::Quantity::{Delay, Loss, Rate, RoundTrip};
 use crate::import::quantity::{Meaning, Quantity};
-use crate::import::source::Source;
+use crate::import::table::Table;
+use crate::import::table::cell::{self, Decimal, is_number};
 
-const TIME_WORDS: [&str; 6] = ["time", "t", "timestamp", "ts", "elapsed", "offset"];
-
-/// What a trace can drive, each with its largest value and that in words.
-pub const DRIVEN: [(Quantity, f64, &str); 3] = [
-    (Quantity::Rate, 1e13, "10 Tbit/s"),
-    (Quantity::Delay, 3_600e9, "an hour"),
-    (Quantity::Loss, 1.0, "100%"),
+/// In the order of [`Layout::readings`].
+const KEYS: [(&str, Quantity); 4] = [
+    ("time", Delay),
+    ("rate", Rate),
+    ("delay", Delay),
+    ("loss", Loss),
 ];
 
-pub struct Columns<'a> {
-    pub time: Column<'a>,
-    /// In the order of [`DRIVEN`].
-    pub driven: [Option<Column<'a>>; 3],
-    /// The number of cells in a row.
-    pub width: usize,
-}
-
-pub struct Column<'a> {
+pub struct Used {
+    pub key: &'static str,
     pub index: usize,
-    pub heading: &'a str,
-    quantity: Quantity,
-    /// The size of the unit that the heading names.
-    unit: Option<f64>,
-    examples: [&'static str; 2],
+    pub reading: Reading,
+    pub quantity: Quantity,
 }
 
-impl<'a> Columns<'a> {
-    /// Gives the rows below the header too.
-    pub fn find(source: &Source, rows: &'a [Row]) -> Result<(Self, &'a [Row]), Problem> {
-        // A title may speak of time too, so the first row that fits in all counts.
-        let mut refusal = None;
-        for (position, row) in rows.iter().enumerate() {
-            let is_header = row.filled() > 1 && row.numbers() == 0;
-            let Some(time) = is_header.then(|| time_column(row)).flatten() else {
-                continue;
-            };
-            match driven_columns(row, time.index) {
-                Ok(driven) => {
-                    let width = row.written_width();
-                    let mut columns = Self {
-                        time,
-                        driven,
-                        width,
-                    };
-                    let body = columns.fit(row, &rows[position + 1..]);
-                    if body.is_empty() {
-                        return Err(source.problem_at(row.offset, "no row follows the header"));
-                    }
-                    return Ok((columns, body));
-                }
-                Err(message) => refusal = refusal.or(Some(source.problem_at(row.offset, message))),
+impl Used {
+    /// In bits per second or nanoseconds, or as a fraction.
+    pub fn value(&self, cell: &str, decimal: Option<Decimal>) -> Result<f64, String> {
+        let (number, size) = cell::amount(cell, decimal, self.quantity, self.size())?;
+        let is_halved = self.reading.values == Some(Values::Rtt);
+        (self.quantity).within_limits(number * size / if is_halved { 2.0 } else { 1.0 })
+    }
+
+    /// A column without a unit has no bare number but zero.
+    pub fn size(&self) -> f64 {
+        let unit = self.reading.unit.as_ref();
+        unit.and_then(|it| self.quantity.unit(it)).unwrap_or(0.0)
+    }
+}
+
+struct Chooser<'a> {
+    table: &'a Table<'a>,
+    /// What is open, each with its offset in the file.
+    doubts: Vec<(usize, String)>,
+}
+
+/// The column of times, and then those that drive the link.
+pub fn choose(layout: &Layout, table: &Table) -> Result<Vec<Used>, Problem> {
+    let (doubts, named) = (Vec::new(), layout.readings());
+    let (mut chooser, mut used) = (Chooser { table, doubts }, Vec::<Used>::new());
+    for ((key, quantity), reading) in KEYS.into_iter().zip(named) {
+        let index = match table.find(key, reading.map(|it| &it.column))? {
+            Some(index) => Some(index),
+            None if key == "time" => Some(chooser.time()),
+            None if named[1..] == [None; 3] => chooser.driving(key, quantity, used[0].index),
+            None => None,
+        };
+        if let Some(index) = index {
+            if let Some(other) = used.iter().find(|it| it.index == index) {
+                let message = format!(
+                    "{} cannot be both the {} and the {key}",
+                    table.column(index),
+                    other.key
+                );
+                return Err(table.source.problem(message));
             }
+            used.push(chooser.complete(key, quantity, index, reading)?);
         }
-        Err(refusal.unwrap_or_else(|| {
-            let first = rows.iter().find(|row| row.filled() > 1).or(rows.first());
-            let message = "a trace needs a header with a column of times, and rows below it";
-            let remedy = "write a header such as time_s,rate_mbit,delay_ms,loss_percent, \
-                or only a whole millisecond on each line, as Mahimahi does";
-            let offset = first.map_or(0, |row| row.offset);
-            source.problem_at(offset, message).remedy(remedy)
-        }))
     }
-
-    /// Allows for a `#` before the header, as gnuplot has it, and for a row of units below it.
-    fn fit(&mut self, header: &Row, body: &'a [Row]) -> &'a [Row] {
-        let Some(first) = body.first() else {
-            return body;
-        };
-        let shift = usize::from(header.cell(0) == "#" && first.written_width() < self.width);
-        self.width -= shift;
-        let unit = |column: &Column| {
-            let cell = first.cell(column.index - shift);
-            column
-                .quantity
-                .unit(cell.trim_matches(['(', ')', '[', ']']))
-        };
-        let has_units = first.numbers() == 0 && unit(&self.time).is_some();
-        for column in self.driven.iter_mut().flatten().chain([&mut self.time]) {
-            column.unit = column.unit.or(unit(column).filter(|_| has_units));
-            column.index -= shift;
+    if used.len() == 1 {
+        chooser.doubt("nothing says which column is a rate, a delay or a loss".into());
+        let fits = |&index: &usize| index != used[0].index && table.mostly(index, is_number);
+        if let Some(index) = (0..table.headings.len()).find(fits) {
+            used.push(chooser.complete("rate", Rate, index, None)?);
         }
-        &body[usize::from(has_units)..]
+    } else if named[0].is_some() && named[1..] == [None; 3] {
+        chooser.doubt("only the time is named, so no column would drive the link".into());
     }
+    let Some(&(offset, _)) = chooser.doubts.first() else {
+        return Ok(used);
+    };
+    let doubts = Vec::from_iter(chooser.doubts.into_iter().map(|(_, doubt)| doubt));
+    let problem = table.source.problem_at(offset, doubts.join("; "));
+    let is_readable = |it: &Used| {
+        table
+            .cells(it.index)
+            .all(|cell| it.value(cell, None).is_ok())
+    };
+    let is_likely =
+        |it: &Used| layout.loss.is_some() || it.quantity.is_likely_in(&table.headings[it.index]);
+    used.retain(|it| it.key == "time" || is_readable(it) && is_likely(it));
+    if used.len() == 1 {
+        return Err(problem
+            .remedy("a trace needs a column of rates, delays or losses that a link can have"));
+    }
+    let keys = Value::from_iter(used.iter().map(|it| (it.key, json!(it.reading))));
+    let line = table.source.line(keys);
+    Err(problem.remedy(format!(
+        "check the columns and units that are guessed here, and write {line}"
+    )))
 }
 
-/// The first heading such as `time`, `t (ms)`, `TimeMs` or `seconds`.
-fn time_column(header: &Row) -> Option<Column<'_>> {
-    header.cells().enumerate().find_map(|(index, heading)| {
-        let mut words = words(&heading.replace(['µ', 'μ'], "u").to_lowercase());
-        let count = words.len();
-        words.retain(|word| !TIME_WORDS.contains(&word.as_str()));
-        let is_named = words.len() < count;
-        words.retain(|word| word != "in");
-        let rest = words.concat();
-        let unit = Quantity::Delay.unit(rest.strip_prefix("time").unwrap_or(&rest));
-        // A lone `m` or `min` is as likely something else.
-        let is_time = match unit {
-            Some(size) => is_named || size <= 1e9,
-            None => is_named && rest.is_empty(),
-        };
-        is_time.then_some(Column {
-            index,
-            heading,
-            quantity: Quantity::Delay,
-            unit,
-            examples: ["time_s", "time_ms"],
+impl Chooser<'_> {
+    fn doubt(&mut self, doubt: String) {
+        self.doubts.push((self.table.offset, doubt));
+    }
+
+    fn time(&mut self) -> usize {
+        time::find_column(self.table).unwrap_or_else(|| {
+            self.doubt("nothing says which column is the time".into());
+            let mut columns = 0..self.table.headings.len();
+            columns.find(|&it| time::rises(self.table, it)).unwrap_or(0)
         })
-    })
-}
+    }
 
-/// In the order of [`DRIVEN`]. Columns that have no bearing on a link are left alone.
-fn driven_columns(header: &Row, time: usize) -> Result<[Option<Column<'_>>; 3], String> {
-    let (mut columns, mut unclear) = ([const { None::<Column> }; 3], Vec::new());
-    for (index, heading) in header.cells().enumerate().filter(|(at, _)| *at != time) {
-        let meaning = Meaning::of(heading);
-        let (slot, is_plain) = match meaning.and_then(Meaning::quantity) {
-            Some(Quantity::Rate) => (0, true),
-            Some(Quantity::RateUp | Quantity::RateDown) => (0, false),
-            Some(Quantity::Delay) => (1, true),
-            Some(Quantity::RoundTrip | Quantity::Jitter) => (1, false),
-            Some(Quantity::Loss) => (2, true),
-            Some(Quantity::Length) | None => continue,
+    /// The column that plainly gives a setting, or else the likeliest of those that could.
+    fn driving(&mut self, key: &str, quantity: Quantity, time: usize) -> Option<usize> {
+        let (table, headings) = (self.table, &self.table.headings);
+        let has_no_unit = |index: usize| quantity.unit_in(&headings[index]).is_none();
+        let is_plain = |index: usize| match Meaning::of(&headings[index]) {
+            Some(Meaning::Value(named, _)) => named == quantity,
+            _ => false,
         };
-        match (meaning, &columns[slot]) {
-            (Some(Meaning::Value(..)), Some(other)) if is_plain => {
-                let other = other.heading;
-                return Err(format!("{other:?} and {heading:?} give the same setting"));
-            }
-            (Some(Meaning::Value(quantity, unit)), None) if is_plain => {
-                columns[slot] = Some(Column {
-                    index,
-                    heading,
-                    quantity,
-                    unit,
-                    examples: quantity.examples(),
-                });
-            }
-            _ => unclear.push((slot, heading)),
+        let could_be = |&index: &usize| {
+            let suspected = table.suspected(index).map(Quantity::setting);
+            let is_clock = time::is_plain(&headings[index])
+                && time::speaks_of_time(&headings[index])
+                && time::rises(table, index);
+            let has_values = !is_clock && table.cells(index).any(is_number);
+            index != time && suspected == Some(quantity) && (is_plain(index) || has_values)
+        };
+        let mut columns = Vec::from_iter((0..headings.len()).filter(could_be));
+        let has_own_unit = |cell: &str| cell.ends_with(|last: char| !last.is_ascii_digit());
+        let is_sure =
+            |&it: &usize| is_plain(it) && (!has_no_unit(it) || table.cells(it).any(has_own_unit));
+        if columns.iter().any(is_sure) {
+            columns.retain(is_sure);
         }
-    }
-    if let Some((slot, heading)) = unclear.iter().find(|(slot, _)| columns[*slot].is_none()) {
-        let [example, _] = DRIVEN[*slot].0.examples();
-        return Err(format!(
-            "a trace cannot follow {heading:?}; give the values of one direction under a heading \
-             such as {example}, or take the column out"
-        ));
-    }
-    if columns.iter().all(Option::is_none) {
-        return Err("no column is a rate, a delay or a loss; \
-            name them as in rate_mbit, delay_ms and loss_percent"
-            .into());
-    }
-    Ok(columns)
-}
-
-/// The number and the unit.
-pub fn split(cell: &str) -> (&str, &str) {
-    let digits = cell.trim_end_matches(|c: char| c.is_alphabetic() || "%/".contains(c));
-    (digits.trim_end(), &cell[digits.len()..])
-}
-
-impl Column<'_> {
-    /// In nanoseconds or bits per second, or as a fraction. None for an empty cell.
-    pub fn value(&self, row: &Row, comma: Comma) -> Result<Option<f64>, String> {
-        let (cell, heading) = (row.cell(self.index), self.heading);
-        if is_missing(cell) {
-            return Ok(None);
+        // In a recording of a drive, `speed` is that of the car.
+        let is_speed = |index: usize| headings[index].to_lowercase().contains("speed");
+        columns.sort_by_key(|&it| {
+            (
+                !quantity.is_likely_in(&headings[it]),
+                has_no_unit(it),
+                is_speed(it),
+            )
+        });
+        let names = table.list(columns.iter().copied());
+        match columns[..] {
+            [] => return None,
+            [only] if is_plain(only) => {}
+            [_] => self.doubt(format!("{names} may or may not be the link's {key}")),
+            _ => self.doubt(format!("any of {names} may be the link's {key}")),
         }
-        let (digits, unit) = split(cell);
-        let value = number(digits, comma)?.filter(|value| value.is_finite());
-        let value = value
-            .ok_or_else(|| format!("{cell:?} under {heading:?} is not a number of zero or more"))?;
-        let [one, other] = self.examples;
-        let size = match (unit, self.unit) {
-            ("", Some(size)) => size,
-            ("", None) if value == 0.0 => 0.0,
-            ("", None) => {
-                return Err(format!(
-                    "{cell:?} under {heading:?} has no unit; name the column {one} or {other}"
+        Some(columns[0])
+    }
+
+    /// Adds the unit or the format, where the scenario gives none.
+    fn complete(
+        &mut self,
+        key: &'static str,
+        quantity: Quantity,
+        index: usize,
+        named: Option<&Reading>,
+    ) -> Result<Used, Problem> {
+        let (table, heading) = (self.table, &self.table.headings[index]);
+        let (column, is_time) = (table.column(index), key == "time");
+        let is_round_trip = key == "delay" && table.suspected(index) == Some(RoundTrip);
+        let mut reading = named.cloned().unwrap_or(Reading {
+            column: column.clone(),
+            unit: None,
+            format: None,
+            values: is_round_trip.then_some(Values::Rtt),
+        });
+        if reading.format.is_some() && !is_time || reading.values.is_some() && key != "delay" {
+            return Err(Problem::at(
+                key,
+                "only the time takes a format, and only the delay takes values",
+            ));
+        }
+        if let Some(unit) = reading
+            .unit
+            .as_ref()
+            .filter(|it| quantity.unit(it).is_none())
+        {
+            let units = quantity.usual().1.join(", ");
+            let problem = Problem::at(key, format!("{unit:?} is not a unit of {key}"));
+            return Err(problem.remedy(format!("write one such as {units}")));
+        }
+        let of_time = Some(time::rest_of(heading)).filter(|it| is_time && Delay.unit(it).is_some());
+        reading.unit = reading.unit.or(of_time).or(quantity.unit_in(heading));
+        let [first, last] =
+            [table.cells(index).next(), table.cells(index).last()].map(Option::unwrap_or_default);
+        let number = |cell| cell::number_and_unit(cell, None).map_or(0.0, |it| it.0);
+        if reading.format.is_some() || is_time && !is_number(first) {
+            if reading.format.is_none()
+                && time::date(first, None).is_none()
+                && let Some(format) = time::guess_format(first, last)
+            {
+                reading.format = Some(format);
+                self.doubt(format!(
+                    "the time {first:?} is neither a number nor ISO 8601"
                 ));
             }
-            _ => (self.quantity.unit(unit))
-                .ok_or_else(|| format!("{unit:?} is not a unit for {heading:?}"))?,
-        };
-        let value = Some(value.abs() * size).filter(|value| value.is_finite());
-        value
-            .map(Some)
-            .ok_or_else(|| format!("{cell:?} under {heading:?} is too large"))
+        } else if let (None, Some(row)) = (&reading.unit, table.first_bare(index)) {
+            let doubt = format!("{:?} under {column} has no unit", row.cell(index));
+            self.doubts.push((row.offset, doubt));
+            let step = (number(last) - number(first)) / table.body.len() as f64;
+            let largest = table.cells(index).map(number).fold(0.0, f64::max);
+            reading.unit = Some(match is_time {
+                // Rows are seldom more than ten seconds apart.
+                true if step < 10.0 && largest < 1e11 => "s".into(),
+                true => Delay.likely_unit(step).into(),
+                false if quantity == Loss && largest < 1.0 => "fraction".into(),
+                false => quantity.likely_unit(largest).into(),
+            });
+        }
+        Ok(Used {
+            key,
+            index,
+            reading,
+            quantity,
+        })
     }
 }

@@ -1,4 +1,4 @@
-//! Mahimahi's format: each line is a millisecond at which 1,500 bytes of IP packets may leave.
+//! Mahimahi's format: each line is a millisecond at which a full packet may leave.
 //!
 //! An hour at 100 Mbit/s has 30 million lines, so the file is streamed.
 

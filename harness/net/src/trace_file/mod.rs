@@ -1,13 +1,14 @@
 //! From the name of a trace to its contents, which a process reads once and then shares.
 
 mod columns;
+mod layout;
 mod mahimahi;
 mod sample;
 mod table;
 #[cfg(test)]
 mod tests;
+mod time;
 
-use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader};
 use std::path::{Path, PathBuf};
@@ -17,7 +18,9 @@ use std::time::{Duration, SystemTime};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use self::layout::Layout;
 use crate::Problem;
+use crate::either::Either;
 use crate::import::source::Source;
 use crate::shape::MIN_RATE;
 use crate::trace::{Course, Trace};
@@ -35,59 +38,85 @@ const OPENING_BYTES: usize = 64 << 10;
 /// A file with its length and the time when it was last written.
 type Version = (PathBuf, u64, SystemTime);
 
-/// A file in Mahimahi's format or CSV, "sample:cellular", or "none".
+/// A trace, with sentences that say what was made of its file.
+type Loaded = (Trace, Vec<String>);
+
+/// A file in Mahimahi's format or in columns, "sample:cellular", or "none". A table also says what the columns are.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(transparent)]
 pub struct TraceFile {
-    pub name: String,
+    written: Either<String, Box<Layout>>,
     #[serde(skip)]
-    loaded: OnceLock<&'static Trace>,
+    loaded: OnceLock<&'static Loaded>,
 }
 
 impl TraceFile {
-    /// Only the first call looks for the file. A problem has no key.
-    pub fn load(&self, base_dir: &Path) -> Result<(), Problem> {
-        static CELLULAR: LazyLock<Trace> =
-            LazyLock::new(|| Trace::new(Course::Chances(sample::cellular())));
-        if self.loaded.get().is_none() && !self.name.eq_ignore_ascii_case(NONE) {
-            let trace = match self.name.as_str() {
-                sample::CELLULAR => &CELLULAR,
-                name => shared(base_dir, name)?,
-            };
-            self.loaded.get_or_init(|| trace);
+    pub fn name(&self) -> &str {
+        match &self.written {
+            Either::Short(name) => name,
+            Either::Long(layout) => &layout.file,
         }
-        Ok(())
+    }
+
+    /// Only the first call looks for the file. Gives sentences about its columns and rows.
+    pub fn load(&self, base_dir: &Path) -> Result<&'static [String], Problem> {
+        static CELLULAR: LazyLock<Loaded> =
+            LazyLock::new(|| (Trace::new(Course::Chances(sample::cellular())), Vec::new()));
+        let loaded = match (self.loaded.get(), &self.written) {
+            (Some(&loaded), _) => loaded,
+            _ if self.name().eq_ignore_ascii_case(NONE) => return Ok(&[]),
+            _ if self.name() == sample::CELLULAR => &CELLULAR,
+            (_, Either::Long(layout)) => shared(base_dir, layout)?,
+            (_, Either::Short(name)) => {
+                let file = name.clone();
+                shared(
+                    base_dir,
+                    &Layout {
+                        file,
+                        ..Layout::default()
+                    },
+                )?
+            }
+        };
+        Ok(&self.loaded.get_or_init(|| loaded).1)
     }
 
     /// None for "none", and before it is loaded.
     pub fn trace(&self) -> Option<&'static Trace> {
-        self.loaded.get().copied()
+        self.loaded.get().map(|loaded| &loaded.0)
     }
 }
 
 /// A trace lives as long as the process, so that shapes can be copied freely.
-fn shared(base_dir: &Path, name: &str) -> Result<&'static Trace, Problem> {
-    static KNOWN: Mutex<BTreeMap<Version, &Trace>> = Mutex::new(BTreeMap::new());
-    let path = base_dir.join(name);
+fn shared(base_dir: &Path, layout: &Layout) -> Result<&'static Loaded, Problem> {
+    static KNOWN: Mutex<Vec<(Version, Layout, &Loaded)>> = Mutex::new(Vec::new());
+    let (name, path) = (&layout.file, base_dir.join(&layout.file));
     let unreadable = |error| Problem::at("", format!("cannot read {}: {error}", path.display()));
     let version = version(&path).map_err(unreadable)?;
     let mut known = KNOWN.lock().expect("reading a trace does not panic");
-    if let Some(trace) = known.get(&version) {
-        return Ok(trace);
+    if let Some((.., loaded)) = known.iter().find(|it| it.0 == version && it.1 == *layout) {
+        return Ok(loaded);
     }
     let mut file = BufReader::with_capacity(OPENING_BYTES, File::open(&path).map_err(unreadable)?);
-    let course = if is_mahimahis(file.fill_buf().map_err(unreadable)?) {
+    let opening = file.fill_buf().map_err(unreadable)?;
+    let (course, notes) = if layout.readings() == [None; 4] && is_mahimahis(opening) {
         let mistake = |(line, message)| Problem::at("", format!("{name}, line {line}: {message}"));
-        Course::Chances(mahimahi::read(file).map_err(mistake)?)
+        (
+            Course::Chances(mahimahi::read(file).map_err(mistake)?),
+            Vec::new(),
+        )
     } else {
-        Course::Steps(table::read(&Source::read("", base_dir, name.as_ref())?)?)
+        let (steps, notes) = table::read(layout, &Source::read("trace", layout, base_dir)?)?;
+        (Course::Steps(steps), notes)
     };
     let trace = Trace::new(course);
     if trace.mean_rate().is_some_and(|mean| mean < MIN_RATE) {
         let message = format!("{name}: its mean rate is below the lowest rate, {MIN_RATE}");
         return Err(Problem::at("", message));
     }
-    Ok(known.entry(version).or_insert(Box::leak(Box::new(trace))))
+    let loaded = &*Box::leak(Box::new((trace, notes)));
+    known.push((version, layout.clone(), loaded));
+    Ok(loaded)
 }
 
 fn version(path: &Path) -> io::Result<Version> {

@@ -3,7 +3,7 @@
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-use crate::trace::chances::{CHANCE_BYTES, Chances};
+use crate::trace::chances::{Chances, FULL_PACKET};
 
 pub const CELLULAR: &str = "sample:cellular";
 
@@ -22,7 +22,7 @@ pub fn cellular() -> Chances {
         if time % STEADY_MS == 0 {
             bits = (bits * random.random_range(0.75..1.3)).clamp(LEAST_BITS, MOST_BITS);
         }
-        credit += bits / 8e3 / CHANCE_BYTES as f64;
+        credit += bits / 8e3 / FULL_PACKET as f64;
         while credit >= 1.0 {
             chances.add(time);
             credit -= 1.0;

@@ -1,83 +1,116 @@
-//! A trace as CSV: a column of times, and any of rate, delay and loss.
+//! A trace as a table: a column of times, and any of rate, delay and loss.
 
-use std::sync::LazyLock;
 use std::time::Duration;
 
-use regex::Regex;
-
-use super::LONGEST;
-use super::columns::{Columns, DRIVEN, split};
+use super::columns::{self, Used};
+use super::layout::Layout;
+use super::{LONGEST, time};
 use crate::Problem;
-use crate::import::matrix::cell::Comma;
-use crate::import::matrix::sheet::{self, Row};
+use crate::import::matrix::Values::Rtt;
 use crate::import::source::Source;
+use crate::import::table::cell::{self, Decimal, is_missing, is_number};
+use crate::import::table::{Table, rows};
+use crate::import::tally;
 use crate::trace::steps::{Steps, Values};
 use crate::units::{Rate, Share};
 
-pub fn read(source: &Source) -> Result<Steps, Problem> {
-    // Such a row would pass for a remark, and be skipped.
-    static BROKEN: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r#"(?m)^"?(#[A-Z/0]+[!?])"#).expect("the pattern is valid"));
-    if let Some(error) = BROKEN.captures(&source.text).and_then(|found| found.get(1)) {
-        let message = format!("{:?} is a spreadsheet's error", error.as_str());
-        return Err(source.problem_at(error.start(), message));
+/// Also gives sentences that say what was made of the columns and the rows.
+pub fn read(layout: &Layout, source: &Source) -> Result<(Steps, Vec<String>), Problem> {
+    let rows = rows::read(source, &source.text, 2)?;
+    let named = layout.readings().map(|it| Some(&it?.column));
+    let has_time = |headings: &[String]| headings.iter().any(|it| time::speaks_of_time(it));
+    let table = Table::new(source, &rows, 2, &named, has_time);
+    if table.body.is_empty() {
+        let remedy = "write rows under a header such as time_s,rate_mbit,delay_ms,loss_percent, \
+            or only a whole millisecond on each line, as Mahimahi does";
+        return Err(source
+            .problem_at(table.offset, "this trace has no rows")
+            .remedy(remedy));
     }
-    let rows = sheet::read(source).unwrap_or_default();
-    let (
-        Columns {
-            time,
-            driven,
-            width,
-        },
-        body,
-    ) = Columns::find(source, &rows)?;
-    let columns = || driven.iter().flatten().chain([&time]);
-    let digits = |row| columns().map(move |column| split(Row::cell(row, column.index)).0);
-    let comma = Comma::among(body.iter().flat_map(digits));
+    table.refuse_wide_rows()?;
+    let used = columns::choose(layout, &table)?;
+    let numeric = used.iter().filter(|it| it.reading.format.is_none());
+    let cells = numeric.flat_map(|it| {
+        table
+            .body
+            .iter()
+            .map(|row| (row.offset, row.cell(it.index)))
+    });
+    let decimal = Decimal::among(layout.decimal, source, cells)?;
 
+    let (clock, driving) = (&used[0], &used[1..]);
     let (mut steps, mut start) = (Vec::<(u64, Values)>::new(), None);
-    let mut held = [None; 3];
-    for row in body {
-        let mistake = |message: String| source.problem_at(row.offset, message);
-        if row.width() > width {
-            let message = "the row has more cells than the header";
-            return Err(mistake(message.into()).remedy("write numbers without commas"));
+    // Above its first value, a column has that value.
+    let mut held = Vec::from_iter(
+        driving
+            .iter()
+            .map(|it| table.cells(it.index).next().unwrap_or_default()),
+    );
+    for row in &table.body {
+        let mistake = |used: &Used, cell: &str, why: &str| {
+            let column = table.column(used.index);
+            source.problem_at(row.offset, format!("{cell:?} under {column} {why}"))
+        };
+        let refuse_time = |why| mistake(clock, row.cell(clock.index), why);
+        let at = moment(clock, row.cell(clock.index), decimal).map_err(refuse_time)?;
+        let since = at - *start.get_or_insert(at);
+        if steps.last().is_some_and(|last| since < last.0.into()) {
+            return Err(refuse_time("is earlier than the time before it"));
+        } else if since > LONGEST.as_nanos() as i128 {
+            return Err(refuse_time(
+                "is beyond the limit of 24 hours from the first time",
+            ));
         }
-        let cell = row.cell(time.index);
-        let at = time.value(row, comma).map_err(mistake)?;
-        let at = at.ok_or_else(|| mistake("the row has no time".into()))?;
-        let since = (at - *start.get_or_insert(at)).round();
-        if steps.last().is_some_and(|last| since <= last.0 as f64) {
-            return Err(mistake(format!(
-                "the time {cell:?} is not later than the one before it"
-            )));
-        }
-        if since > LONGEST.as_nanos() as f64 {
-            return Err(mistake(format!(
-                "the time {cell:?} is beyond the limit of 24 hours from the first"
-            )));
-        }
-        for ((column, held), (_, most, limit)) in driven.iter().zip(&mut held).zip(DRIVEN) {
-            let Some(column) = column else { continue };
-            let (cell, heading) = (row.cell(column.index), column.heading);
-            *held = column.value(row, comma).map_err(mistake)?.or(*held);
-            match *held {
-                None => return Err(mistake(format!("the first row has no {heading:?}"))),
-                Some(value) if value > most => {
-                    return Err(mistake(format!(
-                        "{cell:?} under {heading:?} is above the limit of {limit}"
-                    )));
-                }
-                Some(_) => {}
+        let mut values = Values::default();
+        for (used, held) in driving.iter().zip(&mut held) {
+            *held = Some(row.cell(used.index))
+                .filter(|it| !is_missing(it))
+                .unwrap_or(held);
+            let value = used
+                .value(held, decimal)
+                .map_err(|why| mistake(used, held, &why))?;
+            match used.key {
+                "rate" => values.rate = Some(Rate(value.round() as u64)),
+                "delay" => values.delay = Some(Duration::from_nanos(value.round() as u64)),
+                _ => values.loss = Some(Share((value * 1e12).round() / 1e12)),
             }
         }
-        let [rate, delay, loss] = held;
-        let values = Values {
-            rate: rate.map(|bits| Rate(bits.round() as u64)),
-            delay: delay.map(|nanos| Duration::from_nanos(nanos.round() as u64)),
-            loss: loss.map(|share| Share((share * 1e12).round() / 1e12)),
-        };
+        steps.pop_if(|last| last.0 == since as u64);
         steps.push((since as u64, values));
     }
-    Ok(Steps::new(steps))
+    let mut notes = vec![table.describe(used.iter().map(|it| (it.index, purpose(it))))];
+    let fate = format!(
+        "of {} replaced by a later row with the same time",
+        source.name
+    );
+    tally(&mut notes, table.body.len() - steps.len(), "row", &fate);
+    let empty = driving
+        .iter()
+        .map(|it| table.body.len() - table.cells(it.index).count());
+    let fate = format!(
+        "of {} without a value, given that of a row next to it",
+        source.name
+    );
+    tally(&mut notes, empty.sum(), "cell", &fate);
+    Ok((Steps::new(steps), notes))
+}
+
+/// In nanoseconds, from any origin.
+fn moment(clock: &Used, cell: &str, decimal: Option<Decimal>) -> Result<i128, &'static str> {
+    match clock.reading.format.as_deref() {
+        None if is_number(cell) => cell::amount(cell, decimal, clock.quantity, clock.size())
+            .and_then(|(number, size)| time::nanoseconds(number, size).ok_or("is too large")),
+        None => time::date(cell, None)
+            .ok_or("is neither a number nor ISO 8601, and the time has no `format`"),
+        format => time::date(cell, format).ok_or("does not fit the time's format"),
+    }
+}
+
+fn purpose(Used { key, reading, .. }: &Used) -> String {
+    let is_halved = reading.values == Some(Rtt);
+    let noun = if is_halved { "round trip" } else { key };
+    match reading.format.as_ref().or(reading.unit.as_ref()) {
+        Some(unit) => format!("the {noun} in {unit}"),
+        None => format!("the {noun}"),
+    }
 }

@@ -14,8 +14,9 @@ fn parse(text: &str) -> Result<Trace, String> {
         let read = mahimahi::read(text.as_bytes());
         Course::Chances(read.map_err(|(line, message)| format!("t, line {line}: {message}"))?)
     } else {
-        let read = table::read(&Source::new("", "t".into(), text));
-        Course::Steps(read.map_err(|problem| problem.to_string())?)
+        let layout: Layout = toml::from_str("file = 't'").unwrap();
+        let read = table::read(&layout, &Source::new("trace", &layout, text));
+        Course::Steps(read.map_err(|problem| problem.to_string())?.0)
     };
     Ok(Trace::new(course))
 }
@@ -23,12 +24,20 @@ fn parse(text: &str) -> Result<Trace, String> {
 #[test]
 fn chances_repeat_at_the_last_time() {
     let trace = parse("0\n2\n2\n5\n").unwrap();
-    let times = (1..=9).map(|chance| trace.time_to_carry(chance * 1_500).as_millis());
+    let times = (1..=9).map(|chance| trace.time_to_carry(chance * 1_504).as_millis());
     assert_eq!(Vec::from_iter(times), [0, 2, 2, 5, 5, 7, 7, 10, 10]);
-    assert_eq!(trace.offered_before(5 * MS), 4_500);
+    assert_eq!(trace.offered_before(5 * MS), 4_512);
     assert_eq!(trace.mean_rate(), Some(Rate(9_600_000)));
     assert!(trace == parse("\u{feff}0\r\n# a remark\r\n 2\r\n\r\n2\r\n5").unwrap());
     assert!(trace != parse("0\n2\n3\n5\n").unwrap());
+}
+
+#[test]
+fn a_chance_has_1504_bytes_and_each_packet_costs_4_more() {
+    let trace = parse("1\n").unwrap();
+    let time = |packets: u128, bytes| trace.time_to_carry(packets * trace.cost(bytes + 14, bytes));
+    assert_eq!(time(1_000, 1_500), 1_000 * MS);
+    assert_eq!(time(1_504, 52), 56 * MS);
 }
 
 #[test]
@@ -53,6 +62,7 @@ fn a_table_means_the_same_however_it_is_saved() {
         "cell,loss_fraction,latency_us,kbps_x,bandwidth_kbps,TimeMs\na,0,20000,1,8000,7000\n\
          b,0.015,40000,1,0,7500\nc,0,30000,1,4000,8000\n",
         "time,rate,delay,loss\n[s],Mbit/s,ms,%\n0,8,20,0\n0.5,0,40,1.5\n1,4,30,0\n",
+        "TIME_S,RATE_KBPS,DELAY_MS,LOSS_PCT\n0,8000,20,0\n0.5,0,40,1.5\n1,4000,30,0\n",
         "# t_s rate_mbit delay_ms loss_pct\n0 8 20 0\n0.5 0 40 1.5\n1 4 30 0\n",
     ] {
         assert_eq!(parse(text), parse(PLAIN), "{text}");
@@ -69,16 +79,17 @@ fn a_mistake_is_named_with_its_line() {
         ("5\n\n4\n", "line 3: 4 comes after 5"),
         ("0\n0\n", "line 2: the trace repeats"),
         ("1700000000000\n", "line 1: 1700000000000 ms is beyond"),
-        ("", "line 1: a trace needs a header"),
-        ("0,5\n1,6\n", "line 1: a trace needs a header"),
+        ("", "line 1: this trace has no rows"),
+        ("0,5\n1,6\n", "line 1: nothing says which"),
         ("time,rate_mbit\n0,5\n1,6\n", "line 3: \"1\" under \"time\""),
         ("time_s,rate\n0,5\n", "line 2: \"5\" under \"rate\" has no"),
-        ("time_s,rtt_ms\n0,5\n", "line 1: a trace cannot follow"),
+        ("time_s,rtt_ms\n0,5\n", "line 1: \"rtt_ms\" may or may not"),
         ("time_s,delay_ms\n#DIV/0!,5\n1,6\n", "line 2: \"#DIV/0!\""),
-        ("time_s,rsrp\n0,5\n", "line 1: no column is a rate"),
-        ("time_s,delay_ms\n1,5\n1,6\n", "line 3: the time \"1\""),
+        ("time_s,delay_ms\n1e30,5\n", "line 2: \"1e30\" under"),
+        ("time_s,rsrp\n0,5\n", "line 1: nothing says which"),
+        ("time_s,delay_ms\n2,5\n1,6\n", "line 3: \"1\" under"),
         ("time_s,delay_ms\n0,5\n1,-6\n", "line 3: \"-6\" under"),
-        ("time_s,delay_ms\n0,5\n1,6,5\n", "line 3: the row has more"),
+        ("time_s,delay_ms\n0,5\n1,6,5\n", "line 3: this row has 3"),
         ("time_s,loss_percent\n0,101\n", "line 2: \"101\" under"),
         ("time_s;rate_kbit\n0;1,500\n", "line 2: the comma"),
     ] {
@@ -133,10 +144,10 @@ proptest! {
         let trace = parse(&String::from_iter(times.iter().map(|time| format!("{time}\n")))).unwrap();
         for (before, time) in (repeat as u128 * times.len() as u128..).zip(&times) {
             let time = Duration::from_millis(time + repeat * times[times.len() - 1]);
-            prop_assert_eq!(trace.time_to_carry(before * 1_500 + 1), time);
-            prop_assert_eq!(trace.time_to_carry(before * 1_500 + 1_500), time);
-            prop_assert!(trace.offered_before(time) <= before * 1_500);
-            prop_assert!(trace.offered_before(time + MS / 2) > before * 1_500);
+            prop_assert_eq!(trace.time_to_carry(before * 1_504 + 1), time);
+            prop_assert_eq!(trace.time_to_carry(before * 1_504 + 1_504), time);
+            prop_assert!(trace.offered_before(time) <= before * 1_504);
+            prop_assert!(trace.offered_before(time + MS / 2) > before * 1_504);
         }
     }
 

@@ -39,6 +39,9 @@ const KNOWN: [&str; 18] = [
     "peers.count",
 ];
 
+/// A list repeats its item for each host, so a short string can stand for a very long one.
+const MAX_BYTES: usize = 16 << 20;
+
 /// The hosts of each process, by its name.
 pub(super) type Groups = HashMap<String, Arc<[Member]>>;
 
@@ -87,7 +90,7 @@ impl Template {
         context: &Context,
         listed: Option<&[Member]>,
     ) -> Result<Self, Problem> {
-        let mut pieces = Vec::new();
+        let (mut pieces, mut bytes) = (Vec::new(), 0);
         while let Some(start) = opening(text) {
             let end = closing(&text[start..]).ok_or_else(|| {
                 Problem::at(
@@ -96,7 +99,13 @@ impl Template {
                 )
             })?;
             pieces.push(Piece::Text(text[..start].to_owned()));
-            pieces.push(piece(key, &text[start + 1..start + end], context, listed)?);
+            let piece = piece(key, &text[start + 1..start + end], context, listed)?;
+            bytes += piece.least_bytes();
+            if bytes > MAX_BYTES {
+                let message = "with its templates, this string is past the limit of 16 MiB";
+                return Err(Problem::at(key, message));
+            }
+            pieces.push(piece);
             text = &text[start + end + 1..];
         }
         pieces.push(Piece::Text(text.to_owned()));
@@ -124,6 +133,21 @@ impl Template {
             }
         };
         self.0.iter().map(fill).collect()
+    }
+}
+
+impl Piece {
+    fn least_bytes(&self) -> usize {
+        match self {
+            Self::Text(text) => text.len(),
+            Self::Value(_) | Self::OfHost(_) => 1,
+            Self::List {
+                members,
+                item,
+                join,
+                ..
+            } => members.len() * (item.0.iter().map(Self::least_bytes).sum::<usize>() + join.len()),
+        }
     }
 }
 

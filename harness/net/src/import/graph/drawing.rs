@@ -4,9 +4,7 @@ use std::collections::HashMap;
 
 use crate::Problem;
 use crate::import::source::Source;
-
-/// Of an attribute whose name the file does not spell out each time.
-pub const LONGEST_NAME: usize = 256;
+use crate::import::table::Column;
 
 #[derive(Debug, Default)]
 pub struct Drawing {
@@ -15,6 +13,16 @@ pub struct Drawing {
     pub attributes: Attributes,
     pub nodes: Vec<Node>,
     pub edges: Vec<Edge>,
+    /// Only an edge list has them.
+    pub columns: Option<Columns>,
+}
+
+#[derive(Debug)]
+pub struct Columns {
+    pub all: Vec<Column>,
+    /// The name of the attribute in each column.
+    pub names: Vec<String>,
+    pub ends: [usize; 2],
 }
 
 #[derive(Debug)]
@@ -38,23 +46,36 @@ pub struct Attributes {
 }
 
 impl Attributes {
-    /// The first of `names` that has a value, in any letter case, with that value.
-    pub fn get<'n>(&self, names: &[&'n str]) -> Option<(&'n str, &str)> {
-        names.iter().find_map(|&name| {
+    pub fn at(offset: usize) -> Self {
+        let values = Vec::new();
+        Self { offset, values }
+    }
+
+    pub fn add(&mut self, source: &Source, name: &str, value: &str) -> Result<(), Problem> {
+        source.unfold(self.offset, name.len() + value.len())?;
+        self.values.push((name.into(), value.into()));
+        Ok(())
+    }
+
+    /// The value of the first of `names` that has one, in any letter case.
+    pub fn value(&self, names: &[&str]) -> Option<&str> {
+        names.iter().find_map(|name| {
             let (_, value) = self
                 .values
                 .iter()
-                .find(|(key, _)| key.eq_ignore_ascii_case(name))?;
-            Some((name, value.trim())).filter(|(_, value)| !value.is_empty())
+                .find(|it| it.0.eq_ignore_ascii_case(name))?;
+            Some(value.trim()).filter(|value| !value.is_empty())
         })
-    }
-
-    pub fn value(&self, names: &[&str]) -> Option<&str> {
-        self.get(names).map(|(_, value)| value)
     }
 }
 
 impl Drawing {
+    pub fn all_attributes(&self) -> impl Iterator<Item = &Attributes> {
+        let nodes = self.nodes.iter().map(|node| &node.attributes);
+        let edges = self.edges.iter().map(|edge| &edge.attributes);
+        nodes.chain(edges).chain([&self.attributes])
+    }
+
     /// The positions in `nodes` of each edge's ends.
     pub fn resolve(&self, source: &Source) -> Result<Vec<[usize; 2]>, Problem> {
         let mut positions = HashMap::new();

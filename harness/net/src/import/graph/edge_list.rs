@@ -1,194 +1,166 @@
 //! Edge lists: a line for each edge, with its two ends and then its values.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
+use std::sync::LazyLock;
 
-use super::cells::{Row, Splitter};
-use super::drawing::{Attributes, Drawing, Edge, LONGEST_NAME, Node};
-use super::node_link;
+use regex::{Captures, Regex};
+use serde_json::json;
+
+use super::drawing::{Attributes, Columns, Drawing, Edge, Node};
+use super::glossary::IGNORE;
+use super::{Graph, node_link};
 use crate::Problem;
 use crate::import::json::Json;
-use crate::import::names::{is_destination, is_origin};
-use crate::import::quantity::{Meaning, number_and_unit};
+use crate::import::names::{ends, folded, regex};
 use crate::import::source::Source;
+use crate::import::table::cell::is_number;
+use crate::import::table::rows::{self, Row};
+use crate::import::table::{Column, Table, is_header_of_pairs};
 
-/// Spaces come last, since a name in a table may hold them.
-const SEPARATORS: [u8; 5] = *b"\t;|, ";
-const MAX_COLUMNS: usize = 64;
-
-/// `None` if the first line is neither an edge nor a header.
-pub fn parse(source: &Source) -> Result<Option<Drawing>, Problem> {
-    let mut lines = source.lines().peekable();
-    let Some((start, first)) = lines.peek().copied() else {
+/// `None` if the file has no edges.
+pub fn parse(settings: &Graph, source: &Source) -> Result<Option<Drawing>, Problem> {
+    let rows = rows::read(source, &cells_only(&source.text), 3)?;
+    let named = [&settings.from, &settings.to].map(Option::as_ref);
+    let table = Table::new(source, &rows, 3, &named, is_header_of_pairs);
+    let headings = &table.headings;
+    // The headings of a square matrix are the names of its rows.
+    let is_site = |heading: &String| table.sample(0).any(|site| site == heading);
+    if table.body.is_empty() || headings.iter().skip(1).all(is_site) {
         return Ok(None);
-    };
-    let Some(mut splitter) = separator_of(first).map(Splitter::new) else {
-        return Ok(None);
-    };
-    let first = splitter.split(first).cells;
-    let header = match is_header(&first) {
-        true => lines.next().map(|_| first.clone()),
-        false => commented_header(&source.text[..start], splitter.separator, first.len()),
-    };
-    let headings = match header {
-        Some(header) => header,
-        None => unnamed(source, start, first.len())?,
-    };
-    if headings.len() > MAX_COLUMNS || headings.iter().any(|it| it.len() > LONGEST_NAME) {
-        let message =
-            format!("the limits are {MAX_COLUMNS} columns, and {LONGEST_NAME} bytes for a heading");
-        return Err(source.problem_at(start, message));
     }
-    let mut named = HashSet::new();
-    if let Some(again) = headings
-        .iter()
-        .find(|&it| !it.is_empty() && !named.insert(it))
-    {
-        return Err(source.problem_at(start, format!("two columns are named {again:?}")));
-    }
-    let ends = end_columns(&headings).unwrap_or([0, 1]);
+    table.refuse_wide_rows()?;
+    // A first column without a heading is a data frame's row number.
+    let start = usize::from(table.has_header && headings[0].is_empty());
+    let [from, to] = ends(headings).unwrap_or([start, start + 1]);
+    let ends = [
+        table.find("from", named[0])?.unwrap_or(from),
+        table.find("to", named[1])?.unwrap_or(to),
+    ];
+    let names = attribute_names(settings, &table, ends)?;
 
-    let (mut drawing, mut known) = (Drawing::default(), HashSet::new());
-    for (offset, line) in lines {
-        let row = splitter.split(line);
-        if row.cells.is_empty() && row.dictionary.is_none() || row.cells == headings {
-            continue;
-        }
-        let edge = row.edge(source, offset, &headings, ends)?;
-        for id in edge.ends.iter().filter(|&id| known.insert(id.clone())) {
-            let attributes = Attributes {
-                offset,
-                values: Vec::new(),
-            };
-            drawing.nodes.push(Node {
-                id: id.clone(),
-                attributes,
+    let (mut drawing, mut spellings) = (Drawing::default(), HashMap::new());
+    for row in &table.body {
+        let mut edge = edge(source, row, &names, ends)?;
+        for id in &mut edge.ends {
+            // As in a matrix, a site has the spelling with which the file first names it.
+            let first = spellings.entry(folded(id)).or_insert_with(|| {
+                let (id, attributes) = (id.clone(), Attributes::at(row.offset));
+                drawing.nodes.push(Node { id, attributes });
+                drawing.nodes.len() - 1
             });
+            id.clone_from(&drawing.nodes[*first].id);
         }
         drawing.edges.push(edge);
     }
     // Rocketfuel has a line for each direction, and networkx one for each link.
-    let pairs: HashSet<_> = drawing
-        .edges
-        .iter()
-        .map(|edge| edge.ends.each_ref())
-        .collect();
-    let directed = pairs
-        .iter()
-        .any(|&[a, b]| a != b && pairs.contains(&[b, a]));
-    drawing
-        .edges
-        .iter_mut()
-        .for_each(|edge| edge.directed = directed);
+    let pairs = HashSet::<_>::from_iter(drawing.edges.iter().map(|edge| edge.ends.each_ref()));
+    if (pairs.iter()).any(|&[a, b]| a != b && pairs.contains(&[b, a])) {
+        drawing.edges.iter_mut().for_each(|it| it.directed = true);
+    }
+    let all = Vec::from_iter((0..names.len()).map(|index| table.column(index)));
+    drawing.columns = Some(Columns { all, names, ends });
     Ok(Some(drawing))
 }
 
-/// Names hold commas in Rocketfuel's files, so a separator must yield values or a header.
-/// Failing that, it must yield two names.
-fn separator_of(line: &str) -> Option<u8> {
-    let cells = |separator| Splitter::new(separator).split(line).cells;
-    let is_telling = |&separator: &u8| match &cells(separator)[..] {
-        [_, _, value, ..] if is_value(value) => true,
-        cells => is_header(cells),
-    };
-    let is_pair = |&separator: &u8| cells(separator).len() == 2;
-    let telling = SEPARATORS.into_iter().find(is_telling);
-    let paired = || b"\t;| ,".iter().copied().find(is_pair);
+/// The text with spaces in place of what follows a line's cells: a dictionary or a remark.
+fn cells_only(text: &str) -> String {
+    static AFTER: LazyLock<Regex> =
+        LazyLock::new(|| regex(r"(?m)(\{.*\}[ \t]*$)|[^\s#][ \t,;|]+(#(?: .*)?$)"));
+    let cells = AFTER.replace_all(text, |found: &Captures| {
+        let after = found.get(1).or(found.get(2)).map_or(0, |it| it.len());
+        found[0][..found[0].len() - after].to_owned() + &" ".repeat(after)
+    });
     // A tab and a space are alike, unless a name holds a space.
-    let separator = match telling.or_else(paired)? {
-        b'\t' if cells(b'\t') == cells(b' ') && !is_header(&cells(b' ')) => b' ',
-        other => other,
+    let is_plain = |line: &str| {
+        let mut rest = line.split_whitespace().skip(2);
+        line.starts_with(['#', '%']) || rest.next().is_none_or(is_number) && rest.next().is_none()
     };
-    Some(separator)
+    match cells.lines().all(is_plain) {
+        true => cells.replace('\t', " "),
+        false => cells.into(),
+    }
 }
 
-fn is_value(cell: &str) -> bool {
-    number_and_unit(&cell.replace(',', ".")).is_some()
+/// The name of the attribute in each column: its heading, or else its position.
+fn attribute_names(
+    settings: &Graph,
+    table: &Table,
+    ends: [usize; 2],
+) -> Result<Vec<String>, Problem> {
+    let source = table.source;
+    let position = |index: usize| (index + 1).to_string();
+    let is_settled = |&index: &usize| settings.attributes.contains_key(&position(index));
+    let mut names = Vec::from_iter((0..table.headings.len()).map(
+        |index| match table.column(index) {
+            Column::Heading(heading) if !is_settled(&index) => heading,
+            _ => position(index),
+        },
+    ));
+    // A column that has no heading of its own may hold anything.
+    let is_open = |&index: &usize| {
+        let has_heading = !table.headings[index].is_empty();
+        let is_nameless = !table.has_header || has_heading && names[index] == position(index);
+        is_nameless && !ends.contains(&index) && !is_settled(&index)
+    };
+    match Vec::from_iter((0..names.len()).filter(is_open))[..] {
+        [] => {}
+        // Rocketfuel's `weights.intra` looks just like its `latencies.intra`.
+        [only] if names.len() == 3 => {
+            let file = source.name.rsplit('/').next().unwrap_or_default();
+            names[only] = if file.starts_with("weights.") {
+                "weight"
+            } else {
+                "delay"
+            }
+            .into();
+        }
+        ref open => {
+            let mut attributes = settings.attributes.clone();
+            let is_first = |index| index == open[0] && !table.has_header && attributes.is_empty();
+            let plain = |index| if is_first(index) { "delay_ms" } else { IGNORE };
+            let added = Vec::from_iter(open.iter().map(|&it| (position(it), plain(it).into())));
+            attributes.extend(added);
+            let message = format!(
+                "nothing says what is in {}",
+                table.list(open.iter().copied())
+            );
+            let line = source.line(json!({ "attributes": attributes }));
+            let remedy = format!("say what each is, by its position, as in {line}");
+            return Err(source
+                .problem_at(table.body[0].offset, message)
+                .remedy(remedy));
+        }
+    }
+    Ok(names)
 }
 
-fn end_columns(headings: &[String]) -> Option<[usize; 2]> {
-    let find = |test: fn(&str) -> bool| headings.iter().position(|heading| test(heading));
-    Some([find(is_origin)?, find(is_destination)?])
-}
-
-fn is_header(cells: &[String]) -> bool {
-    let is_quantity =
-        |cell: &String| cell.eq_ignore_ascii_case("weight") || Meaning::of(cell).is_some();
-    !cells.iter().any(|cell| is_value(cell))
-        && (end_columns(cells).is_some() || cells.iter().skip(2).any(is_quantity))
-}
-
-/// A header may hide among the comments above the first edge, as in `# from to delay_us`.
-fn commented_header(comments: &str, separator: u8, width: usize) -> Option<Vec<String>> {
-    let mut splitters = [separator, b' '].map(Splitter::new);
-    comments.lines().rev().find_map(|line| {
-        let line = line.trim_start_matches(['#', '%', ' ']);
-        let mut readings = splitters.iter_mut().map(|it| it.split(line).cells);
-        readings.find(|cells| cells.len() == width && is_header(cells))
+fn edge(source: &Source, row: &Row, names: &[String], ends: [usize; 2]) -> Result<Edge, Problem> {
+    if ends.iter().any(|&column| row.cell(column).is_empty()) {
+        return Err(source
+            .problem_at(
+                row.offset,
+                "this line does not name the two ends of an edge",
+            )
+            .remedy("separate its cells as in the first line, or put # before a remark"));
+    }
+    let mut attributes = dictionary(source, row.offset)?;
+    for (column, (name, cell)) in names.iter().zip(row.cells()).enumerate() {
+        if !ends.contains(&column) && !cell.is_empty() {
+            attributes.add(source, name, cell)?;
+        }
+    }
+    Ok(Edge {
+        ends: ends.map(|column| row.cell(column).into()),
+        directed: false,
+        attributes,
     })
 }
 
-/// The headings of a file that has none.
-fn unnamed(source: &Source, offset: usize, width: usize) -> Result<Vec<String>, Problem> {
-    if width > 3 {
-        let message = format!(
-            "nothing says what the {} values of this edge are",
-            width - 2
-        );
-        let remedy =
-            "add a first line that names the columns, such as `from to delay_ms rate_mbit`";
-        return Err(source.problem_at(offset, message).remedy(remedy));
-    }
-    // Rocketfuel's `weights.intra` looks just like its `latencies.intra`.
-    let file = source.name.rsplit('/').next().unwrap_or_default();
-    let value = if file.starts_with("weights.") {
-        "weight"
-    } else {
-        "delay"
-    };
-    Ok(["from", "to", value].map(String::from).into())
-}
-
-impl Row<'_> {
-    fn edge(
-        mut self,
-        source: &Source,
-        offset: usize,
-        headings: &[String],
-        ends: [usize; 2],
-    ) -> Result<Edge, Problem> {
-        if self.cells.len() > headings.len() {
-            let (has, most) = (self.cells.len(), headings.len());
-            return Err(source
-                .problem_at(offset, format!("this line has {has} cells, but there are {most} columns"))
-                .remedy("put double quotes around a cell that holds the separator, and # before a remark"));
-        }
-        self.cells.resize(headings.len(), String::new());
-        let names = ends.map(|column| self.cells[column].clone());
-        if names.iter().any(String::is_empty) {
-            return Err(source
-                .problem_at(offset, "this line does not name the two ends of an edge")
-                .remedy("separate its cells as in the first line, or put # before a remark"));
-        }
-        let mut attributes = match self.dictionary {
-            Some(text) => dictionary(source, offset, text)?,
-            None => Attributes {
-                offset,
-                values: Vec::new(),
-            },
-        };
-        let cells = headings.iter().cloned().zip(self.cells).enumerate();
-        let values = cells.filter(|(column, (_, cell))| !ends.contains(column) && !cell.is_empty());
-        attributes.values.extend(values.map(|(_, value)| value));
-        Ok(Edge {
-            ends: names,
-            directed: false,
-            attributes,
-        })
-    }
-}
-
-/// Python's notation, as in `{'delay': '3ms'}`.
-fn dictionary(source: &Source, offset: usize, text: &str) -> Result<Attributes, Problem> {
+/// The attributes that networkx writes at the end of the line at `offset`, as in `{'delay': '3ms'}`.
+fn dictionary(source: &Source, offset: usize) -> Result<Attributes, Problem> {
+    let line = source.text[offset..].lines().next().unwrap_or_default();
+    let start = line.find('{').filter(|_| line.trim_end().ends_with('}'));
+    let text = start.map_or("{}", |start| &line[start..]);
     let spellings = [
         ("'", "\""),
         (": True", ": true"),

@@ -68,10 +68,7 @@ fn attributes_in_json_are_used_or_refused() {
         r#""qos": [{"delay": 1}]"#,
         r#""delay": true"#,
     ] {
-        assert_refused(
-            &node_link("", edge),
-            &["line 2", "topology.graph.attributes"],
-        );
+        assert_refused(&node_link("", edge), &["line 2", "attributes"]);
     }
     assert_refused(
         &node_link(r#""delay": 5"#, r#""dist": 1"#),
@@ -97,15 +94,9 @@ fn rocketfuel_has_a_line_for_each_direction() {
     let names = network.hosts.iter().map(|host| host.name.as_str());
     assert!(names.eq(["Oslo-Norway12", "Bergen-Norway7", "Malmo-Sweden4"]));
 
-    let weights = Source::new(FILE, "1221/weights.intra".into(), ROCKETFUEL);
-    let graph: Graph = toml::from_str("file = 'weights.intra'").unwrap();
-    assert!(
-        graph
-            .import(&weights)
-            .unwrap_err()
-            .message
-            .contains("no latency")
-    );
+    let graph: Graph = toml::from_str("file = '1221/weights.intra'").unwrap();
+    let weights = graph.import(&Source::new(KEY, &graph, ROCKETFUEL));
+    assert!(weights.unwrap_err().message.contains("no latency"));
 }
 
 #[test]
@@ -119,6 +110,8 @@ fn an_edge_list_reads_the_same_however_it_was_saved() {
         "rtt,Target,Source\n6,b,a",
         "| from | to | km | latency |\n|---|---|---|---|\n| a | b | 9 | 3 |",
         "u v dist\na b 600",
+        "Our links\n\nFROM;TO;DELAY\n;;us\na;b;3000,0\n;;\nB;A;3000",
+        "a b 3\nsource target {'delay': 1}\nb c 1",
         "a b {'delay': '3 ms', 'up': True}",
     ] {
         assert_eq!(millis(shape("", text).delay), 3.0, "{text}");
@@ -135,7 +128,7 @@ fn an_edge_list_reads_the_same_however_it_was_saved() {
 
 #[test]
 fn a_mistake_names_its_line() {
-    assert_refused("a b 3 100", &["line 1", "names the columns"]);
+    assert_refused("a b 3 100", &["line 1", "by its position"]);
     assert_refused("a b 3\n\nb c 4 5", &["line 3", "4 cells"]);
     assert_refused("a b 3\nb", &["line 2", "two ends"]);
     assert_refused("a b 3\nb c slow", &["line 2", "not a number"]);

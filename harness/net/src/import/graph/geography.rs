@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use super::drawing::Attributes;
+use crate::import::names::is_among;
 
 const EARTH_RADIUS_KM: f64 = 6_371.0;
 const FIBRE_KM_PER_S: f64 = 200_000.0;
@@ -55,9 +56,20 @@ pub fn fibre_delay(km: f64) -> Duration {
 
 /// A node's latitude and longitude, if it has both, or why they are not a place on Earth.
 pub fn place(attributes: &Attributes) -> Result<Option<(f64, f64)>, String> {
-    let degrees = |names: &[&str], most: f64| {
-        let Some((name, text)) = attributes.get(names) else {
-            return Ok(None);
+    let degrees = |names: &str, most: f64| {
+        // They may stand in an inner object, as `location.lat` does, but the node's own come first.
+        let is_named = |name: &str| is_among(names, name.rsplit('.').next().unwrap_or(name));
+        let named =
+            (attributes.values.iter()).filter(|it| is_named(&it.0) && !it.1.trim().is_empty());
+        let (own, inner): (Vec<_>, Vec<_>) = named.partition(|it| !it.0.contains('.'));
+        let (name, text) = match (&own[..], &inner[..]) {
+            ([(name, text), ..], _) | (_, [(name, text)]) => (name.to_lowercase(), text.trim()),
+            (_, [(one, _), (other, _), ..]) => {
+                return Err(format!(
+                    "either {one:?} or {other:?} may be the node's place"
+                ));
+            }
+            _ => return Ok(None),
         };
         match text.replace(',', ".").parse::<f64>() {
             Ok(degrees) if degrees.abs() <= most => Ok(Some(degrees)),
@@ -68,8 +80,8 @@ pub fn place(attributes: &Attributes) -> Result<Option<(f64, f64)>, String> {
             )),
         }
     };
-    let latitude = degrees(&["latitude", "lat"], 90.0)?;
-    Ok(latitude.zip(degrees(&["longitude", "lon", "lng", "long"], 360.0)?))
+    let latitude = degrees("latitude lat", 90.0)?;
+    Ok(latitude.zip(degrees("longitude lon lng long", 360.0)?))
 }
 
 /// Puts each node without a place in the middle of its neighbours. A node stays without one only

@@ -7,8 +7,9 @@ use super::drawing::{Attributes, Drawing};
 use crate::Problem;
 use crate::import::quantity::{Meaning, Quantity};
 use crate::import::source::Source;
+use crate::import::table::cell::is_number;
 
-pub const KEY: &str = "topology.graph.attributes";
+const KEY: &str = "topology.graph.attributes";
 pub const IGNORE: &str = "ignore";
 /// The Topology Zoo's speed in bit/s, which repeats its `LinkSpeed` and `LinkSpeedUnits`.
 const ZOO_RAW: &str = "LinkSpeedRaw";
@@ -31,13 +32,8 @@ pub struct Glossary<'a> {
 
 impl<'a> Glossary<'a> {
     pub fn of(settings: &Graph, source: &Source, drawing: &'a Drawing) -> Result<Self, Problem> {
-        let nodes = drawing.nodes.iter().map(|node| &node.attributes);
-        let edges = drawing.edges.iter().map(|edge| &edge.attributes);
-        let all = nodes.chain(edges).chain([&drawing.attributes]);
-        let names: BTreeSet<&str> = all
-            .flat_map(|it| &it.values)
-            .map(|(name, _)| name.as_str())
-            .collect();
+        let values = drawing.all_attributes().flat_map(|it| &it.values);
+        let names = BTreeSet::from_iter(values.map(|(name, _)| name.as_str()));
         let mut meanings: BTreeMap<_, _> = names
             .iter()
             .filter_map(|&name| match name.eq_ignore_ascii_case(ZOO_RAW) {
@@ -45,6 +41,18 @@ impl<'a> Glossary<'a> {
                 false => Some((name, Meaning::of(name)?)),
             })
             .collect();
+        let on_edges = drawing
+            .edges
+            .iter()
+            .flat_map(|edge| &edge.attributes.values);
+        let numeric = on_edges.rev().filter(|(_, text)| is_number(text.trim()));
+        for (name, text) in BTreeMap::from_iter(numeric.map(|(name, text)| (name.as_str(), text))) {
+            // Outside a table, a value such as `10 Gbps` may be a mere label, as it is in the Zoo.
+            let cell = drawing.columns.as_ref().map_or("", |_| text);
+            if let Some(quantity) = Quantity::suspected_in(name, cell) {
+                meanings.entry(name).or_insert(Meaning::Open(quantity));
+            }
+        }
         for (wanted, plain) in &settings.attributes {
             let key = format!("{KEY}.{wanted}");
             let mut spellings = names

@@ -1,7 +1,11 @@
 //! GML: lists of keys, each with a number, a string or a further list.
 
-use super::drawing::{Attributes, Drawing, Edge, Node};
+use html_escape::decode_html_entities;
+
+use super::drawing::Drawing;
+use super::node_link;
 use crate::Problem;
+use crate::import::json::{Json, Value};
 use crate::import::source::Source;
 
 const MAX_DEPTH: usize = 64;
@@ -14,104 +18,33 @@ enum Token<'a> {
     Quoted(&'a str),
 }
 
-struct Entry<'a> {
-    key: &'a str,
-    offset: usize,
-    value: Value<'a>,
-}
-
-enum Value<'a> {
-    Scalar(&'a str),
-    List(Vec<Entry<'a>>),
-}
-
 /// `None` if the file holds no graph.
 pub fn parse(source: &Source) -> Result<Option<Drawing>, Problem> {
-    let top = Reader { source, offset: 0 }.list(0, None)?;
+    let value = Reader { source, offset: 0 }.list(0, None)?;
+    let top = Json { offset: 0, value };
     let mut graphs = lists(&top, "graph");
-    let Some((start, graph)) = graphs.next() else {
+    let Some(graph) = graphs.next() else {
         return Ok(None);
     };
-    if let Some((offset, _)) = graphs.next() {
-        return Err(source
-            .problem_at(offset, "a second graph starts here")
-            .remedy("keep one graph in a file"));
+    if let Some(second) = graphs.next() {
+        let problem = source.problem_at(second.offset, "a second graph starts here");
+        return Err(problem.remedy("keep one graph in a file"));
     }
-    let required = |attributes: &Attributes, noun: &str, name: &str| {
-        let missing = || source.problem_at(attributes.offset, format!("this {noun} has no {name}"));
-        attributes
-            .value(&[name])
-            .map(String::from)
-            .ok_or_else(missing)
-    };
-
-    let directed = matches!(scalars(0, graph).value(&["directed"]), Some("1" | "true"));
-    let mut drawing = Drawing {
-        is_gml: true,
-        attributes: scalars(start, graph),
-        ..Drawing::default()
-    };
-    for (offset, entries) in lists(graph, "node") {
-        let attributes = scalars(offset, entries);
-        drawing.nodes.push(Node {
-            id: required(&attributes, "node", "id")?,
-            attributes,
-        });
+    if let Some(node) = lists(graph, "node").find(|node| node.get("id").is_none()) {
+        return Err(source.problem_at(node.offset, "this node has no id"));
     }
-    for (offset, entries) in lists(graph, "edge") {
-        let mut attributes = scalars(offset, entries);
-        attributes.values.extend(nested(entries));
-        let ends = [
-            required(&attributes, "edge", "source")?,
-            required(&attributes, "edge", "target")?,
-        ];
-        drawing.edges.push(Edge {
-            ends,
-            directed,
-            attributes,
-        });
-    }
+    let mut drawing =
+        node_link::drawing(source, graph, lists(graph, "node"), lists(graph, "edge"))?;
+    drawing.is_gml = true;
     Ok(Some(drawing))
 }
 
-fn lists<'e, 'a>(
-    entries: &'e [Entry<'a>],
-    key: &'static str,
-) -> impl Iterator<Item = (usize, &'e [Entry<'a>])> {
-    entries.iter().filter_map(move |entry| match &entry.value {
-        Value::List(inner) if entry.key.eq_ignore_ascii_case(key) => {
-            Some((entry.offset, &inner[..]))
-        }
-        _ => None,
-    })
-}
-
-fn scalars(offset: usize, entries: &[Entry]) -> Attributes {
-    let values = entries.iter().filter_map(|entry| match entry.value {
-        Value::Scalar(text) => Some((
-            entry.key.to_owned(),
-            html_escape::decode_html_entities(text).into_owned(),
-        )),
-        Value::List(_) => None,
-    });
-    Attributes {
-        offset,
-        values: values.collect(),
-    }
-}
-
-/// The values in inner lists, under names such as `qos.delay`. Those that only say how to draw are left out.
-fn nested(entries: &[Entry]) -> Vec<(String, String)> {
-    let mut values = Vec::new();
-    for Entry { key, value, .. } in entries {
-        if let Value::List(inner) = value
-            && !key.to_lowercase().contains("graphics")
-        {
-            let all = scalars(0, inner).values.into_iter().chain(nested(inner));
-            values.extend(all.map(|(name, text)| (format!("{key}.{name}"), text)));
-        }
-    }
-    values
+fn lists<'a>(parent: &'a Json, key: &'a str) -> impl Iterator<Item = &'a Json> {
+    let named = parent
+        .members()
+        .iter()
+        .filter(|it| it.0.eq_ignore_ascii_case(key));
+    named.map(|(_, json)| json).filter(|json| json.is_object())
 }
 
 struct Reader<'a> {
@@ -121,7 +54,7 @@ struct Reader<'a> {
 
 impl<'a> Reader<'a> {
     /// The entries up to the bracket that closes the one at `opened`, or up to the end of the file.
-    fn list(&mut self, depth: usize, opened: Option<usize>) -> Result<Vec<Entry<'a>>, Problem> {
+    fn list(&mut self, depth: usize, opened: Option<usize>) -> Result<Value, Problem> {
         let source = self.source;
         if depth > MAX_DEPTH {
             let message = format!("lists are nested deeper than the limit of {MAX_DEPTH}");
@@ -130,7 +63,9 @@ impl<'a> Reader<'a> {
         let mut entries = Vec::new();
         loop {
             let (offset, key) = match (self.token()?, opened) {
-                (None, None) | (Some((_, Token::Close)), Some(_)) => return Ok(entries),
+                (None, None) | (Some((_, Token::Close)), Some(_)) => {
+                    return Ok(Value::Object(entries));
+                }
                 (None, Some(opened)) => {
                     return Err(source.problem_at(opened, "this [ is never closed"));
                 }
@@ -146,14 +81,16 @@ impl<'a> Reader<'a> {
                 }
             };
             let value = match self.token()? {
-                Some((at, Token::Open)) => Value::List(self.list(depth + 1, Some(at))?),
-                Some((_, Token::Quoted(text))) => Value::Scalar(text),
+                Some((at, Token::Open)) => self.list(depth + 1, Some(at))?,
+                Some((_, Token::Quoted(text))) => {
+                    Value::Text(decode_html_entities(text.trim()).into())
+                }
                 // A bare word on a later line is the next key, as after an unquoted `10 ms`.
                 Some((at, Token::Word(text)))
                     if !(source.text[offset..at].contains('\n')
                         && text.starts_with(char::is_alphabetic)) =>
                 {
-                    Value::Scalar(text)
+                    Value::Text(text.into())
                 }
                 _ => {
                     return Err(source
@@ -161,7 +98,10 @@ impl<'a> Reader<'a> {
                         .remedy("a value with spaces needs double quotes"));
                 }
             };
-            entries.push(Entry { key, offset, value });
+            // Some lists only say how to draw.
+            if !key.to_lowercase().contains("graphics") {
+                entries.push((key.into(), Json { offset, value }));
+            }
         }
     }
 

@@ -8,6 +8,7 @@ use roxmltree::{Document, Node as Element, ParsingOptions};
 
 use super::drawing::{Attributes, Drawing, Edge, Node};
 use crate::Problem;
+use crate::import::names::regex;
 use crate::import::source::Source;
 
 /// The XML parser recurses, so deeper files would overflow its stack.
@@ -16,6 +17,11 @@ const MAX_DEPTH: usize = 64;
 /// `None` if the file is some other XML.
 pub fn parse(source: &Source) -> Result<Option<Drawing>, Problem> {
     refuse_deep_nesting(source)?;
+    // The parser would copy an entity's text to each place that names it, without a bound.
+    if let Some(offset) = source.text.find("<!ENTITY") {
+        let problem = source.problem_at(offset, "entities of a file's own are not read");
+        return Err(problem.remedy("write them out, as `xmllint --noent --dropdtd` does"));
+    }
     // A declaration must come first, but an editor may have left blank lines above it.
     let text = source.text.trim_start();
     let skipped = source.text.len() - text.len();
@@ -64,7 +70,7 @@ pub fn parse(source: &Source) -> Result<Option<Drawing>, Problem> {
     let keys = Keys::declared_in(root);
     let directed = graph.attribute("edgedefault") == Some("directed");
     let mut drawing = Drawing {
-        attributes: keys.attributes(graph, skipped),
+        attributes: keys.attributes(source, graph, skipped)?,
         ..Drawing::default()
     };
     for element in graph
@@ -74,14 +80,14 @@ pub fn parse(source: &Source) -> Result<Option<Drawing>, Problem> {
         match element.tag_name().name() {
             "node" => drawing.nodes.push(Node {
                 id: required(element, "id")?,
-                attributes: keys.attributes(element, skipped),
+                attributes: keys.attributes(source, element, skipped)?,
             }),
             "edge" => drawing.edges.push(Edge {
                 ends: [required(element, "source")?, required(element, "target")?],
                 directed: element
                     .attribute("directed")
                     .map_or(directed, |flag| matches!(flag, "true" | "1")),
-                attributes: keys.attributes(element, skipped),
+                attributes: keys.attributes(source, element, skipped)?,
             }),
             "hyperedge" => {
                 return Err(problem(element, "a <hyperedge> cannot be a link")
@@ -118,43 +124,35 @@ impl<'a> Keys<'a> {
         keys
     }
 
-    fn attributes(&self, element: Element, skipped: usize) -> Attributes {
-        let mut values = Vec::new();
+    fn attributes(
+        &self,
+        source: &Source,
+        element: Element,
+        skipped: usize,
+    ) -> Result<Attributes, Problem> {
+        let mut attributes = Attributes::at(skipped + element.range().start);
+        let mut add = |name: &str, value: &str| attributes.add(source, name, value);
         for data in children(element, "data") {
             let key = data.attribute("key").unwrap_or_default();
-            let text = data
-                .children()
-                .filter(Element::is_text)
-                .filter_map(|part| part.text());
-            values.push((
-                self.names.get(key).unwrap_or(&key).to_string(),
-                text.collect(),
-            ));
+            let parts = data.children().filter(Element::is_text);
+            let text = String::from_iter(parts.filter_map(|part| part.text()));
+            add(self.names.get(key).unwrap_or(&key), &text)?;
             // yEd keeps a node's label among its graphics.
-            if let Some(label) = data
-                .descendants()
-                .find(|inner| inner.tag_name().name() == "NodeLabel")
-            {
-                values.push((
-                    "label".to_owned(),
-                    label.text().unwrap_or_default().to_owned(),
-                ));
+            let is_label = |inner: &Element| inner.tag_name().name() == "NodeLabel";
+            if let Some(label) = data.descendants().find(is_label) {
+                add("label", label.text().unwrap_or_default())?;
             }
         }
         let tag = element.tag_name().name();
-        if tag == "edge" {
-            let inline = element.attributes();
-            values.extend(inline.map(|it| (it.name().to_owned(), it.value().to_owned())));
+        for inline in element.attributes().filter(|_| tag == "edge") {
+            add(inline.name(), inline.value())?;
         }
         for &(kind, name, value) in &self.defaults {
             if kind == tag || kind == "all" && tag != "graph" {
-                values.push((name.to_owned(), value.to_owned()));
+                add(name, value)?;
             }
         }
-        Attributes {
-            offset: skipped + element.range().start,
-            values,
-        }
+        Ok(attributes)
     }
 }
 
@@ -169,9 +167,9 @@ fn children<'a, 'i>(
 
 fn refuse_deep_nesting(source: &Source) -> Result<(), Problem> {
     static MARKUP: LazyLock<Regex> = LazyLock::new(|| {
-        let pattern =
-            r#"(?s)<!--.*?-->|<!\[CDATA\[.*?]]>|<\?.*?\?>|<[^!?<](?:[^<>"']|"[^<"]*"|'[^<']*')*>"#;
-        Regex::new(pattern).expect("the pattern is valid")
+        regex(
+            r#"(?s)<!--.*?-->|<!\[CDATA\[.*?]]>|<\?.*?\?>|<[^!?<](?:[^<>"']|"[^<"]*"|'[^<']*')*>"#,
+        )
     });
     let mut depth = 0_usize;
     for markup in MARKUP.find_iter(&source.text) {

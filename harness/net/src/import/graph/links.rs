@@ -4,16 +4,18 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use serde_json::json;
+
 use super::drawing::Drawing;
 use super::edge::Stated;
 use super::geography::Point;
 use super::reading::Reader;
 use super::{Graph, geography};
-use crate::import::Imported;
+use crate::Problem;
 use crate::import::source::Source;
+use crate::import::{Imported, tally};
 use crate::network::{HostId, Link, Network};
 use crate::shape::{Loss, Shape};
-use crate::{Problem, wording};
 
 /// A node with a single neighbour is placed on it, which says nothing of their link.
 const ONE_SPOT: Duration = Duration::from_micros(1);
@@ -47,6 +49,7 @@ pub fn add<'a>(
             edges.push((edge, ends, stated));
         }
     }
+    reader.refuse_doubts()?;
     let needs_places = edges.iter().any(|(_, _, stated)| stated.delay.is_none());
     set_places(source, drawing, needs_places, &mut imported.network)?;
     let network = &imported.network;
@@ -70,9 +73,11 @@ pub fn add<'a>(
                 let message = format!(
                     "the edge from {a} to {b} has no latency or length, and no node that it leads to has coordinates"
                 );
+                let line = source.line(json!({ "default_delay": "2ms" }));
+                let remedy = format!("give such links a delay, as in {line}");
                 return Err(source
                     .problem_at(edge.attributes.offset, message)
-                    .remedy("set topology.graph.default_delay, for example to \"2ms\""));
+                    .remedy(remedy));
             }
         };
         let shape = Shape {
@@ -108,34 +113,18 @@ pub fn add<'a>(
         });
     }
 
-    let tally = [
-        (drawing.edges.len() - edges.len(), "self-loop", "dropped"),
-        (
-            parallel,
-            "parallel edge",
-            "dropped: each pair keeps its edge with the least delay, then the highest rate",
-        ),
-        (
-            one_way,
-            "directed edge",
-            "without an opposite one, made to work alike in both directions",
-        ),
-        (
-            from_neighbours,
-            "link",
-            "estimated, by placing each node without coordinates amid its neighbours",
-        ),
-        (
-            zero,
-            "estimated link",
-            "with no delay, because both ends were placed at one spot; default_delay would apply there",
-        ),
-        (defaulted, "link", "estimated as default_delay"),
-    ];
-    let notes = tally.iter().filter(|(count, ..)| *count > 0);
-    imported.notes.extend(
-        notes.map(|(count, noun, fate)| format!("{} {fate}", wording::count(*count, noun))),
-    );
+    let mut note = |number, noun, fate| tally(&mut imported.notes, number, noun, fate);
+    note(drawing.edges.len() - edges.len(), "self-loop", "dropped");
+    let fate = "dropped: each pair keeps its edge with the least delay, then the highest rate";
+    note(parallel, "parallel edge", fate);
+    let fate = "without an opposite one, made to work alike in both directions";
+    note(one_way, "directed edge", fate);
+    let fate = "estimated, by placing each node without coordinates amid its neighbours";
+    note(from_neighbours, "link", fate);
+    let fate =
+        "with no delay, because both ends were placed at one spot; default_delay would apply there";
+    note(zero, "estimated link", fate);
+    note(defaulted, "link", "estimated as default_delay");
     Ok(())
 }
 

@@ -2,7 +2,6 @@
 
 #[cfg(test)]
 mod attribute_tests;
-mod cells;
 mod drawing;
 mod edge;
 mod edge_list;
@@ -31,15 +30,17 @@ use self::drawing::Node;
 use self::edge::Access;
 use self::placement::Backbone;
 use self::reading::Reader;
-use super::names::{Namer, find_site, tidy, words};
+use super::names::{Namer, find_sites, tidy, words};
 use super::source::Source;
-use super::{Imported, MAX_HOSTS, some_of};
+use super::table::Column;
+use super::table::cell::Decimal;
+use super::{Imported, MAX_HOSTS, some_of, tally};
 use crate::network::{Host, HostId, Link, Network, Role};
 use crate::shape::{Loss, Shape};
 use crate::units::Span;
 use crate::{Problem, wording};
 
-const FILE: &str = "topology.graph.file";
+const KEY: &str = "topology.graph";
 const CNS: &str = "topology.graph.cns";
 const AUTO_CNS: usize = 4;
 
@@ -64,6 +65,15 @@ pub struct Graph {
     /// What attributes of the file mean: for each, a plain name such as "delay_us", or "ignore".
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub attributes: BTreeMap<String, String>,
+    /// In an edge list, the column of sources, where its heading does not give it away.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub from: Option<Column>,
+    /// In an edge list, the column of destinations, where its heading does not give it away.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub to: Option<Column>,
+    /// The decimal mark, where a number such as 1,234 leaves it open.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub decimal: Option<Decimal>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -93,11 +103,11 @@ fn yes() -> bool {
 
 impl Graph {
     pub fn build(&self, base_dir: &Path, _seed: u64) -> Result<Imported, Problem> {
-        self.import(&Source::read(FILE, base_dir, &self.file)?)
+        self.import(&Source::read(KEY, self, base_dir)?)
     }
 
     fn import(&self, source: &Source) -> Result<Imported, Problem> {
-        let drawing = format::parse(source)?;
+        let drawing = format::parse(self, source)?;
         let cns = match &self.cns {
             None => 0,
             Some(Cns::Count(count)) => *count,
@@ -122,13 +132,11 @@ impl Graph {
             .map(|node| router(node, &mut namer))
             .collect();
         let mut reader = Reader::new(self, source, &drawing)?;
-        reader.reject_others(&drawing.attributes, &[], "the whole graph")?;
-        links::add(self, source, &drawing, &mut reader, &mut imported)?;
-        let access = drawing
-            .nodes
-            .iter()
-            .map(|node| Access::read(&mut reader, &node.attributes));
+        reader.reject_others(&drawing.attributes, &[], "the whole graph");
+        let nodes = drawing.nodes.iter();
+        let access = nodes.map(|node| Access::read(&mut reader, &node.attributes));
         let access = access.collect::<Result<Vec<_>, _>>()?;
+        links::add(self, source, &drawing, &mut reader, &mut imported)?;
         imported.notes.extend(reader.notes());
         let backbone = Backbone::of(&imported.network);
         imported
@@ -174,12 +182,9 @@ impl Graph {
         }
         let is_unused =
             |&node: &usize| access[node] != Access::default() && !sites.contains(&HostId(node));
-        if let unused @ 1.. = (0..access.len()).filter(is_unused).count() {
-            imported.notes.push(format!(
-                "{} with a bandwidth or a loss for hosts, which is not used: it applies only to the link of a CN",
-                wording::count(unused, "node")
-            ));
-        }
+        let unused = (0..access.len()).filter(is_unused).count();
+        let fate = "with a bandwidth or a loss for hosts, which is not used: it applies only to the link of a CN";
+        tally(&mut imported.notes, unused, "node", fate);
     }
 }
 
@@ -213,41 +218,18 @@ fn named_sites(
     network: &Network,
     backbone: &Backbone,
 ) -> Result<Vec<HostId>, Problem> {
-    let known: Vec<_> = network
-        .hosts
+    let hosts = network.hosts.iter();
+    let known = hosts.map(|host| (&*host.name, host.label.as_deref().unwrap_or_default()));
+    let sites = find_sites(CNS, wanted, &Vec::from_iter(known))?;
+    let sites = Vec::from_iter(sites.into_iter().map(HostId));
+    let component = |site| backbone.components.iter().position(|it| it.contains(site));
+    let Some(apart) = sites
         .iter()
-        .map(|host| {
-            (
-                host.name.as_str(),
-                host.label.as_deref().unwrap_or_default(),
-            )
-        })
-        .collect();
-    let component = |site| {
-        backbone
-            .components
-            .iter()
-            .position(|members| members.contains(&site))
+        .position(|site| component(site) != component(&sites[0]))
+    else {
+        return Ok(sites);
     };
-    let mut sites: Vec<HostId> = Vec::new();
-    for (index, wanted) in wanted.iter().enumerate() {
-        let key = format!("{CNS}[{index}]");
-        let site = HostId(find_site(&key, wanted, &known)?);
-        let name = network.name(site);
-        if sites.contains(&site) {
-            return Err(Problem::at(key, format!("{name} has a CN already")));
-        }
-        if let Some(&first) = sites
-            .first()
-            .filter(|&&first| component(first) != component(site))
-        {
-            return Err(Problem::at(
-                key,
-                format!("no path leads from {} to {name}", network.name(first)),
-            )
-            .remedy("choose sites in one component"));
-        }
-        sites.push(site);
-    }
-    Ok(sites)
+    let [first, other] = [0, apart].map(|index| network.name(sites[index]));
+    let message = format!("no path leads from {first} to {other}");
+    Err(Problem::at(format!("{CNS}[{apart}]"), message).remedy("choose sites in one component"))
 }

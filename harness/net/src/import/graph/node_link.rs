@@ -1,14 +1,17 @@
 //! Node-link JSON, as networkx, TopoHub and D3 write it.
 
-use super::drawing::{Attributes, Drawing, Edge, LONGEST_NAME, Node};
+use std::fmt::Display;
+
+use super::drawing::{Attributes, Drawing, Edge, Node};
 use crate::Problem;
 use crate::import::json::{Json, Value};
+use crate::import::names::is_among;
 use crate::import::source::Source;
 
 const ENDS: [[&str; 2]; 2] = [["source", "from"], ["target", "to"]];
 
 /// Members that hold no attributes. The last two are TopoHub's traffic matrix and its statistics.
-const STRUCTURE: [&str; 6] = ["nodes", "links", "edges", "graph", "demands", "stats"];
+const STRUCTURE: &str = "node nodes links edge edges graph demands stats";
 
 /// `None` if the file is some other JSON.
 pub fn parse(source: &Source) -> Result<Option<Drawing>, Problem> {
@@ -23,24 +26,31 @@ pub fn parse(source: &Source) -> Result<Option<Drawing>, Problem> {
     let Some((nodes, edges)) = whole.get("nodes").zip(edges) else {
         return Ok(None);
     };
-    let (nodes, edges) = (
-        objects(source, nodes, "node")?,
-        objects(source, edges, "edge")?,
-    );
+    let nodes = objects(source, nodes, "node")?;
+    drawing(source, &whole, nodes, objects(source, edges, "edge")?).map(Some)
+}
+
+/// GML has the same objects as node-link JSON, in another notation.
+pub fn drawing<'a>(
+    source: &Source,
+    whole: &Json,
+    nodes: impl IntoIterator<Item = &'a Json>,
+    edges: impl IntoIterator<Item = &'a Json>,
+) -> Result<Drawing, Problem> {
     let directed = whole.get("directed").and_then(Json::text);
     let directed = matches!(directed, Some("true" | "1"));
-
     let mut drawing = Drawing::default();
-    for part in [&whole].into_iter().chain(whole.get("graph")) {
-        let members = part.members().iter();
-        let own =
-            members.filter(|(key, _)| !STRUCTURE.iter().any(|it| it.eq_ignore_ascii_case(key)));
-        for (name, value) in own {
-            flatten(source, name.clone(), value, &mut drawing.attributes.values)?;
-        }
+    for part in [whole].into_iter().chain(whole.get("graph")) {
         drawing.attributes.offset = part.offset;
+        for (name, value) in part
+            .members()
+            .iter()
+            .filter(|it| !is_among(STRUCTURE, &it.0))
+        {
+            flatten(source, name, value, &mut drawing.attributes)?;
+        }
     }
-    for (position, node) in nodes.iter().enumerate() {
+    for (position, node) in nodes.into_iter().enumerate() {
         let id = ["id", "name"].iter().find_map(|name| node.get(name));
         drawing.nodes.push(Node {
             id: id.map_or(position.to_string(), spelled),
@@ -73,7 +83,7 @@ pub fn parse(source: &Source) -> Result<Option<Drawing>, Problem> {
             attributes: attributes(source, edge, edge.offset)?,
         });
     }
-    Ok(Some(drawing))
+    Ok(drawing)
 }
 
 fn objects<'a>(source: &Source, list: &'a Json, noun: &str) -> Result<&'a [Json], Problem> {
@@ -98,37 +108,22 @@ fn spelled(json: &Json) -> String {
 
 /// The members of an object that starts at `offset`. Inner ones get names such as `qos.delay`.
 pub fn attributes(source: &Source, object: &Json, offset: usize) -> Result<Attributes, Problem> {
-    let mut values = Vec::new();
+    let mut attributes = Attributes::at(offset);
     for (name, value) in object.members() {
-        flatten(source, name.clone(), value, &mut values)?;
+        flatten(source, name, value, &mut attributes)?;
     }
-    Ok(Attributes { offset, values })
+    Ok(attributes)
 }
 
-fn flatten(
-    source: &Source,
-    name: String,
-    json: &Json,
-    values: &mut Vec<(String, String)>,
-) -> Result<(), Problem> {
-    if name.len() > LONGEST_NAME {
-        let message =
-            format!("an attribute's name is longer than the limit of {LONGEST_NAME} bytes");
-        return Err(source.problem_at(json.offset, message));
-    }
+fn flatten(source: &Source, name: &str, json: &Json, into: &mut Attributes) -> Result<(), Problem> {
+    source.unfold(json.offset, name.len())?;
+    let mut inner = |key: &dyn Display, json| flatten(source, &format!("{name}.{key}"), json, into);
     match &json.value {
-        Value::Null => {}
-        Value::Object(members) => {
-            for (key, inner) in members {
-                flatten(source, format!("{name}.{key}"), inner, values)?;
-            }
-        }
+        Value::Null => Ok(()),
+        Value::Object(members) => members.iter().try_for_each(|(key, it)| inner(key, it)),
         Value::List(items) if items.iter().any(Json::is_object) => {
-            for (index, inner) in items.iter().enumerate() {
-                flatten(source, format!("{name}.{index}"), inner, values)?;
-            }
+            (items.iter().enumerate()).try_for_each(|(index, it)| inner(&index, it))
         }
-        _ => values.push((name, spelled(json))),
+        _ => into.add(source, name, &spelled(json)),
     }
-    Ok(())
 }

@@ -1,22 +1,33 @@
 //! Turns attributes into numbers of known units. What speaks of a link's shape is used, refused or
 //! named in a note, and never passed over.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
+
+use serde_json::json;
 
 use super::Graph;
-use super::drawing::{Attributes, Drawing};
-use super::glossary::{Field, Glossary, IGNORE, KEY};
+use super::drawing::{Attributes, Columns, Drawing};
+use super::glossary::{Field, Glossary, IGNORE};
 use crate::Problem;
-use crate::import::quantity::{Meaning, Quantity, number_and_unit};
+use crate::import::quantity::{Meaning, Quantity};
 use crate::import::source::Source;
+use crate::import::table::cell::{Decimal, number_and_unit};
+use crate::import::table::describe;
 
 pub struct Reader<'a> {
     source: &'a Source,
+    columns: Option<&'a Columns>,
     glossary: Glossary<'a>,
+    decimal: Option<Decimal>,
     /// Those that the graph as a whole names.
     units: Vec<Field<'a>>,
-    bare_times: BTreeSet<&'a str>,
-    unused_rates: BTreeMap<&'a str, Quantity>,
+    used: BTreeMap<&'a str, Quantity>,
+    /// A sentence about each attribute that was not plainly used.
+    notes: BTreeMap<&'a str, String>,
+    /// The first attribute whose meaning is open.
+    doubt: Option<Problem>,
+    /// The scenario's `attributes`, with a guess for each attribute whose meaning is open.
+    settled: BTreeMap<String, String>,
 }
 
 impl<'a> Reader<'a> {
@@ -28,12 +39,18 @@ impl<'a> Reader<'a> {
         let glossary = Glossary::of(settings, source, drawing)?;
         let mut units = glossary.fields(&drawing.attributes);
         units.retain(|field| matches!(field.meaning, Meaning::Unit(_)));
+        let fields = drawing.all_attributes().flat_map(|it| glossary.fields(it));
+        let values = fields.map(|field| (field.offset, field.text));
         Ok(Self {
             source,
+            columns: drawing.columns.as_ref(),
+            decimal: Decimal::among(settings.decimal, source, values)?,
             glossary,
             units,
-            bare_times: BTreeSet::new(),
-            unused_rates: BTreeMap::new(),
+            used: BTreeMap::new(),
+            notes: BTreeMap::new(),
+            doubt: None,
+            settled: settings.attributes.clone(),
         })
     }
 
@@ -43,63 +60,65 @@ impl<'a> Reader<'a> {
         &mut self,
         attributes: &'a Attributes,
         wanted: &[Quantity],
-    ) -> Result<Option<(Field<'a>, f64)>, Problem> {
+    ) -> Result<Option<f64>, Problem> {
         let fields = self.glossary.fields(attributes);
-        let mut found: Option<(Field, f64)> = None;
+        let (mut found, mut open) = (None::<(Field, f64)>, Vec::new());
         for &field in &fields {
-            let value = match field.meaning {
+            let (quantity, value) = match field.meaning {
                 Meaning::Value(quantity, unit) if wanted.contains(&quantity) => {
-                    self.value(field, quantity, unit, &fields)?
+                    (quantity, self.value(field, quantity, unit, &fields)?)
                 }
                 Meaning::Open(quantity) if wanted.contains(&quantity) => {
-                    self.set_aside(field, quantity, "may or may not be that of the link")?;
-                    None
+                    open.push((field, quantity));
+                    continue;
                 }
-                _ => None,
+                _ => continue,
             };
-            if let Some(((first, earlier), value)) = found.zip(value)
-                && (earlier - value).abs() > 1e-9 * earlier.abs()
-            {
+            let Some(value) = value else { continue };
+            self.used.insert(field.name, quantity);
+            let (first, earlier) = *found.get_or_insert((field, value));
+            if (earlier - value).abs() > 1e-9 * earlier {
                 let why = format!("disagrees with the {} {:?}", first.name, first.text);
-                return Err(self.refuse(field, &why));
+                self.doubt(field, None, &why);
             }
-            found = found.or(value.map(|value| (field, value)));
         }
-        Ok(found)
+        for (index, &(field, quantity)) in open.iter().enumerate() {
+            if let Some((Field { name, .. }, _)) = found {
+                self.note(
+                    field,
+                    &format!("is not used, because {name:?} gives the same setting"),
+                );
+            } else {
+                let guess = (index == 0).then_some(quantity);
+                self.set_aside(field, guess, "may or may not be that of the link");
+            }
+        }
+        Ok(found.map(|(_, value)| value))
     }
 
-    /// Refuses or notes the quantities that have no use on this `owner`: all but those in `used`.
-    pub fn reject_others(
-        &mut self,
-        attributes: &'a Attributes,
-        used: &[Quantity],
-        owner: &str,
-    ) -> Result<(), Problem> {
+    /// Sets aside the quantities that have no use on this `owner`: all but those in `used`.
+    pub fn reject_others(&mut self, attributes: &'a Attributes, used: &[Quantity], owner: &str) {
         for field in self.glossary.fields(attributes) {
             if let Meaning::Value(quantity, _) | Meaning::Open(quantity) = field.meaning
                 && quantity != Quantity::Length
                 && !used.contains(&quantity)
             {
-                self.set_aside(field, quantity, &format!("has no plain meaning on {owner}"))?;
+                self.set_aside(field, None, &format!("has no plain meaning on {owner}"));
             }
         }
-        Ok(())
     }
 
-    fn set_aside(
-        &mut self,
-        field: Field<'a>,
-        quantity: Quantity,
-        why: &str,
-    ) -> Result<(), Problem> {
-        match number_and_unit(field.text) {
-            Some((0.0, _)) => {}
-            Some((_, "")) if quantity.is_rate() => {
-                self.unused_rates.insert(field.name, quantity);
+    fn set_aside(&mut self, field: Field<'a>, guess: Option<Quantity>, why: &str) {
+        let rate = field.meaning.quantity().filter(|it| it.is_rate());
+        match (number_and_unit(field.text, self.decimal), rate) {
+            (Some((0.0, _)), _) => {}
+            // Published graphs have capacities in no unit at all. A table's column is there to be used.
+            (Some((_, "")), Some(rate)) if self.columns.is_none() => {
+                let (name, plain) = (field.name, self.plain_name(field, Some(rate)));
+                self.note(field, &format!("limits no link, because its unit or its meaning is open; topology.graph.attributes = {{ {name:?} = {plain:?} }} would settle it"));
             }
-            _ => return Err(self.refuse(field, why)),
+            _ => self.doubt(field, guess, why),
         }
-        Ok(())
     }
 
     fn value(
@@ -109,12 +128,13 @@ impl<'a> Reader<'a> {
         named: Option<f64>,
         beside: &[Field],
     ) -> Result<Option<f64>, Problem> {
-        let Some((number, own)) = number_and_unit(field.text) else {
+        let digits = field.text.replace('_', "");
+        let Some((number, own)) = number_and_unit(&digits, self.decimal) else {
             return Err(self.refuse(field, "is not a number"));
         };
         let size = match own {
             "" if named.is_some() => named,
-            "" => self.declared_unit(quantity, beside)?,
+            "" => self.declared_unit(quantity, beside),
             _ => Some(
                 quantity
                     .unit(own)
@@ -129,35 +149,28 @@ impl<'a> Reader<'a> {
             _ if number == 0.0 && quantity.is_rate() && own.is_empty() => return Ok(None),
             Some(size) => size,
             None if number == 0.0 || quantity == Quantity::Length || is_shadows_loss => 1.0,
-            None if quantity.is_rate() => {
-                self.unused_rates.insert(field.name, quantity);
-                return Ok(None);
-            }
-            None if quantity == Quantity::Loss => {
-                return Err(self.refuse(field, "may be a fraction or a percentage"));
-            }
-            None if self.glossary.is_shadows => {
-                return Err(self.refuse(
-                    field,
-                    "has no unit: Shadow reads seconds, and others mean milliseconds",
-                ));
-            }
-            None => {
-                self.bare_times.insert(field.name);
+            None if quantity.is_time() && !self.glossary.is_shadows => {
+                self.note(field, "has no unit, and is read as milliseconds");
                 1e6
             }
+            None => {
+                let why = match quantity {
+                    Quantity::Loss => "may be a fraction or a percentage",
+                    _ if quantity.is_rate() => "has no unit",
+                    _ => "has no unit: Shadow reads seconds, and others mean milliseconds",
+                };
+                self.set_aside(field, Some(quantity), why);
+                return Ok(None);
+            }
         };
-        let legs = if quantity == Quantity::RoundTrip {
-            2.0
-        } else {
-            1.0
-        };
-        Ok(Some(number * size / legs))
+        let legs = f64::from(1 + u8::from(quantity == Quantity::RoundTrip));
+        let value = quantity.within_limits(number * size / legs);
+        value.map(Some).map_err(|why| self.refuse(field, &why))
     }
 
     /// The unit that another attribute gives, beside the value or for the whole graph.
-    fn declared_unit(&self, quantity: Quantity, beside: &[Field]) -> Result<Option<f64>, Problem> {
-        for &field in beside.iter().chain(&self.units) {
+    fn declared_unit(&mut self, quantity: Quantity, beside: &[Field]) -> Option<f64> {
+        for field in [beside, &self.units.clone()].concat() {
             let Meaning::Unit(of) = field.meaning else {
                 continue;
             };
@@ -181,39 +194,71 @@ impl<'a> Reader<'a> {
             ];
             match fits(quantity) {
                 _ if !is_ours => {}
-                Some(size) => return Ok(Some(size)),
+                Some(size) => return Some(size),
                 None if of.is_none() && kinds.into_iter().any(|other| fits(other).is_some()) => {}
-                None => return Err(self.refuse(field, "is an unknown unit")),
+                None => self.doubt(field, None, "is an unknown unit"),
             }
         }
-        Ok(None)
+        None
     }
 
-    /// Names the attribute, and the key that settles it.
-    pub fn refuse(&self, field: Field, why: &str) -> Problem {
-        let Field { name, text, .. } = field;
-        let remedy = match field.meaning {
-            Meaning::Value(quantity, _) | Meaning::Open(quantity) => {
-                let [one, other] = quantity.examples();
-                format!(
-                    "say what it is with {KEY} = {{ {name:?} = {one:?} }}, or {other:?}, or {IGNORE:?}"
-                )
-            }
-            Meaning::Unit(_) => {
-                format!("set {KEY} = {{ {name:?} = {IGNORE:?} }}, and name the value's unit there")
-            }
+    /// What the scenario could say that an attribute is.
+    fn plain_name(&self, field: Field, guess: Option<Quantity>) -> String {
+        let (number, _) = number_and_unit(field.text, self.decimal).unwrap_or_default();
+        let name = |quantity: Quantity| {
+            let unit =
+                (quantity.unit_in(field.name)).unwrap_or(quantity.likely_unit(number).into());
+            quantity
+                .within_limits(number * quantity.unit(&unit)?)
+                .ok()?;
+            Some(format!("{}_{unit}", quantity.usual().0))
         };
-        let message = format!("in the {}, {text:?} {why}", name.escape_debug());
+        let likely = guess.filter(|it| it.is_likely_in(field.name));
+        likely.and_then(name).unwrap_or(IGNORE.into())
+    }
+
+    /// Reading goes on after a doubt, so that one line can settle all of them.
+    fn doubt(&mut self, field: Field, guess: Option<Quantity>, why: &str) {
+        if self.settled.get(field.name).is_none_or(|it| it != IGNORE) {
+            let plain = self.plain_name(field, guess);
+            self.settled.insert(field.name.into(), plain);
+        }
+        if self.doubt.is_none() {
+            self.doubt = Some(self.refuse(field, why));
+        }
+    }
+
+    pub fn refuse_doubts(&mut self) -> Result<(), Problem> {
+        let line = self.source.line(json!({ "attributes": self.settled }));
+        let remedy = format!("check the meanings that are guessed here, and write {line}");
+        self.doubt
+            .take()
+            .map_or(Ok(()), |it| Err(it.remedy(remedy)))
+    }
+
+    fn refuse(&self, field: Field, why: &str) -> Problem {
+        let (name, text) = (field.name.escape_debug(), field.text);
+        let remedy = "correct the value, or say in topology.graph.attributes what it is";
+        let message = format!("in the {name}, {text:?} {why}");
         self.source.problem_at(field.offset, message).remedy(remedy)
     }
 
-    pub fn notes(&self) -> impl Iterator<Item = String> {
-        let times = self.bare_times.iter();
-        let times = times
-            .map(|name| format!("the attribute {name:?} has no unit, and is read as milliseconds"));
-        times.chain(self.unused_rates.iter().map(|(name, quantity)| {
-            let [example, _] = quantity.examples();
-            format!("the attribute {name:?} limits no link, because its unit or its meaning is open; {KEY} = {{ {name:?} = {example:?} }} would settle it")
-        }))
+    fn note(&mut self, Field { name, .. }: Field<'a>, fate: &str) {
+        let note = || format!("the attribute {name:?} {fate}");
+        self.notes.entry(name).or_insert_with(note);
+    }
+
+    pub fn notes(self) -> impl Iterator<Item = String> {
+        let columns = self.columns.map(|Columns { all, names, ends }| {
+            let ends = ends.iter().copied().zip(["source", "destination"]);
+            let used = |index: usize| Some((index, self.used.get(&*names[index])?.usual().0));
+            let uses = ends.chain((0..names.len()).filter_map(used));
+            describe(
+                self.source,
+                all,
+                uses.map(|(index, noun)| (index, format!("the {noun}"))),
+            )
+        });
+        columns.into_iter().chain(self.notes.into_values())
     }
 }

@@ -3,11 +3,17 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use super::cell::{Comma, Unit};
-use super::table::Table;
-use super::{Matrix, cell};
+use serde_json::json;
+
+use super::Matrix;
+use super::pairs::Pairs;
+use crate::import::quantity::Quantity::Delay;
 use crate::import::source::Source;
+use crate::import::table::cell::{self, Decimal};
+use crate::import::tally;
 use crate::{Problem, wording};
+
+const MILLISECOND: f64 = 1e6;
 
 /// Two positions among the picked sites.
 type Pair = (usize, usize);
@@ -21,7 +27,7 @@ pub struct Delays {
 impl Delays {
     pub fn among(
         picked: &[usize],
-        table: &Table,
+        table: &Pairs,
         settings: &Matrix,
         source: &Source,
     ) -> Result<Self, Problem> {
@@ -29,8 +35,13 @@ impl Delays {
         for (position, &site) in picked.iter().enumerate() {
             positions[site] = Some(position);
         }
-        let comma = Comma::among(table.entries.iter().map(|entry| entry.cell));
-        let unit = settings.unit.or(table.unit).unwrap_or(Unit::Ms);
+        let cells = table.entries.iter().map(|entry| (entry.offset, entry.cell));
+        let decimal = Decimal::among(settings.decimal, source, cells)?;
+        let given = settings.unit.map(|unit| format!("{unit:?}"));
+        let unit = given.as_ref().or(table.unit.as_ref());
+        let size = unit
+            .and_then(|unit| Delay.unit(unit))
+            .unwrap_or(MILLISECOND);
         let mut values: BTreeMap<Pair, Duration> = BTreeMap::new();
         let (mut repeated, mut diagonal) = (BTreeSet::new(), BTreeSet::new());
         let mut unmeasured = BTreeSet::new();
@@ -38,7 +49,7 @@ impl Delays {
             let Some(pair) = positions[entry.from].zip(positions[entry.to]) else {
                 continue;
             };
-            let value = cell::duration(entry.cell, comma, unit);
+            let value = duration(entry.cell, decimal, size);
             if entry.from == entry.to {
                 diagonal.extend(
                     value
@@ -49,7 +60,10 @@ impl Delays {
             }
             let value = value.map_err(|why| {
                 let [from, to] = [entry.from, entry.to].map(|site| &table.sites[site]);
-                source.problem_at(entry.offset, format!("from {from:?} to {to:?}, {why}"))
+                source.problem_at(
+                    entry.offset,
+                    format!("from {from:?} to {to:?}, {:?} {why}", entry.cell),
+                )
             })?;
             if value.is_zero() && !settings.allow_zero {
                 unmeasured.insert(pair);
@@ -92,54 +106,55 @@ impl Delays {
                     );
                 }
             }
-            let skip: Vec<&str> = to_skip(&missing).into_iter().map(label).collect();
-            let mut remedy = format!("leave sites out with skip = {skip:?}");
-            if missing
-                .iter()
-                .all(|&(from, to)| values.contains_key(&(to, from)))
-            {
-                remedy += ", or use the opposite direction with mirror = true";
+            let mut remedies = Vec::new();
+            let more = to_skip(&missing);
+            if picked.len() - more.len() > 1 {
+                let skip = settings.skip.iter().map(String::as_str);
+                let skip = Vec::from_iter(skip.chain(more.into_iter().map(label)));
+                remedies.push(("leave sites out", json!({ "skip": skip })));
+            }
+            if (missing.iter()).all(|&(from, to)| values.contains_key(&(to, from))) {
+                remedies.push(("use the opposite direction", json!({ "mirror": true })));
             }
             if !missing.is_disjoint(&unmeasured) {
                 message += "; a zero marks a pair that was not measured";
-                remedy += ", or set allow_zero = true if zero is meant";
+                remedies.push(("take zero as a latency", json!({ "allow_zero": true })));
             }
-            return Err(source.problem(message).remedy(remedy));
+            let remedy = |(what, keys)| format!("{what} with {}", source.line(keys));
+            let remedies = remedies.into_iter().map(remedy);
+            let remedy = remedies.reduce(|all, next| format!("{all}, or {next}"));
+            return Err(Problem {
+                remedy,
+                ..source.problem(message)
+            });
         }
 
         let zero = values.values().filter(|value| value.is_zero()).count();
-        let tally = [
-            (
-                repeated.len(),
-                "repeated pair",
-                "given the smallest of the values",
-            ),
-            (
-                mirrored.len(),
-                "pair",
-                "without a value, given that of the opposite direction",
-            ),
-            (
-                diagonal.len(),
-                "site",
-                "with a latency to itself, which is ignored",
-            ),
-            (
-                unmeasured.len(),
-                "pair",
-                "with a zero, which is taken as not measured",
-            ),
-            (zero, "pair", "of different sites with a latency of zero"),
-        ];
-        let notes = tally.iter().filter(|(count, ..)| *count > 0);
-        let mut notes: Vec<_> = notes
-            .map(|(count, noun, fate)| format!("{} {fate}", wording::count(*count, noun)))
-            .collect();
-        if settings.unit.is_none() && unit != Unit::Ms {
-            notes.push(format!(
-                "values are read as {}, as the file says",
-                unit.symbol()
-            ));
+        let mut notes = Vec::new();
+        let mut note = |number, noun, fate| tally(&mut notes, number, noun, fate);
+        note(
+            repeated.len(),
+            "repeated pair",
+            "given the smallest of the values",
+        );
+        note(
+            mirrored.len(),
+            "pair",
+            "without a value, given that of the opposite direction",
+        );
+        note(
+            diagonal.len(),
+            "site",
+            "with a latency to itself, which is ignored",
+        );
+        note(
+            unmeasured.len(),
+            "pair",
+            "with a zero, which is taken as not measured",
+        );
+        note(zero, "pair", "of different sites with a latency of zero");
+        if let Some(unit) = unit.filter(|_| given.is_none() && size != MILLISECOND) {
+            notes.push(format!("values are read as {unit}, as the file says"));
         }
         Ok(Self {
             values,
@@ -160,6 +175,15 @@ impl Delays {
     pub fn is_mirrored(&self, a: usize, b: usize) -> bool {
         self.mirrored.contains(&(a, b)) || self.mirrored.contains(&(b, a))
     }
+}
+
+fn duration(cell: &str, decimal: Option<Decimal>, size: f64) -> Result<Duration, String> {
+    let (number, size) = cell::amount(cell, decimal, Delay, size)?;
+    if size > 1e9 {
+        return Err("is not in seconds or a part of a second".into());
+    }
+    let nanos = Delay.within_limits(number * size)?;
+    Ok(Duration::from_nanos(nanos.round() as u64))
 }
 
 /// Few sites without which no pair is missing: each time the one that lacks the most.

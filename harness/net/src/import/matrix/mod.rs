@@ -1,14 +1,12 @@
 //! Latency matrices, as people publish them and spreadsheets save them.
 
-pub(crate) mod cell;
 mod delays;
 mod long;
 mod nested;
 #[cfg(test)]
 mod nested_tests;
-pub(crate) mod sheet;
+mod pairs;
 mod square;
-mod table;
 #[cfg(test)]
 mod tests;
 
@@ -16,22 +14,28 @@ use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
-use self::cell::Unit;
 use self::delays::Delays;
 use self::nested::Unfolded;
 use super::Imported;
 use super::json::is_json;
-use super::names::{Namer, find_site};
+use super::names::{Namer, find_sites};
 use super::source::Source;
+use super::table::cell::Decimal;
+use super::table::{Column, rows};
 use crate::Problem;
 use crate::network::{Host, Link, Role};
 use crate::shape::Shape;
 use crate::units::Rate;
 
-const FILE: &str = "topology.matrix.file";
+const KEY: &str = "topology.matrix";
 /// A full mesh of this many has 4,950 links.
 const MAX_SITES: usize = 100;
+
+const FORMATS: &str = "a matrix can be CSV or Markdown, with a row for each site or the columns \
+    from, to and a value, or JSON such as {\"a\": {\"b\": 12}, \"b\": {\"a\": 13}}; \
+    a graph goes in topology.graph";
 
 /// Sites from a table of latencies. Each ordered pair gets exactly its own delay.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -44,16 +48,19 @@ pub struct Matrix {
     pub values: Option<Values>,
     /// The column of values, where a file with a row for each pair has several.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub column: Option<String>,
+    pub column: Option<Column>,
     /// The column of sources, where its heading does not give it away.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub from: Option<String>,
+    pub from: Option<Column>,
     /// The column of destinations, where its heading does not give it away.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub to: Option<String>,
+    pub to: Option<Column>,
     /// The unit of bare numbers. By default it is the one in their heading, or else ms.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unit: Option<Unit>,
+    /// The decimal mark, where a number such as 1,234 leaves it open.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub decimal: Option<Decimal>,
     /// The sites to use, in this order. All of them if left out.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pick: Option<Vec<String>>,
@@ -83,6 +90,15 @@ pub enum Values {
     OneWay,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Unit {
+    Ns,
+    Us,
+    Ms,
+    S,
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum SiteRole {
@@ -97,16 +113,15 @@ pub enum SiteRole {
 
 impl Matrix {
     pub fn build(&self, base_dir: &Path, _seed: u64) -> Result<Imported, Problem> {
-        self.import(&Source::read(FILE, base_dir, &self.file)?)
+        self.import(&Source::read(KEY, self, base_dir)?)
     }
 
     fn import(&self, source: &Source) -> Result<Imported, Problem> {
         let values = self.values.ok_or_else(|| {
-            Problem::at(
-                "topology.matrix",
-                "a matrix does not say whether its values are round trips",
-            )
-            .remedy("add values = \"rtt\" or values = \"one-way\"")
+            let line = source.line(json!({ "values": Values::Rtt }));
+            let message = "a matrix does not say whether its values are round trips";
+            let remedy = format!("write {line}, with \"one-way\" there if they are not");
+            Problem::at(KEY, message).remedy(remedy)
         })?;
         let Unfolded {
             mut rows,
@@ -115,12 +130,17 @@ impl Matrix {
         } = match is_json(&source.text) {
             true => nested::read(source, self.unit.is_some())?,
             false => Unfolded {
-                rows: sheet::read(source)?,
+                rows: rows::read(source, &source.text, 2)?,
                 ..Unfolded::default()
             },
         };
-        let mut table = match long::read(self, source, &rows)? {
-            Some(table) => table,
+        if !rows.iter().any(|row| row.has_values(2)) {
+            return Err(source
+                .problem_at(0, "there is no table of latencies in this file")
+                .remedy(FORMATS));
+        }
+        let mut pairs = match long::read(self, source, &rows)? {
+            Some(pairs) => pairs,
             None if self.column.is_some() => {
                 let message = format!(
                     "{} has a column for each site, so there is none to choose",
@@ -134,16 +154,16 @@ impl Matrix {
                 square::read(source, &rows, self.mirror)?
             }
         };
-        table.unit = table.unit.or(unit);
+        pairs.unit = pairs.unit.or(unit);
         let mut namer = Namer::new([]);
-        let names: Vec<String> = table.sites.iter().map(|label| namer.name(label)).collect();
+        let names: Vec<String> = pairs.sites.iter().map(|label| namer.name(label)).collect();
         let known: Vec<_> = names
             .iter()
-            .zip(&table.sites)
+            .zip(&pairs.sites)
             .map(|(name, label)| (name.as_str(), label.as_str()))
             .collect();
         let picked = self.picked(source, &known)?;
-        let delays = Delays::among(&picked, &table, self, source)?;
+        let delays = Delays::among(&picked, &pairs, self, source)?;
 
         let mut imported = Imported::default();
         let network = &mut imported.network;
@@ -183,27 +203,13 @@ impl Matrix {
                 });
             }
         }
-        imported.notes = [notes, table.notes, delays.notes].concat();
+        imported.notes = [notes, pairs.notes, delays.notes].concat();
         Ok(imported)
     }
 
     /// The positions among the `known` sites of those to use.
     fn picked(&self, source: &Source, known: &[(&str, &str)]) -> Result<Vec<usize>, Problem> {
-        let find = |list: &str, wanted: &[String]| {
-            let mut found = Vec::new();
-            for (index, wanted) in wanted.iter().enumerate() {
-                let key = format!("topology.matrix.{list}[{index}]");
-                let site = find_site(&key, wanted, known)?;
-                if found.contains(&site) {
-                    return Err(Problem::at(
-                        key,
-                        format!("{:?} is named twice", known[site].1),
-                    ));
-                }
-                found.push(site);
-            }
-            Ok(found)
-        };
+        let find = |list, wanted| find_sites(&source.key_of(list), wanted, known);
         let mut picked = match &self.pick {
             Some(wanted) => find("pick", wanted)?,
             None => (0..known.len()).collect(),
@@ -211,16 +217,17 @@ impl Matrix {
         let skipped = find("skip", &self.skip)?;
         picked.retain(|site| !skipped.contains(site));
         match picked.len() {
-            0 | 1 if picked.len() < known.len() => Err(Problem::at(
-                "topology.matrix",
-                "at least two sites must be picked",
-            )),
+            0 | 1 if picked.len() < known.len() => {
+                Err(Problem::at(KEY, "at least two sites must be picked"))
+            }
             0 | 1 => Err(source.problem("a matrix needs at least two sites")),
-            count if count > MAX_SITES => Err(source
-                .problem(format!(
-                    "{count} sites are more than the limit of {MAX_SITES}"
-                ))
-                .remedy("choose some with topology.matrix.pick")),
+            count if count > MAX_SITES => {
+                let message = format!("{count} sites are more than the limit of {MAX_SITES}");
+                let line = source.line(json!({ "pick": [known[picked[0]].1, known[picked[1]].1] }));
+                Err(source
+                    .problem(message)
+                    .remedy(format!("choose some, as in {line}")))
+            }
             _ => Ok(picked),
         }
     }

@@ -2,17 +2,15 @@
 
 use std::collections::HashSet;
 
-use super::cell::{Unit, is_name};
-use super::sheet::{Row, no_table};
+use serde_json::json;
+
 use crate::Problem;
 use crate::import::json::{Json, Value};
 use crate::import::names::{folded, is_destination, is_origin};
 use crate::import::quantity::{Meaning, Quantity};
 use crate::import::source::Source;
-
-const MAX_COLUMNS: usize = 64;
-/// Each row repeats the names of its sites, so this bounds the work.
-const LONGEST_NAME: usize = 256;
+use crate::import::table::cell::is_name;
+use crate::import::table::rows::Row;
 
 /// What a file says, wherever in it that is.
 #[derive(Default)]
@@ -34,7 +32,7 @@ pub struct Unfolded {
     /// A header, and a row for each pair.
     pub rows: Vec<Row>,
     /// That which the file names for all its values.
-    pub unit: Option<Unit>,
+    pub unit: Option<String>,
     pub notes: Vec<String>,
 }
 
@@ -53,30 +51,29 @@ pub fn read(source: &Source, has_unit: bool) -> Result<Unfolded, Problem> {
         let is_telling = findings.tables.len() > 1 || Meaning::of(key).is_some();
         let key = Some(key).filter(|_| is_telling);
         match table.items() {
-            Some(records) => sheet.add_records(key, records)?,
-            None => sheet.add_nested(key, table)?,
+            Some(records) if !is_nested(table) => sheet.add_records(key, records)?,
+            _ => sheet.add_nested(key, table)?,
         }
     }
-    if sheet.rows.is_empty() {
-        return Err(no_table(source, whole.offset));
-    }
-    let (mut unit, mut notes) = (None, Vec::new());
+    let (mut unit, mut notes) = (None::<String>, Vec::new());
     for (name, json, meaning) in findings.remarks {
         if !matches!(meaning, Meaning::Unit(of) if of.is_none_or(Quantity::is_time)) {
             notes.push(format!(
                 "the value {name:?} is not used: a matrix gives delays between sites only"
             ));
         } else if !has_unit {
-            let own =
-                Unit::in_heading(text_of(json)).filter(|&own| unit.is_none_or(|it| it == own));
+            let own = Quantity::Delay.unit_in(text_of(json));
+            let own = own.filter(|own| unit.as_ref().is_none_or(|it| it == own));
             unit = Some(own.ok_or_else(|| {
                 let message = format!(
                     "the {name} {:?} is not the file's one unit of time",
                     text_of(json)
                 );
-                source
-                    .problem_at(json.offset, message)
-                    .remedy("set topology.matrix.unit")
+                let remedy = format!(
+                    "give the unit, as in {}",
+                    source.line(json!({ "unit": "ms" }))
+                );
+                source.problem_at(json.offset, message).remedy(remedy)
             })?);
         }
     }
@@ -96,7 +93,9 @@ impl<'a> Findings<'a> {
         if is_table {
             self.tables.push((key, json));
         }
-        for (key, inner) in json.members() {
+        // An entry with a row of values may name their unit beside them.
+        let entries = json.items().filter(|_| is_nested(json)).unwrap_or_default();
+        for (key, inner) in entries.iter().chain([json]).flat_map(Json::members) {
             if inner.text().is_some() {
                 self.remarks
                     .extend(Meaning::of(key).map(|meaning| (key.as_str(), inner, meaning)));
@@ -107,11 +106,31 @@ impl<'a> Findings<'a> {
     }
 }
 
+/// Each source with its row of values, from `{"a": {…}}` or from `[{"from": "a", "values": {…}}]`.
+/// A row of the second kind comes with its key.
+fn rows(json: &Json) -> Vec<(&str, Option<&str>, &Json)> {
+    let keyed = json.members().iter();
+    let mut rows = Vec::from_iter(keyed.map(|(from, row)| (from.as_str(), None, row)));
+    for entry in json
+        .items()
+        .into_iter()
+        .flatten()
+        .filter(|it| !is_record(it))
+    {
+        let from = entry.members().iter().find(|(key, _)| is_origin(key));
+        let from = from.map_or("", |(_, from)| text_of(from));
+        let inner = entry.members().iter().filter(|(_, row)| row.is_object());
+        rows.extend(inner.map(|(key, row)| (from, Some(key.as_str()), row)));
+    }
+    rows
+}
+
 /// Whether some source is also a destination.
 fn is_nested(json: &Json) -> bool {
-    let rows = || json.members().iter().filter(|(_, row)| row.is_object());
-    let sources: HashSet<_> = rows().map(|(site, _)| folded(site)).collect();
-    let mut cells = rows().flat_map(|(_, row)| row.members());
+    let mut rows = rows(json);
+    rows.retain(|(.., row)| row.is_object());
+    let sources: HashSet<_> = rows.iter().map(|(site, ..)| folded(site)).collect();
+    let mut cells = rows.iter().flat_map(|(.., row)| row.members());
     cells.any(|(site, cell)| {
         sources.contains(&folded(site))
             && !cell.text().is_some_and(is_name)
@@ -133,7 +152,8 @@ fn is_record(json: &Json) -> bool {
 
 impl<'a> Sheet<'a> {
     fn add_nested(&mut self, key: Option<&str>, table: &'a Json) -> Result<(), Problem> {
-        for (from, row) in table.members() {
+        for (from, own_key, row) in rows(table) {
+            let key = own_key.or(key);
             if row.items().is_some() {
                 let message = format!("{from:?} has a list, and not a value for each destination");
                 return Err(self.source.problem_at(row.offset, message));
@@ -184,12 +204,10 @@ impl<'a> Sheet<'a> {
         };
         let known = self.headings.iter().position(|known| known == heading);
         let column = known.unwrap_or(self.headings.len());
-        if column >= MAX_COLUMNS || heading.len().max(cell.len()) > LONGEST_NAME {
-            let message = format!(
-                "the limits are {MAX_COLUMNS} kinds of value, and {LONGEST_NAME} bytes for a name or a value"
-            );
-            return Err(self.source.problem_at(*offset, message));
-        }
+        self.source.unfold(
+            *offset,
+            heading.len() + cell.len() + column * size_of::<&str>(),
+        )?;
         self.headings
             .extend(known.is_none().then(|| heading.into()));
         cells.resize(cells.len().max(column + 1), "");

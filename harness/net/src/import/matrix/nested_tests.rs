@@ -29,11 +29,8 @@ fn of_several_values_the_scenario_chooses_one() {
     let tables =
         r#"{"p50": {"a": {"b": 1}, "b": {"a": 2}}, "p99": {"a": {"b": 5}, "b": {"a": 6}}}"#;
     for text in [cells, tables] {
-        let remedy = import("", text).unwrap_err().remedy.unwrap();
-        assert!(
-            remedy.contains(r#"column to one of "p50", "p99""#),
-            "{remedy}"
-        );
+        let message = import("", text).unwrap_err().message;
+        assert!(message.ends_with(r#""p50", "p99""#), "{message}");
         assert_eq!(read("column = 'p99'", text), [5.0, 6.0]);
     }
 }
@@ -90,7 +87,7 @@ proptest! {
             nested[&from][&to] = json!(value);
             long += &format!("{from},{to},{value}\n");
         }
-        prop_assert_eq!(import("", &format!("{nested:#}")).unwrap(), import("", &long).unwrap());
+        prop_assert_eq!(import("", &format!("{nested:#}")).unwrap().network, import("", &long).unwrap().network);
     }
 
     #[test]

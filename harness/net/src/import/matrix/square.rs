@@ -2,15 +2,15 @@
 
 use std::collections::HashSet;
 
-use super::cell::{Unit, is_name, is_number};
-use super::sheet::Row;
-use super::table::Table;
+use serde_json::json;
+
+use super::pairs::Pairs;
 use crate::Problem;
 use crate::import::names::folded;
+use crate::import::quantity::Quantity;
 use crate::import::source::Source;
-
-/// How far down a header is looked for.
-const SAMPLED_ROWS: usize = 200;
+use crate::import::table::cell::{is_name, is_number};
+use crate::import::table::rows::{Row, SAMPLED_ROWS};
 
 /// A spreadsheet's own rows and columns, beside those of the sites.
 #[rustfmt::skip]
@@ -44,7 +44,7 @@ fn is_summary(label: &str) -> bool {
 }
 
 /// With `ragged`, rows may end early, as those of a triangle do.
-pub fn read<'a>(source: &Source, rows: &'a [Row], ragged: bool) -> Result<Table<'a>, Problem> {
+pub fn read<'a>(source: &Source, rows: &'a [Row], ragged: bool) -> Result<Pairs<'a>, Problem> {
     let header = find_header(rows);
     let below = &rows[header.map_or(0, |header| header + 1)..];
     let header = header.map(|header| &rows[header]);
@@ -58,7 +58,7 @@ pub fn read<'a>(source: &Source, rows: &'a [Row], ragged: bool) -> Result<Table<
         header.is_some_and(|header| is_numbering(header) || header.width() == body.len() + 1);
     let first_value = usize::from(named_rows || numbered);
 
-    let mut table = Table::default();
+    let mut pairs = Pairs::default();
     let labels: Vec<String> = match header {
         Some(header) => {
             let names_a_row = body
@@ -72,7 +72,8 @@ pub fn read<'a>(source: &Source, rows: &'a [Row], ragged: bool) -> Result<Table<
             };
             if corner == 1 {
                 // `From US` is no unit, so only a bracket or an underscore marks one here.
-                table.unit = Unit::in_heading(header.cell(0))
+                pairs.unit = Quantity::Delay
+                    .unit_in(header.cell(0))
                     .filter(|_| header.cell(0).contains(['(', '[', '_']));
             }
             header.cells().skip(corner).map(String::from).collect()
@@ -96,7 +97,7 @@ pub fn read<'a>(source: &Source, rows: &'a [Row], ragged: bool) -> Result<Table<
     let columns: Vec<Option<usize>> = labels
         .iter()
         .enumerate()
-        .map(|(column, label)| is_site(column, label).then(|| table.site(label)))
+        .map(|(column, label)| is_site(column, label).then(|| pairs.site(label)))
         .collect();
     if first_value == 0 && body.len() != columns.len() {
         return Err(source
@@ -117,7 +118,7 @@ pub fn read<'a>(source: &Source, rows: &'a [Row], ragged: bool) -> Result<Table<
         if label.is_empty() {
             return Err(source.problem_at(row.offset, "this row has values but no site"));
         }
-        let from = table.site(label);
+        let from = pairs.site(label);
         // A short row would shift its values to other sites, unless it lacks only its diagonal.
         let needed = columns.len() - usize::from(columns.last() == Some(&Some(from)));
         let values = row.width().saturating_sub(first_value);
@@ -126,17 +127,18 @@ pub fn read<'a>(source: &Source, rows: &'a [Row], ragged: bool) -> Result<Table<
                 "this row has {values} values, but the matrix has {} sites",
                 columns.len()
             );
-            return Err(source.problem_at(row.offset, message).remedy(
-                "give each row a cell for each site; a triangle needs mirror = true, and a list of pairs needs the header from,to,value",
-            ));
+            let line = source.line(json!({ "mirror": true }));
+            return Err(source.problem_at(row.offset, message).remedy(format!(
+                "give each row a cell for each site; a list of pairs needs the header from,to,value, and a triangle needs {line}"
+            )));
         }
         for (column, to) in columns.iter().enumerate().take(values) {
             if let Some(to) = *to {
-                table.add(from, to, row.cell(first_value + column), row.offset);
+                pairs.add(from, to, row.cell(first_value + column), row.offset);
             }
         }
     }
-    Ok(table)
+    Ok(pairs)
 }
 
 /// The row that names the destinations, among any titles above it.

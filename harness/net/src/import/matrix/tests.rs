@@ -16,7 +16,7 @@ pub(super) fn import(settings: &str, text: &str) -> Result<Imported, Problem> {
         "values = 'one-way'"
     };
     let matrix: Matrix = toml::from_str(&format!("file = 'm.csv'\n{values}\n{settings}")).unwrap();
-    matrix.import(&Source::new(FILE, "m.csv".into(), text))
+    matrix.import(&Source::new(KEY, &matrix, text))
 }
 
 /// There and back for each pair, in the order of the sites.
@@ -38,7 +38,8 @@ pub(super) fn read(settings: &str, text: &str) -> Vec<f64> {
 fn rows_are_sources_and_round_trips_are_halved() {
     assert_eq!(read("", SQUARE), DELAYS);
     assert_eq!(read("values = 'rtt'", SQUARE), DELAYS.map(|rtt| rtt / 2.0));
-    assert_eq!(import("", SQUARE), import("", LONG));
+    let network = |text| import("", text).unwrap().network;
+    assert_eq!(network(SQUARE), network(LONG));
 }
 
 #[test]
@@ -116,7 +117,7 @@ fn a_repeated_pair_takes_its_smallest_value_and_says_so() {
     .unwrap();
     assert_eq!(delays(&imported.network)[2], 99.0);
     assert_eq!(
-        imported.notes,
+        imported.notes[1..],
         ["1 repeated pair given the smallest of the values"]
     );
 }
@@ -124,13 +125,8 @@ fn a_repeated_pair_takes_its_smallest_value_and_says_so() {
 #[test]
 fn one_of_several_value_columns_must_be_chosen() {
     let text = "src,dst,min,avg\na,b,1,2\nb,a,3,4\n";
-    assert!(
-        import("", text)
-            .unwrap_err()
-            .remedy
-            .unwrap()
-            .ends_with("one of \"min\", \"avg\"")
-    );
+    let message = import("", text).unwrap_err().message;
+    assert!(message.ends_with("numbers: \"min\", \"avg\""));
     assert_eq!(read("column = 'AVG'", text), [2.0, 4.0]);
     assert_eq!(
         import("column = 'avgg'", text).unwrap_err().remedy.unwrap(),
@@ -200,10 +196,7 @@ fn a_doubtful_cell_is_refused_with_its_line() {
             LONG.replace("210.5", "210,5"),
             "line 2: this row has 4 cells",
         ),
-        (
-            ";a;b\na;0;1,234\nb;5;0".to_owned(),
-            "line 2: from \"a\" to \"b\", the comma",
-        ),
+        (";a;b\na;0;1,234\nb;5;0".to_owned(), "line 2: the comma"),
         (
             SQUARE.replace("\nOslo", "\nOlso"),
             "\"Olso\" is never a destination",
@@ -285,12 +278,6 @@ fn columns_of_units_loss_and_rate_are_not_passed_over() {
     assert!(mixed.unwrap_err().message.contains("one unit"));
     let rates = import("", "from,to,bandwidth\na,b,500\nb,a,250");
     assert!(rates.unwrap_err().remedy.unwrap().contains("column"));
-    let notes = import("", "from,to,delay,loss\na,b,5,1%\nb,a,2,2%")
-        .unwrap()
-        .notes;
-    assert!(
-        notes
-            .iter()
-            .any(|note| note.contains("\"loss\" is not used"))
-    );
+    let lossy = import("column = 3", "from,to,delay,loss\na,b,5,1%\nb,a,2,2%");
+    assert!(lossy.unwrap().notes[0].ends_with("not used: \"loss\""));
 }

@@ -2,17 +2,17 @@
 
 use std::collections::HashMap;
 
-use super::cell::{Unit, is_missing};
 use crate::import::names::{folded, tidy};
+use crate::import::table::cell::is_missing;
 
 #[derive(Default)]
-pub struct Table<'a> {
+pub struct Pairs<'a> {
     /// The labels, in the order in which the file first names them.
     pub sites: Vec<String>,
     positions: HashMap<String, usize>,
     pub entries: Vec<Entry<'a>>,
     /// The unit that a heading names.
-    pub unit: Option<Unit>,
+    pub unit: Option<String>,
     pub notes: Vec<String>,
 }
 
@@ -24,7 +24,7 @@ pub struct Entry<'a> {
     pub offset: usize,
 }
 
-impl<'a> Table<'a> {
+impl<'a> Pairs<'a> {
     /// The position of a site, which is added if it is new.
     pub fn site(&mut self, label: &str) -> usize {
         *self.positions.entry(folded(label)).or_insert_with(|| {
