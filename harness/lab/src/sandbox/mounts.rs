@@ -1,6 +1,7 @@
 //! What the sandbox sees of the file system: the user's own, and a private folder under `/run`.
 
 use std::fs::{self, File};
+use std::io::ErrorKind;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
@@ -21,7 +22,19 @@ const NONE: Option<&str> = None;
 pub fn mount_proc() -> Result<()> {
     mount(NONE, "/", NONE, MsFlags::MS_REC | MsFlags::MS_SLAVE, NONE)
         .context("cannot keep mounts private")?;
-    mount_anew("proc", "/proc", "/proc".as_ref(), MsFlags::empty())
+    let machines = File::open("/proc")?;
+    mount_anew("proc", "/proc", "/proc".as_ref(), MsFlags::empty())?;
+    // Some kernels let nobody change a setting through a /proc that was mounted where root has no
+    // id. The machine's serves as well, since any /proc shows the settings of the caller's network.
+    let mut to_write = File::options();
+    let setting = to_write.write(true).open("/proc/sys/net/ipv4/ip_forward");
+    if setting.is_err_and(|error| error.kind() == ErrorKind::PermissionDenied) {
+        let machines = path_to(&machines);
+        // A lab inside this one needs a /proc of which no part is covered. It may be out of sight.
+        mount_anew("proc", "/proc", &machines.join("fs"), MsFlags::empty())?;
+        bind(&machines.join("sys"), "/proc/sys".as_ref())?;
+    }
+    Ok(())
 }
 
 /// Has the kernel forget the names that have been looked up in the sandbox's `/proc`. It keeps each
