@@ -68,6 +68,10 @@ impl Experiment {
             .map_err(|problem| experiment.document.explain(0, &problem))?;
         for cell in 0..experiment.document.cells() {
             let plan = experiment.plan(cell)?;
+            if cell == 0 {
+                // A workload may have chosen what the scenario leaves open.
+                experiment.scenario.tcp = plan.scenario.tcp.clone();
+            }
             let described = experiment.describe(cell, &plan);
             experiment
                 .cells

@@ -75,7 +75,7 @@ pub fn apply_to_host<'a>(
     set("ping_group_range", groups())?;
     set("tcp_rmem", &format!("4096 131072 {TCP_BUFFER_BYTES}"))?;
     set("tcp_wmem", &format!("4096 16384 {TCP_BUFFER_BYTES}"))?;
-    let restarts = if tcp.slow_start_after_idle { "1" } else { "0" };
+    let restarts = if tcp.restarts_slowly() { "1" } else { "0" };
     set("tcp_slow_start_after_idle", restarts)?;
     let Some(name) = &tcp.congestion_control else {
         return Ok(None);

@@ -7,6 +7,14 @@ use serde::{Deserialize, Serialize};
 pub struct Tcp {
     /// The congestion control, such as `cubic` or `bbr`. By default, the machine's own.
     pub congestion_control: Option<String>,
-    /// Whether a connection that was idle starts slowly again.
-    pub slow_start_after_idle: bool,
+    /// Whether a connection that was idle starts slowly again. By default it does, as on stock Linux,
+    /// unless the lab runs skewlab's own node.
+    pub slow_start_after_idle: Option<bool>,
+}
+
+impl Tcp {
+    /// Whether a connection that was idle starts slowly again in the lab.
+    pub fn restarts_slowly(&self) -> bool {
+        self.slow_start_after_idle.unwrap_or(true)
+    }
 }

@@ -10,6 +10,7 @@ skewlab_suite::cases![
     a_partition_stops_a_ping_to_an_added_address needs [Program("ip"), Program("ping")],
     a_program_may_bounce_its_own_interface needs [Program("ip"), Program("ping")],
     the_manifest_and_doctor_name_the_limits_on_buffers,
+    tcp_starts_slowly_after_idle_except_beside_the_node,
 ];
 
 fn only_the_published_election_splits_its_brain(shell: &Shell) {
@@ -136,5 +137,32 @@ fn the_manifest_and_doctor_name_the_limits_on_buffers(shell: &Shell) {
         let limit = std::fs::read_to_string(format!("/proc/sys/net/core/{name}")).unwrap();
         assert_eq!(manifest["machine"][name].to_string(), limit.trim());
         doctor = doctor.says(name).says(limit.trim());
+    }
+}
+
+fn tcp_starts_slowly_after_idle_except_beside_the_node(shell: &Shell) {
+    for (others, tcp, expected) in [
+        ("hosts = ['a', 'b']", "", 1),
+        ("hosts = ['a'], cns = ['b']", "", 0),
+        (
+            "hosts = ['a'], cns = ['b']",
+            "slow_start_after_idle = true",
+            1,
+        ),
+    ] {
+        let scenario = format!(
+            "topology = {{ {others}, links = [{{ between = ['a', 'b'] }}] }}
+            tcp = {{ {tcp} }}
+            [[process]]
+            name = 'setting'
+            host = 'a'
+            command = ['grep', '-x', '{expected}', '/proc/sys/net/ipv4/tcp_slow_start_after_idle']"
+        );
+        shell.write("idle.toml", &scenario);
+        shell.try_run("idle.toml", &[]);
+        assert_eq!(shell.process("setting").text("exit_status"), "0");
+        let recorded = format!(r#""tcp_slow_start_after_idle": "{expected}""#);
+        assert!(shell.read("out/manifest.json").contains(&recorded));
+        shell.sh("rm -r out").exits(0);
     }
 }

@@ -57,7 +57,7 @@ impl Machine {
                 Some(name) => name.clone(),
                 None => host.enter(|| settings::get("ipv4/tcp_congestion_control"))??,
             },
-            slow_start_after_idle: tcp.slow_start_after_idle,
+            slow_start_after_idle: tcp.restarts_slowly(),
             tcp_buffer_bytes: settings::TCP_BUFFER_BYTES,
             unknown: monitor::unknown()?,
         })

@@ -14,7 +14,7 @@ skewlab_suite::cases![
     case_09_each_counted_drop_costs_one_retransmission needs [ExactClock],
     case_13_one_flow_fills_a_long_fat_link needs [ExactClock, Patience],
     case_15_no_state_crosses_from_one_lab_to_the_next needs [ExactClock],
-    case_16_an_idle_connection_keeps_its_window_unless_told_not_to needs [ExactClock, Patience],
+    case_16_an_idle_connection_starts_slowly_again_unless_told_not_to needs [ExactClock, Patience],
     a_batch_of_segments_counts_as_its_packets,
 ];
 
@@ -76,7 +76,7 @@ pub fn statistic(site: &Site, name: &str) -> u64 {
 }
 
 /// Every kernel allows Reno, and its behaviour is simple.
-fn pair_with_reno(rig: &Rig, shape: Shape, slow_start_after_idle: bool) -> Site {
+fn pair_with_reno(rig: &Rig, shape: Shape, slow_start_after_idle: Option<bool>) -> Site {
     rig.build_with(&pair(shape), |options| {
         options.tcp.congestion_control = Some("reno".into());
         options.tcp.slow_start_after_idle = slow_start_after_idle;
@@ -84,7 +84,7 @@ fn pair_with_reno(rig: &Rig, shape: Shape, slow_start_after_idle: bool) -> Site 
 }
 
 fn case_09_each_counted_drop_costs_one_retransmission(rig: &Rig) {
-    let mut site = pair_with_reno(rig, delayed(1.0), false);
+    let mut site = pair_with_reno(rig, delayed(1.0), None);
     let (client, server) = connect(&site);
     site.change(THERE, |shape| *shape = lossy(1.0, 0.01));
     transfer(&client, &server, 7_000_000);
@@ -115,7 +115,7 @@ fn case_13_one_flow_fills_a_long_fat_link(rig: &Rig) {
 
 fn case_15_no_state_crosses_from_one_lab_to_the_next(rig: &Rig) {
     let run = |shape| {
-        let mut site = pair_with_reno(rig, shape, false);
+        let mut site = pair_with_reno(rig, shape, None);
         assert_eq!(site.lab.counters().unwrap(), [Default::default(); 2]);
         assert_eq!(statistic(&site, "OutSegs"), 0);
         let (client, server) = connect(&site);
@@ -132,7 +132,7 @@ fn case_15_no_state_crosses_from_one_lab_to_the_next(rig: &Rig) {
     rig.assert_if_exact(lossy.0, first.0 + 9.0..);
 }
 
-fn case_16_an_idle_connection_keeps_its_window_unless_told_not_to(rig: &Rig) {
+fn case_16_an_idle_connection_starts_slowly_again_unless_told_not_to(rig: &Rig) {
     let sent_at_once = |slow_start_after_idle| {
         let site = pair_with_reno(rig, delayed(50.0), slow_start_after_idle);
         let (mut client, server) = connect(&site);
@@ -147,10 +147,10 @@ fn case_16_an_idle_connection_keeps_its_window_unless_told_not_to(rig: &Rig) {
     };
     // On a busy machine the transfer opens the window less far.
     assert_within(
-        sent_at_once(false),
+        sent_at_once(Some(false)),
         if has_exact_clock() { 63 } else { 31 }..,
     );
-    assert_within(sent_at_once(true), ..=30);
+    assert_within(sent_at_once(None), ..=30);
 }
 
 fn a_batch_of_segments_counts_as_its_packets(rig: &Rig) {

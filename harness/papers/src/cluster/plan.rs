@@ -57,6 +57,8 @@ pub fn complete(plan: &mut Plan) -> Result<(), Problem> {
     let Some(worst) = has_cns.then(|| plan.timeline.worst(&plan.network, &plan.routes)) else {
         return Ok(());
     };
+    // The papers' models charge no slow start to a connection that has been used before.
+    plan.scenario.tcp.slow_start_after_idle.get_or_insert(false);
     let control = Control::new(plan, &worst)?;
     if let Some(written) = &plan.scenario.get(&NODE).binary {
         let binary = plan.base_dir.join(written);
