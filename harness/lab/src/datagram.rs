@@ -21,6 +21,8 @@ pub struct Datagram<'a> {
     pub protocol: IpNumber,
     /// The same in all fragments of a datagram. IPv6 has it only in those.
     pub id: u32,
+    /// IPv6's flow label, and otherwise zero.
+    pub label: u32,
     pub part: Part,
     /// What follows the IP headers, as far as the frame has it.
     pub payload: &'a [u8],
@@ -43,11 +45,11 @@ impl<'a> Datagram<'a> {
             return None;
         }
         let (ip, _) = LaxIpSlice::from_slice(&frame[FRAME_HEADER as usize..]).ok()?;
-        let (ttl, id, offset) = match &ip {
+        let (ttl, id, label, offset) = match &ip {
             LaxIpSlice::Ipv4(packet) => {
                 let header = packet.header();
                 let offset = header.fragments_offset().value();
-                (header.ttl(), header.identification().into(), offset)
+                (header.ttl(), header.identification().into(), 0, offset)
             }
             LaxIpSlice::Ipv6(packet) => {
                 let mut extensions = packet.extensions().clone().into_iter();
@@ -58,7 +60,8 @@ impl<'a> Datagram<'a> {
                     _ => None,
                 });
                 let (id, offset) = fragment.unwrap_or_default();
-                (packet.header().hop_limit(), id, offset)
+                let header = packet.header();
+                (header.hop_limit(), id, header.flow_label().value(), offset)
             }
         };
         let rest = ip.payload();
@@ -73,6 +76,7 @@ impl<'a> Datagram<'a> {
             ttl,
             protocol: rest.ip_number,
             id,
+            label,
             part: match (rest.fragmented, offset) {
                 (false, _) => Part::Whole,
                 (true, 0) => Part::First,

@@ -26,6 +26,9 @@ fn a_client_behind_a_nat_reaches_the_server(shell: &Shell) {
         times.len() == 5 && times.iter().all(|&ms| ms >= 42.0),
         "{times:?}"
     );
+    let pings = shell.rows_where("flows.csv", "protocol", "icmp");
+    assert_eq!(column(&pings, "from"), ["server", "client"]);
+    assert_eq!(column(&pings, "packets"), ["6", "6"]);
 }
 
 fn a_client_on_two_paths_outlives_one(shell: &Shell) {

@@ -1,10 +1,15 @@
 //! Remembers who began each conversation, and which bytes of a TCP stream have been sent before.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 use std::ops::Range;
 
-use etherparse::TcpHeaderSlice;
+use etherparse::{IpNumber, TcpHeaderSlice};
+use skewlab_net::network::HostId;
+
+use super::flows::MOST_FLOWS;
+use super::origins::{Addressee, Origins};
+use crate::datagram::Datagram;
 
 /// An entry is forgotten once this many others have been used since, or twice as many.
 const REMEMBERED: usize = 65_536;
@@ -12,7 +17,18 @@ const REMEMBERED: usize = 65_536;
 const MOST_HOLES: usize = 16;
 
 /// An address and a port.
-pub type End = (IpAddr, u16);
+type End = (IpAddr, u16);
+
+#[derive(Default)]
+pub struct Conversations {
+    /// By their protocol, and their lower and higher end.
+    all: Recent<(IpNumber, [End; 2]), Conversation>,
+    /// They tell a reply from a request once its conversation has been forgotten.
+    services: BTreeSet<(IpNumber, End)>,
+    /// The two ports of each conversation that began toward no host's planned address. The replies
+    /// to a broadcast, for example, come from other addresses.
+    open_questions: Recent<(IpNumber, [u16; 2]), ()>,
+}
 
 /// A map that forgets the entries that have not been used for longest.
 pub struct Recent<K, V> {
@@ -31,6 +47,8 @@ pub struct Conversation {
 pub struct Side {
     /// Its place among the flows.
     pub row: Option<usize>,
+    /// The host that has given other packets these addresses and ports.
+    pub rewriter: Option<HostId>,
     /// The sequence number of its SYN.
     opening: Option<u32>,
     /// The one after the highest that it has sent. It counts on beyond 32 bits.
@@ -60,13 +78,58 @@ impl<K: Ord + Copy, V> Recent<K, V> {
         self.newer.get(key).or_else(|| self.older.get(key))
     }
 
-    pub fn has_forgotten(&self) -> bool {
+    fn has_forgotten(&self) -> bool {
         !self.older.is_empty()
     }
 }
 
+impl Conversations {
+    /// The conversation of a packet that has ports, and which side of it sends.
+    pub fn follow(
+        &mut self,
+        origins: &Origins,
+        packet: &Datagram,
+    ) -> Option<(&mut Conversation, usize)> {
+        let ((ends, side), protocol) = (ends(packet)?, packet.protocol);
+        let (sender, receiver) = (ends[side], ends[1 - side]);
+        let may_be_old = self.all.has_forgotten();
+        let begin = || {
+            let serves = |end| self.services.contains(&(protocol, end));
+            let question = (protocol, [receiver.1, sender.1]);
+            if may_be_old && serves(sender) && !serves(receiver)
+                || self.open_questions.get(&question).is_some()
+            {
+                return Conversation::new(sender.1);
+            }
+            if self.services.len() < MOST_FLOWS {
+                self.services.insert((protocol, receiver));
+            }
+            if let Addressee::Address(_) = origins.addressee(receiver.0) {
+                let question = (protocol, [sender.1, receiver.1]);
+                self.open_questions.get_or(question, || ());
+            }
+            Conversation::new(receiver.1)
+        };
+        Some((self.all.get_or((protocol, ends), begin), side))
+    }
+
+    pub fn side_of(&self, packet: &Datagram) -> Option<&Side> {
+        let (ends, side) = ends(packet)?;
+        Some(&self.all.get(&(packet.protocol, ends))?.sides[side])
+    }
+}
+
+/// The lower and the higher end of a packet, and which of them is its source.
+fn ends(packet: &Datagram) -> Option<([End; 2], usize)> {
+    let [source, destination] = packet.ports()?;
+    let mut ends = [(packet.source, source), (packet.destination, destination)];
+    let side = usize::from(ends[0] > ends[1]);
+    ends.rotate_left(side);
+    Some((ends, side))
+}
+
 impl Conversation {
-    pub fn new(service: u16) -> Self {
+    fn new(service: u16) -> Self {
         Self {
             service,
             sides: Default::default(),

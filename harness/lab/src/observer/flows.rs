@@ -1,6 +1,6 @@
 //! What each host sent to each other one, by protocol and service port.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::fmt;
 use std::net::{IpAddr, Ipv4Addr};
 use std::ops::AddAssign;
@@ -9,7 +9,7 @@ use etherparse::{IpNumber, TcpHeaderSlice};
 use skewlab_net::network::HostId;
 
 use super::Seen;
-use super::conversations::{Conversation, End, Recent};
+use super::conversations::{Conversations, Recent};
 use super::origins::{Addressee, Origins};
 use crate::datagram::{Datagram, Part, ether_type};
 
@@ -67,7 +67,7 @@ pub struct Flow {
 #[derive(Default)]
 pub struct Flows {
     rows: Rows,
-    conversations: Recent<(IpNumber, [End; 2]), Conversation>,
+    conversations: Conversations,
     /// The row of each datagram that is sent in fragments.
     fragmented: Recent<(IpAddr, IpAddr, u32), usize>,
 }
@@ -76,8 +76,6 @@ pub struct Flows {
 struct Rows {
     all: Vec<(Route, Load)>,
     places: BTreeMap<Route, usize>,
-    /// They tell a reply from a request once its conversation has been forgotten.
-    services: BTreeSet<(IpNumber, End)>,
 }
 
 impl Flows {
@@ -97,16 +95,11 @@ impl Flows {
         let Some(packet) = packet else {
             return (self.rows.place(of_other(origins, from, frame)), load);
         };
-        let route = |port| Route {
-            from,
-            to: origins.addressee(packet.destination),
-            protocol: Protocol::Ip(packet.protocol.0),
-            port,
-        };
+        let route = |port| Route::of(origins, from, packet, port);
         let datagram = (packet.source, packet.destination, packet.id);
         let segment = tcp_header(packet);
         load.payload_bytes = (packet.payload_bytes).saturating_sub(header_bytes(packet)) as u64;
-        let Some([source, destination]) = packet.ports() else {
+        let Some((conversation, side)) = self.conversations.follow(origins, packet) else {
             let first = self
                 .fragmented
                 .get(&datagram)
@@ -119,20 +112,6 @@ impl Flows {
             );
         };
 
-        let mut ends = [(packet.source, source), (packet.destination, destination)];
-        let [sender, receiver] = ends.map(|end| (packet.protocol, end));
-        let side = usize::from(ends[0] > ends[1]);
-        ends.rotate_left(side);
-        let (may_be_old, services) = (self.conversations.has_forgotten(), &mut self.rows.services);
-        let conversation = self.conversations.get_or((packet.protocol, ends), || {
-            if may_be_old && services.contains(&sender) && !services.contains(&receiver) {
-                return Conversation::new(source);
-            }
-            if services.len() < MOST_FLOWS {
-                services.insert(receiver);
-            }
-            Conversation::new(destination)
-        });
         if let Some(segment) = &segment {
             load.connections = conversation.open(side, segment).into();
             load.retransmitted_bytes = conversation.sides[side].send(segment, load.payload_bytes);
@@ -146,6 +125,30 @@ impl Flows {
             *self.fragmented.get_or(datagram, || row) = row;
         }
         (row, load)
+    }
+
+    /// Takes a packet that the host has rewritten. It has been counted, but its replies will come to
+    /// the new address and port.
+    pub fn follow_rewritten(&mut self, origins: &Origins, host: HostId, packet: &Datagram) {
+        if let Some((conversation, side)) = self.conversations.follow(origins, packet) {
+            if let Some(segment) = tcp_header(packet) {
+                conversation.open(side, &segment);
+            }
+            conversation.sides[side].rewriter = Some(host);
+        }
+    }
+
+    /// Whether the host has rewritten earlier packets of this one's conversation.
+    pub fn was_rewritten_by(&self, host: HostId, packet: &Datagram) -> bool {
+        let side = self.conversations.side_of(packet);
+        side.is_some_and(|side| side.rewriter == Some(host))
+    }
+
+    /// Whether `from` has sent anything of the packet's protocol to the same addressee.
+    pub fn has_sent_alike(&self, origins: &Origins, from: HostId, packet: &Datagram) -> bool {
+        let [first, last] =
+            [None, Some(u16::MAX)].map(|port| Route::of(origins, from, packet, port));
+        self.rows.places.range(first..=last).next().is_some()
     }
 
     pub fn add(&mut self, row: usize, load: Load) -> Route {
@@ -171,6 +174,17 @@ impl Flows {
             load: Some(load),
         };
         totals.into_iter().map(flow).collect()
+    }
+}
+
+impl Route {
+    fn of(origins: &Origins, from: HostId, packet: &Datagram, port: Option<u16>) -> Self {
+        Self {
+            from,
+            to: origins.addressee(packet.destination),
+            protocol: Protocol::Ip(packet.protocol.0),
+            port,
+        }
     }
 }
 

@@ -2,6 +2,7 @@
 //!
 //! It does no I/O and reads no clock. Each shaper shows it the frames, so both give the same counts.
 
+mod arrivals;
 mod conversations;
 mod flows;
 mod origins;
@@ -17,6 +18,7 @@ use anyhow::Result;
 use skewlab_net::addresses::Addresses;
 use skewlab_net::network::{Direction, HostId, Network};
 
+use self::arrivals::{Arrivals, Forwarded};
 use self::flows::Flows;
 pub use self::flows::{Flow, Load, Protocol, Route};
 pub use self::origins::Addressee;
@@ -68,6 +70,7 @@ pub struct Seen<'a> {
 pub struct Observer {
     pub series: Series,
     origins: Origins,
+    arrivals: Arrivals,
     flows: Flows,
     stretch: Stretch,
     start: Option<Moment>,
@@ -79,6 +82,7 @@ impl Observer {
         Self {
             series: Series::new(2 * network.links.len(), wanted.interval, now),
             origins: Origins::new(network, addresses),
+            arrivals: Arrivals::default(),
             flows: Flows::default(),
             stretch: Stretch::new(wanted.packets, wanted.packets_from),
             start: None,
@@ -94,13 +98,16 @@ impl Observer {
 
     /// Takes a frame that comes onto a link, whatever becomes of it there.
     pub fn enter(&mut self, frame: Seen) {
-        if self.origins.only_forwards(frame.direction) {
-            return;
-        }
-        let datagram = Datagram::parse(frame.ethernet, frame.length);
-        let Some(from) = self.origins.sender(frame.direction, datagram.as_ref()) else {
+        let Some(from) = self.origins.sender(frame.direction) else {
             return;
         };
+        let datagram = Datagram::parse(frame.ethernet, frame.length);
+        if let Some(packet) = &datagram {
+            if self.is_forwarded(from, packet) {
+                return;
+            }
+            self.origins.learn(packet.source, from);
+        }
         let start = self.start.filter(|&start| start <= frame.at);
         let (row, load) = self
             .flows
@@ -110,16 +117,40 @@ impl Observer {
         self.stretch.leave(counted, frame.at, datagram.as_ref());
     }
 
+    fn is_forwarded(&mut self, host: HostId, packet: &Datagram) -> bool {
+        if packet.ttl == u8::MAX {
+            return false;
+        }
+        match self.arrivals.find(host, packet) {
+            Some(Forwarded::Unchanged) => true,
+            Some(Forwarded::Rewritten) => {
+                self.flows.follow_rewritten(&self.origins, host, packet);
+                true
+            }
+            // It may have come out of a tunnel, or have waited in the host for too long.
+            None => {
+                let holder = self.origins.forwarded_for(host, packet.source);
+                holder
+                    .is_some_and(|holder| self.flows.has_sent_alike(&self.origins, holder, packet))
+                    || self.flows.was_rewritten_by(host, packet)
+            }
+        }
+    }
+
     /// Takes a frame that a link hands to its receiver.
     pub fn deliver(&mut self, frame: Seen) {
         let tally = self.series.tally(frame.direction, frame.at);
         tally.packets += frame.extent.packets;
         tally.bytes += frame.extent.bytes;
-        if self.stretch.is_waiting(frame.at)
-            && let Some(datagram) = Datagram::parse(frame.ethernet, frame.length)
-            && self.origins.ends_at(frame.direction, datagram.destination)
+        if let Some(host) = self.origins.sender(frame.direction.reverse())
+            && let Some(packet) = Datagram::parse(frame.ethernet, frame.length)
         {
-            self.stretch.arrive(&datagram, frame.at);
+            self.arrivals.add(host, &packet);
+            if self.stretch.is_waiting(frame.at)
+                && self.origins.holder(packet.destination) == Some(host)
+            {
+                self.stretch.arrive(&packet, frame.at);
+            }
         }
     }
 

@@ -2,19 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
-use std::ops::RangeInclusive;
 
-use etherparse::IpNumber;
 use skewlab_net::addresses::{Addresses, link_local};
 use skewlab_net::network::{Direction, HostId, Network, Role};
 
-use crate::datagram::Datagram;
-
-/// Hosts send with a TTL of 255, and a program that chooses another takes 128 or less. So these
-/// show that a packet was forwarded, even if its source was rewritten on the way.
-const FORWARDED: RangeInclusive<u8> = 129..=254;
-/// These can take their TTL from the packet that they carry.
-const TUNNELS: [IpNumber; 3] = [IpNumber::IPV4, IpNumber::IPV6, IpNumber::GRE];
 /// A program that makes up its sources must not fill the memory.
 const MOST_LEARNT: usize = 65_536;
 
@@ -31,7 +22,7 @@ pub enum Addressee {
 
 pub struct Origins {
     /// By direction.
-    ends: Vec<(HostId, HostId)>,
+    senders: Vec<HostId>,
     roles: Vec<Role>,
     planned: BTreeMap<IpAddr, HostId>,
     /// The last host that sent from each other address, and whether it was the only one.
@@ -46,40 +37,27 @@ impl Origins {
                 .map(move |address| (address, host))
         };
         Self {
-            ends: network.directions().map(|d| network.ends(d)).collect(),
+            senders: network.directions().map(|d| network.ends(d).0).collect(),
             roles: network.hosts.iter().map(|host| host.role).collect(),
             planned: network.host_ids().flat_map(of_host).collect(),
             learnt: BTreeMap::new(),
         }
     }
 
-    pub fn only_forwards(&self, direction: Direction) -> bool {
-        self.roles[self.ends[direction.index()].0.0] == Role::Switch
+    /// The host at the start of that direction, unless it is a switch.
+    pub fn sender(&self, direction: Direction) -> Option<HostId> {
+        let host = self.senders[direction.index()];
+        (self.roles[host.0] != Role::Switch).then_some(host)
     }
 
-    /// The host at the start of that direction, unless it only forwards the packet.
-    pub fn sender(&mut self, direction: Direction, packet: Option<&Datagram>) -> Option<HostId> {
-        let (host, _) = self.ends[direction.index()];
-        let Some(packet) = packet else {
-            return Some(host);
+    /// The other host that a packet with this source may have come from. A host that is no router
+    /// has more likely taken an added address over.
+    pub fn forwarded_for(&self, host: HostId, source: IpAddr) -> Option<HostId> {
+        let holder = match self.roles[host.0] {
+            Role::Router => self.holder(source),
+            _ => self.planned.get(&source).copied(),
         };
-        let is_forwarded = FORWARDED.contains(&packet.ttl);
-        if is_forwarded && !TUNNELS.contains(&packet.protocol) {
-            return None;
-        }
-        let holder = self.holder(packet.source);
-        if holder == Some(host) {
-            return holder;
-        }
-        if is_forwarded {
-            return None;
-        }
-        // An address is first seen where it is used, so one that nobody has had is the router's.
-        if self.roles[host.0] == Role::Router && packet.ttl < u8::MAX && holder.is_some() {
-            return None;
-        }
-        self.learn(packet.source, host);
-        Some(host)
+        holder.filter(|&holder| holder != host)
     }
 
     pub fn learn(&mut self, address: IpAddr, host: HostId) {
@@ -89,7 +67,7 @@ impl Origins {
         }
     }
 
-    fn holder(&self, address: IpAddr) -> Option<HostId> {
+    pub fn holder(&self, address: IpAddr) -> Option<HostId> {
         let learnt = || Some(self.learnt.get(&address)?.0);
         self.planned.get(&address).copied().or_else(learnt)
     }
@@ -109,10 +87,5 @@ impl Origins {
             },
             _ => addressee,
         }
-    }
-
-    /// Whether a packet for that address has arrived once that direction delivers it.
-    pub fn ends_at(&self, direction: Direction, address: IpAddr) -> bool {
-        self.holder(address) == Some(self.ends[direction.index()].1)
     }
 }

@@ -89,6 +89,12 @@ impl Line {
         self.observer.enter(self.seen(hop, ms, frame));
     }
 
+    /// Has a link take the frame and deliver it.
+    fn cross(&mut self, hop: [HostId; 2], frame: &[u8]) {
+        self.enter(hop, 1_000, frame);
+        self.observer.deliver(self.seen(hop, 1_000, frame));
+    }
+
     /// Where the shaper has counted so many packets on the first link, and no bytes.
     fn finish(self, packets: u64) -> Traffic {
         let mut counted = vec![Counters::default(); 4];
@@ -106,16 +112,43 @@ impl Line {
 #[test]
 fn a_packet_counts_where_it_began_whatever_its_ttl_and_even_if_its_source_is_rewritten() {
     let mut line = Line::new();
-    for (source, ttl) in [(A, 254), (A, 3), (ROUTER, 254)] {
-        line.enter(
-            [A, ROUTER],
-            1_000,
-            &line.udp([A, B], ttl + u8::from(ttl > 3), [9, 53]),
-        );
-        line.enter([ROUTER, B], 1_001, &line.udp([source, B], ttl, [9, 53]));
+    for (ttl, source) in (2..=255).flat_map(|ttl| [(ttl, A), (ttl, ROUTER)]) {
+        line.cross([A, ROUTER], &line.udp([A, B], ttl, [9, 53]));
+        line.cross([ROUTER, B], &line.udp([source, B], ttl - 1, [9, 53]));
     }
-    line.enter([ROUTER, B], 1_002, &line.udp([ROUTER, B], 1, [9, 520]));
-    assert_eq!(line.flows(), [(A, Some(53), 3), (ROUTER, Some(520), 1)]);
+    for ttl in 1..=255 {
+        // An echo of what the router was given.
+        line.cross([ROUTER, A], &line.udp([ROUTER, A], ttl, [53, 9]));
+    }
+    assert_eq!(line.flows(), [(A, Some(53), 508), (ROUTER, Some(9), 255)]);
+}
+
+#[test]
+fn replies_through_a_nat_count_under_the_service_and_no_packet_counts_for_the_nat() {
+    for (asked, passed_on) in [([A, B], [ROUTER, B]), ([A, ROUTER], [A, B])] {
+        let mut line = Line::new();
+        let back = |[from, to]: [HostId; 2]| [to, from];
+        for port in 40_000..40_005 {
+            line.cross([A, ROUTER], &line.udp(asked, 255, [port, 53]));
+            line.cross([ROUTER, B], &line.udp(passed_on, 254, [port + 9, 53]));
+            line.cross([B, ROUTER], &line.udp(back(passed_on), 255, [53, port + 9]));
+            line.cross([ROUTER, A], &line.udp(back(asked), 254, [53, port]));
+        }
+        // These have waited in the router until their arrival was forgotten.
+        line.observer.arrivals = Default::default();
+        line.cross([ROUTER, B], &line.udp(passed_on, 254, [40_009, 53]));
+        line.cross([ROUTER, A], &line.udp(back(asked), 254, [53, 40_000]));
+        assert_eq!(line.flows(), [(A, Some(53), 5), (B, Some(53), 5)]);
+    }
+}
+
+#[test]
+fn a_borrowed_source_counts_for_its_sender_and_a_packet_out_of_a_tunnel_does_not_count_again() {
+    let mut line = Line::new();
+    line.cross([A, ROUTER], &line.udp([B, ROUTER], 200, [9, 1]));
+    line.enter([A, ROUTER], 1_000, &line.udp([A, B], 255, [9, 2]));
+    line.cross([ROUTER, B], &line.udp([A, B], 253, [9, 2]));
+    assert_eq!(line.flows(), [(A, Some(2), 1), (A, Some(1), 1)]);
 }
 
 #[test]

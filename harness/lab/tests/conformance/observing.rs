@@ -1,19 +1,22 @@
 //! Known traffic, as the observer counts it.
 
-use std::net::UdpSocket;
+use std::net::{IpAddr, Ipv4Addr, UdpSocket};
 use std::time::Duration;
 
+use nix::sys::socket::{setsockopt, sockopt};
 use skewlab_lab::Counters;
 use skewlab_lab::trial::{Addressee, Interval, LinkChange, Load, Moment, Observation, Traffic};
 use skewlab_net::network::{Direction, HostId, LinkId, Network, Role};
 use skewlab_net::shape::{Buffer, Shape};
 
+use crate::addresses::{bind, star};
 use crate::flow::Flow;
 use crate::rig::*;
 use crate::tcp::{connect, statistic, transfer};
 
 skewlab_suite::cases![
     a_datagram_counts_once_on_any_path_and_whether_or_not_it_is_lost needs [ExactClock],
+    a_packet_counts_once_with_any_ttl_and_a_reply_to_a_group_under_its_port,
     a_stream_is_counted_exactly_with_batches_and_with_loss needs [ExactClock],
     the_series_has_each_drop_and_the_wait_in_the_queue needs [ExactClock, Patience],
 ];
@@ -118,6 +121,46 @@ fn a_datagram_counts_once_on_any_path_and_whether_or_not_it_is_lost(rig: &Rig) {
         1.0,
         0.5,
     );
+}
+
+fn a_packet_counts_once_with_any_ttl_and_a_reply_to_a_group_under_its_port(rig: &Rig) {
+    const TTLS: [u8; 6] = [255, 254, 200, 199, 129, 64];
+    let (site, _) = observed(rig, &star(Role::Router));
+    let (router, any) = (HostId(3), site.any_address());
+    let (server, b) = (bind(&site, B, any, 7_000), site.addresses.of(B).unwrap());
+    let clients = [A, router].map(|host| bind(&site, host, any, 0));
+    for (ttl, client) in TTLS
+        .into_iter()
+        .flat_map(|ttl| clients.iter().map(move |it| (ttl, it)))
+    {
+        match any {
+            IpAddr::V4(_) => client.set_ttl(ttl.into()).unwrap(),
+            IpAddr::V6(_) => setsockopt(client, sockopt::Ipv6Ttl, &ttl.into()).unwrap(),
+        }
+        // The second goes in two fragments.
+        for bytes in [10, 2_000] {
+            client.send_to(&vec![0; bytes], (b, 7_000)).unwrap();
+            server.recv(&mut [0]).unwrap();
+        }
+    }
+    let everyone = match any {
+        IpAddr::V4(_) => Ipv4Addr::BROADCAST.into(),
+        IpAddr::V6(_) => "ff02::1".parse::<IpAddr>().unwrap(),
+    };
+    let (asker, answerer) = (bind(&site, A, any, 0), bind(&site, router, any, 7_001));
+    asker.set_broadcast(true).unwrap();
+    asker.send_to(b"?", (everyone, 7_001)).unwrap();
+    let (_, back) = answerer.recv_from(&mut [0]).unwrap();
+    answerer.send_to(b"!", back).unwrap();
+    asker.recv(&mut [0]).unwrap();
+
+    let (_, traffic) = finish(site);
+    for from in [A, router] {
+        let packets = load(&traffic, (from, B), "udp", 7_000).packets;
+        assert_eq!(packets, 3 * TTLS.len() as u64);
+    }
+    assert_eq!(load(&traffic, (router, A), "udp", 7_001).packets, 1);
+    assert_eq!(traffic.flows.len(), 4, "{:?}", traffic.flows);
 }
 
 fn a_stream_is_counted_exactly_with_batches_and_with_loss(rig: &Rig) {
