@@ -2,6 +2,7 @@
 
 import os
 import re
+import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -18,6 +19,7 @@ from tools import (
     in_wirefilter,
     mininet_seconds,
     output,
+    rows,
     settle,
 )
 from verdict import builtins, verdict
@@ -92,6 +94,38 @@ def scale(skewlab: Skewlab) -> None:
         )
 
 
+def partition(skewlab: Skewlab) -> None:
+    events = (
+        f'{{ at = "{second}s", partition = [["a*"], ["b*"]] }}, {{ at = "{second}.5s", heal = true }}'
+        for second in range(1, 6)
+    )
+    scenario = skewlab.write(f"""
+        duration = "6s"
+        retries = 0
+        event = [{", ".join(events)}]
+        process = [{{ name = "idle", host = "a1", command = ["true"] }}]
+        vars.half = 1
+        [topology]
+        hosts = ["a{{1..{{vars.half}}}}", "b{{1..{{vars.half}}}}"]
+        routers = ["r"]
+        links = [{{ between = ["*", "r"], delay = "10ms" }}]
+    """)
+    for hosts in 500, 2_000, 5_000:
+        settle()
+        with tempfile.TemporaryDirectory() as out:
+            options = ["--shaper", skewlab.shaper, "--set", f"vars.half={hosts // 2}"]
+            command = [skewlab.program, "run", str(scenario), "--out", out, *options]
+            # A late event distorts the trial, and that is what is measured.
+            errors = subprocess.run(command, capture_output=True, text=True).stderr
+            made = list(rows(Path(out, "events.csv")))[::2]
+        if not made:
+            sys.exit(errors)
+        late = [float(row["at_ms"]) - float(row["planned_ms"]) for row in made]
+        print(
+            f"{hosts} hosts: a partition is in force after {median(late):.1f} ms, at most {max(late):.1f} ms"
+        )
+
+
 def main() -> None:
     program, shaper, *names = sys.argv[1:]
     parts = (
@@ -102,6 +136,7 @@ def main() -> None:
         observing,
         idle,
         scale,
+        partition,
         verdict,
         builtins,
         gate,

@@ -24,6 +24,7 @@ use skewlab_net::network::{Direction, LinkId, Network};
 use crate::ends;
 use crate::namespace::Namespace;
 use crate::ring::{Layout, Ring, instruction};
+use crate::vlan::Tag;
 
 /// Each link takes a file and three instructions of the kernel's filter.
 pub const MAX_CAPTURES: usize = 500;
@@ -65,7 +66,8 @@ impl Capture {
         }
         let shapes = paths.keys().flat_map(|&link| network.link(link).shapes);
         let layout = Layout {
-            largest_frame: shapes.map(|s| s.largest_frame()).max().unwrap_or(0) as usize,
+            largest_frame: shapes.map(|s| s.largest_frame()).max().unwrap_or(0) as usize
+                + Tag::BYTES,
             mebibytes: RING_MEBIBYTES,
             has_offloads: false,
             sees_outgoing: true,
@@ -156,11 +158,13 @@ fn write(mut ring: Ring, mut files: Files, shared: &Shared) -> Result<()> {
             if let Some((file, side)) =
                 direction.and_then(|d| Some((files.get_mut(&d.link)?, d.side)))
             {
+                let tagged = frame.tag.map(|tag| tag.insert(frame.bytes, 0));
+                let data = tagged.as_deref().unwrap_or(frame.bytes);
                 file.write_pcapng_block(EnhancedPacketBlock {
                     interface_id: side as u32,
                     timestamp: frame.stamp,
-                    original_len: frame.length,
-                    data: frame.bytes.into(),
+                    original_len: frame.length + (data.len() - frame.bytes.len()) as u32,
+                    data: data.into(),
                     options: Vec::new(),
                 })?;
             }

@@ -1,5 +1,6 @@
 //! Where a frame has what partitions go by.
 
+use crate::interface::MAC_PREFIX;
 use crate::sieve::{Field, Test, Values};
 
 const fn field(offset: u32, mask: u32) -> Field {
@@ -72,6 +73,12 @@ impl Ip {
             ICMPV6_TYPE.among(&Values::from_iter(DISCOVERY_TYPES)),
         ]
     }
+}
+
+/// Whether a frame's destination begins as the hosts' own addresses do. Only then does [`TO_MAC`]
+/// tell which host it is for.
+pub fn has_planned_prefix() -> Test {
+    field(0, 0xffff << 16).is(u32::from(MAC_PREFIX) << 16)
 }
 
 /// A broadcast or a multicast.

@@ -18,6 +18,8 @@ use crate::netlink::{CREATE, EXISTING, Netlink, Request, attribute, u32_at, u64_
 
 pub const LOOPBACK: u32 = 1;
 pub const BRIDGE: u32 = 99;
+/// The first two bytes of every host's hardware address.
+pub const MAC_PREFIX: u16 = 0x0200;
 
 /// The kernel may put off noticing a carrier for a second, and longer when it is busy.
 const CARRIER_TIMEOUT: Duration = Duration::from_secs(20);
@@ -40,7 +42,11 @@ pub struct Status {
 
 /// All of a host's interfaces share this address.
 pub fn mac(host: HostId) -> Vec<u8> {
-    [&[0x02, 0x00][..], &mac_number(host).to_be_bytes()].concat()
+    [
+        &MAC_PREFIX.to_be_bytes()[..],
+        &mac_number(host).to_be_bytes(),
+    ]
+    .concat()
 }
 
 /// The last four bytes of [`mac`], which tell hosts apart.
@@ -99,13 +105,13 @@ impl Interface {
         self.with(LinkAttribute::Controller(BRIDGE))
     }
 
-    /// A port that sends a frame for one host only where the bridge was told to.
+    /// A port of a switch. One that `floods` also carries the frames for groups, and for addresses
+    /// that the switch has neither been told of nor learnt.
     pub fn port(self, floods: bool) -> Self {
         self.with(LinkAttribute::LinkInfo(vec![
             LinkInfo::PortKind(InfoPortKind::Bridge),
             LinkInfo::PortData(InfoPortData::BridgePort(vec![
-                InfoBridgePort::Learning(false),
-                InfoBridgePort::UnicastFlood(false),
+                InfoBridgePort::UnicastFlood(floods),
                 InfoBridgePort::MulticastFlood(floods),
                 InfoBridgePort::BroadcastFlood(floods),
             ])),
@@ -140,6 +146,15 @@ impl Interface {
                 data,
                 "make a switch (the kernel needs CONFIG_BRIDGE)",
             )
+    }
+
+    /// Has a switch forget the addresses that it has learnt.
+    pub fn flush_bridge() -> Request {
+        let data = InfoData::Bridge(vec![InfoBridge::FdbFlush]);
+        let info = vec![LinkInfo::Kind(InfoKind::Bridge), LinkInfo::Data(data)];
+        Self::at(BRIDGE)
+            .with(LinkAttribute::LinkInfo(info))
+            .change()
     }
 
     fn create(self, kind: InfoKind, data: InfoData, purpose: &'static str) -> Request {

@@ -86,6 +86,7 @@ mod shaping;
 mod sieve;
 mod stall;
 mod upkeep;
+mod vlan;
 mod wall_clock;
 mod wire;
 

@@ -2,8 +2,10 @@
 //! down, and those that the machine dropped.
 
 use std::fs;
+use std::sync::LazyLock;
 
 use anyhow::{Context, Result};
+use procfs::KernelVersion;
 
 #[derive(Clone, Copy, Default)]
 pub struct Refusals {
@@ -20,9 +22,19 @@ impl Refusals {
         self.sort_blaming(count, if self.is_down { 0 } else { u64::MAX });
     }
 
-    /// The same, where the machine can have dropped at most `overflows` of the new ones.
+    /// How far the count has risen since it was last sorted.
+    pub fn unsorted(&self, count: u64) -> u64 {
+        count.saturating_sub(self.sorted)
+    }
+
+    /// Leaves out so many of the next count, which were no refusals.
+    pub fn overlook(&mut self, packets: u64) {
+        self.sorted += packets;
+    }
+
+    /// Takes the count so far, where the machine can have dropped at most `overflows` of the new ones.
     pub fn sort_blaming(&mut self, count: u64, overflows: u64) {
-        let new = count.saturating_sub(self.sorted);
+        let new = self.unsorted(count);
         self.sorted = self.sorted.max(count);
         self.while_up += new.min(overflows);
         self.while_down += new.saturating_sub(overflows);
@@ -44,6 +56,14 @@ impl Overflows {
             .try_fold(0u32, |sum, core| Some(sum.wrapping_add(dropped(core)?)));
         sum.map(Self)
             .with_context(|| format!("cannot understand {PATH}"))
+    }
+
+    /// Whether the kernel counts a packet that meets a closing interface as an overflow too.
+    pub fn include_closings() -> bool {
+        static IS_OLD: LazyLock<bool> = LazyLock::new(|| {
+            KernelVersion::current().is_ok_and(|it| it < KernelVersion::new(6, 10, 0))
+        });
+        *IS_OLD
     }
 
     pub fn since(self, earlier: Self) -> u64 {

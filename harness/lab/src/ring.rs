@@ -14,6 +14,7 @@ use nix::sys::mman::{MapFlags, MmapAdvise, ProtFlags, madvise, mmap, munmap};
 use nix::sys::socket::{AddressFamily, SockFlag, SockType, socket};
 
 use crate::batch::OFFLOAD_HEADER;
+use crate::vlan::Tag;
 
 /// What a slot holds before the frame: the kernel's header, the address and the offload header.
 const SLOT_HEADER: usize = 96;
@@ -48,6 +49,8 @@ pub struct Frame<'a> {
     /// The frame's length on the wire, which may exceed what the slot holds.
     pub length: u32,
     pub bytes: &'a [u8],
+    /// It is in neither the bytes nor the length.
+    pub tag: Option<Tag>,
 }
 
 // SAFETY: the mapping belongs to the ring alone, and to no thread.
@@ -115,6 +118,10 @@ impl Ring {
                 stamp: Duration::new(header.tp_sec.into(), header.tp_nsec),
                 length: header.tp_len,
                 bytes: std::slice::from_raw_parts(start, self.prefix + header.tp_snaplen as usize),
+                tag: (header.tp_status & libc::TP_STATUS_VLAN_VALID != 0).then_some(Tag {
+                    protocol: header.tp_vlan_tpid,
+                    control: header.tp_vlan_tci,
+                }),
             })
         }
     }

@@ -43,9 +43,10 @@ pub trait Shaping: Send {
     fn take_observer(&mut self) -> Result<Option<Observer>>;
     /// Replaces the sieves of these directions.
     fn set_sieves(&mut self, sieves: Vec<(Direction, Sieve)>) -> Result<()>;
-    /// Counts as lost what was in flight to a receiver that has taken its end down. Gives the number
-    /// of packets that the receiver has refused so far, which count as dropped by the machine.
-    fn write_off(&mut self, direction: Direction) -> Result<u64>;
+    /// Counts as lost what was in flight to a receiver that has taken its end down.
+    fn write_off(&mut self, direction: Direction) -> Result<()>;
+    /// How many packets the receiver has refused so far. They count as dropped by the machine.
+    fn refused(&mut self, direction: Direction) -> Result<u64>;
     /// Stops these links ahead of their carriers, if it has a quicker way. Says whether it did.
     fn stop_early(&mut self, links: &[LinkId]) -> Result<bool>;
     /// Takes the carriers away, and with them the packets in flight, or gives them back.

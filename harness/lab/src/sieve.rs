@@ -1,6 +1,6 @@
 //! Which frames a direction of a link lets in, in terms that both shapers can apply.
 
-use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 
 /// The first rule that fits a frame decides. A frame that fits none passes. It is cheap to clone.
@@ -33,8 +33,12 @@ pub struct Field {
 }
 
 /// A set of numbers, as a bitmap for each block of 32 that has any, in order. It is cheap to clone.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Values(Arc<[(u128, u32)]>);
+#[derive(Clone, Debug, Default, Eq)]
+pub struct Values {
+    shared: Arc<[(u128, u32)]>,
+    /// Which of the shared blocks belong to this set.
+    part: Range<usize>,
+}
 
 impl Sieve {
     pub fn shut() -> Self {
@@ -52,7 +56,7 @@ impl Sieve {
     }
 
     fn add(&mut self, tests: Vec<Test>, passes: bool) {
-        let can_hold = |test: &Test| test.is_negated || !test.values.0.is_empty();
+        let can_hold = |test: &Test| test.is_negated || !test.values.part.is_empty();
         if tests.iter().all(can_hold) {
             Arc::make_mut(&mut self.rules).push(Rule { tests, passes });
         }
@@ -78,7 +82,7 @@ impl Sieve {
 impl Field {
     pub fn is(self, value: u32) -> Test {
         let block = (u128::from(value / 32), 1 << (value % 32));
-        self.among(&Values(Arc::new([block])))
+        self.among(&Values::of_blocks([block]))
     }
 
     pub fn among(self, values: &Values) -> Test {
@@ -111,42 +115,85 @@ impl std::ops::Not for Test {
 }
 
 impl Values {
+    fn of_blocks(blocks: impl IntoIterator<Item = (u128, u32)>) -> Self {
+        let shared: Arc<[_]> = blocks.into_iter().collect();
+        Self {
+            part: 0..shared.len(),
+            shared,
+        }
+    }
+
+    /// Joins the bitmaps of each block.
+    fn of_pieces(mut pieces: Vec<(u128, u32)>) -> Self {
+        pieces.sort_by_key(|piece| piece.0);
+        let join = |same: &[(u128, u32)]| (same[0].0, same.iter().fold(0, |all, it| all | it.1));
+        Self::of_blocks(pieces.chunk_by(|a, b| a.0 == b.0).map(join))
+    }
+
     /// Each block's number, which is its values without their five low bits, and its bitmap.
-    pub fn blocks(&self) -> impl Iterator<Item = (u128, u32)> {
-        self.0.iter().copied()
+    pub fn blocks(&self) -> &[(u128, u32)] {
+        &self.shared[self.part.clone()]
+    }
+
+    /// The same for clones of one set, and different for any other set while both exist.
+    pub fn identity(&self) -> (usize, usize) {
+        (self.blocks().as_ptr().addr(), self.part.len())
+    }
+
+    pub fn count(&self) -> usize {
+        let counts = self.blocks().iter().map(|it| it.1.count_ones() as usize);
+        counts.sum()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = u128> {
+        self.blocks().iter().flat_map(|&(block, bits)| {
+            let places = (0..32).filter(move |place| bits >> place & 1 == 1);
+            places.map(move |place| block * 32 + place)
+        })
+    }
+
+    pub fn with(&self, others: &Self) -> Self {
+        Self::of_pieces([self.blocks(), others.blocks()].concat())
     }
 
     pub fn without(&self, others: &Self) -> Self {
-        let rest = |(block, bits): (u128, u32)| (block, bits & !others.bits(block));
-        let blocks = self.blocks().map(rest).filter(|&(_, bits)| bits != 0);
-        Self(blocks.collect())
+        let rest = |&(block, bits): &(u128, u32)| (block, bits & !others.bits(block));
+        Self::of_blocks(self.blocks().iter().map(rest).filter(|it| it.1 != 0))
     }
 
     /// Those that a field could hold: of one word, or else the longer ones.
     fn fitting(&self, field: Field) -> Self {
-        let fits = |&(block, _): &(u128, u32)| (block >> 27 == 0) == (field.leading == 0);
-        match self.blocks().all(|block| fits(&block)) {
-            true => self.clone(),
-            false => Self(self.blocks().filter(fits).collect()),
+        let Range { start, end } = self.part;
+        let border = start + self.blocks().partition_point(|it| it.0 >> 27 == 0);
+        Self {
+            shared: Arc::clone(&self.shared),
+            part: match field.leading {
+                0 => start..border,
+                _ => border..end,
+            },
         }
     }
 
-    fn contains(&self, value: u128) -> bool {
+    pub fn contains(&self, value: impl Into<u128>) -> bool {
+        let value = value.into();
         self.bits(value / 32) >> (value % 32) & 1 == 1
     }
 
     fn bits(&self, block: u128) -> u32 {
-        let place = self.0.binary_search_by_key(&block, |it| it.0);
-        place.map_or(0, |place| self.0[place].1)
+        let place = self.blocks().binary_search_by_key(&block, |it| it.0);
+        place.map_or(0, |place| self.blocks()[place].1)
+    }
+}
+
+impl PartialEq for Values {
+    fn eq(&self, other: &Self) -> bool {
+        self.identity() == other.identity() || self.blocks() == other.blocks()
     }
 }
 
 impl<T: Into<u128>> FromIterator<T> for Values {
     fn from_iter<I: IntoIterator<Item = T>>(values: I) -> Self {
-        let mut blocks = BTreeMap::new();
-        for value in values.into_iter().map(Into::into) {
-            *blocks.entry(value / 32).or_default() |= 1 << (value % 32);
-        }
-        Self(blocks.into_iter().collect())
+        let piece = |value: u128| (value / 32, 1 << (value % 32));
+        Self::of_pieces(values.into_iter().map(Into::into).map(piece).collect())
     }
 }

@@ -13,7 +13,7 @@ use anyhow::{Context, Result};
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::eventfd::{EfdFlags, EventFd};
-use skewlab_net::network::{Direction, HostId};
+use skewlab_net::network::{Direction, HostId, Role};
 
 use crate::announcements::Announcements;
 use crate::discovery::Tables;
@@ -22,7 +22,11 @@ use crate::hosts::Hosts;
 use crate::interface::Status;
 use crate::netlink::u32_at;
 use crate::partition::Partition;
+use crate::refusals::Overflows;
 use crate::wire::Wire;
+
+/// How often overflows are looked for, where only their time tells them from a closing interface.
+const OVERFLOW_CHECK_MS: u8 = 50;
 
 pub struct Upkeep {
     shared: Arc<Shared>,
@@ -34,6 +38,8 @@ struct Shared {
     interfaces: Announcements,
     /// Only where routes carry the congestion control. The lab's own changes can flood it.
     routes: Option<Announcements>,
+    /// Only where there are switches: of what they learn. ARP can flood it.
+    neighbours: Option<Announcements>,
     stop: EventFd,
     kept: Mutex<Kept>,
 }
@@ -56,6 +62,8 @@ struct News {
     readdressed: BTreeSet<Direction>,
     addresses: BTreeSet<HostId>,
     routes: BTreeSet<HostId>,
+    /// Hardware addresses that switches have learnt, each with its port, in order.
+    macs: Vec<(Direction, u32)>,
 }
 
 impl Upkeep {
@@ -67,9 +75,13 @@ impl Upkeep {
         } else {
             0
         };
+        let has_switches = hosts.network.with_role(Role::Switch).next().is_some();
         let shared = Arc::new(Shared {
             interfaces: listen(libc::RTMGRP_LINK | libc::RTMGRP_IPV4_IFADDR | of_ipv6)?,
             routes: hosts.routes_set_tcp().then(of_routes).transpose()?,
+            neighbours: has_switches
+                .then(|| listen(libc::RTMGRP_NEIGH))
+                .transpose()?,
             stop: EventFd::from_flags(EfdFlags::EFD_CLOEXEC)?,
             kept: Mutex::new(Kept {
                 wire,
@@ -103,12 +115,13 @@ impl Drop for Upkeep {
 impl Shared {
     fn keep(&self) {
         let sources = [self.stop.as_fd(), self.interfaces.as_fd()].into_iter();
-        let sources = sources.chain(self.routes.as_ref().map(AsFd::as_fd));
+        let sources = sources.chain(self.routes.iter().chain(&self.neighbours).map(AsFd::as_fd));
         let mut sources: Vec<_> = sources
             .map(|fd| PollFd::new(fd, PollFlags::POLLIN))
             .collect();
+        let timeout = PollTimeout::from(Overflows::include_closings().then_some(OVERFLOW_CHECK_MS));
         loop {
-            match poll(&mut sources, PollTimeout::NONE) {
+            match poll(&mut sources, timeout) {
                 Ok(_) if sources[0].any() == Some(true) => return,
                 Ok(_) | Err(Errno::EINTR) => drop(self.catch_up()),
                 Err(error) => return self.catch_up().note(Err(error.into())),
@@ -118,10 +131,13 @@ impl Shared {
 
     fn catch_up(&self) -> MutexGuard<'_, Kept> {
         let mut kept = self.kept.lock().expect("keeping a lab does not panic");
+        let refusals = kept.wire.suspect_overflow();
         match self.listen(&kept.hosts) {
             Ok(news) => kept.follow(&news),
             Err(error) => kept.note(Err(error)),
         }
+        let blamed = refusals.map(|refusals| kept.wire.blame(refusals));
+        kept.note(blamed);
         kept
     }
 
@@ -140,6 +156,15 @@ impl Shared {
             && routes.drain(|host, kind, payload| news.add(hosts, host, kind, payload))?
         {
             news.routes.extend(network.host_ids());
+        }
+        if let Some(neighbours) = &self.neighbours
+            && neighbours.drain(|host, kind, payload| news.add(hosts, host, kind, payload))?
+        {
+            for switch in network.with_role(Role::Switch) {
+                let learnt = hosts.learnt_macs(switch)?.into_iter();
+                news.macs
+                    .extend(learnt.filter(|&(port, _)| hosts.has_exit(switch, port)));
+            }
         }
         Ok(news)
     }
@@ -169,6 +194,11 @@ impl News {
                 self.readdressed.extend(exit().filter(is_planned));
             }
             libc::RTM_NEWROUTE | libc::RTM_DELROUTE => drop(self.routes.insert(host)),
+            libc::RTM_NEWNEIGH if hosts.network.is_switch(host) => {
+                let learnt = forwarding::learnt_mac_in(payload);
+                self.macs
+                    .extend(learnt.filter(|&(port, _)| hosts.has_exit(host, port)));
+            }
             _ => {}
         }
     }
@@ -184,7 +214,7 @@ impl Kept {
     fn follow(&mut self, news: &News) {
         let hosts = Arc::clone(&self.hosts);
         let place = |host| format!("in {}", hosts.network.name(host));
-        let learnt = self.learn_addresses(&news.addresses);
+        let learnt = self.learn_addresses(news);
         self.note(learnt);
         for &exit in news.changed.union(&news.readdressed) {
             let followed = self.follow_interface(exit, news);
@@ -195,9 +225,13 @@ impl Kept {
         }
     }
 
-    fn learn_addresses(&mut self, hosts: &BTreeSet<HostId>) -> Result<()> {
+    fn learn_addresses(&mut self, news: &News) -> Result<()> {
         let mut matters = false;
-        for &host in hosts {
+        for &(port, mac) in &news.macs {
+            let (_, host) = self.hosts.network.ends(port);
+            matters |= !self.hosts.network.is_switch(host) && self.partition.hear(mac, host);
+        }
+        for &host in &news.addresses {
             let added = self.hosts.added_addresses(host)?;
             if !added.is_empty() {
                 self.hosts.discover_patiently(host)?;

@@ -3,7 +3,9 @@
 //! A link is two veth pairs that meet here. So hosts can neither see nor change the shaping, and a
 //! sender learns of a drop only as it would on a real network.
 
-use anyhow::{Result, ensure};
+mod counting;
+
+use anyhow::Result;
 use skewlab_net::network::{Direction, HostId, LinkId, Network, Role};
 
 use crate::builtin::Builtin;
@@ -30,6 +32,10 @@ pub struct Wire {
     netlink: Netlink,
     lanes: Vec<Lane>,
     is_observed: bool,
+    /// When the wire was made.
+    first_overflows: Overflows,
+    /// When the receivers' refusals were last looked at.
+    last_overflows: Overflows,
 }
 
 /// One direction of a link.
@@ -74,6 +80,8 @@ impl Wire {
             netlink,
             lanes: network.directions().map(lane).collect(),
             is_observed: false,
+            first_overflows: overflows,
+            last_overflows: overflows,
         })
     }
 
@@ -145,13 +153,14 @@ impl Wire {
     }
 
     /// Takes a sieve for each direction, by [`Direction::index`].
-    pub fn set_sieves(&mut self, sieves: Vec<Sieve>) -> Result<()> {
+    pub fn set_sieves(&mut self, mut sieves: Vec<Sieve>) -> Result<()> {
         let mut changed = Vec::new();
-        for (index, (lane, sieve)) in self.lanes.iter_mut().zip(sieves).enumerate() {
-            if lane.sieve != sieve && !lane.at_exit.is_down {
+        for (index, (lane, sieve)) in self.lanes.iter_mut().zip(&mut sieves).enumerate() {
+            if lane.sieve != *sieve && !lane.at_exit.is_down {
                 changed.push((Direction::from_index(index), sieve.clone()));
             }
-            lane.sieve = sieve;
+            // The old sieves are freed here afterwards, and not by a shaper that has packets to send.
+            std::mem::swap(&mut lane.sieve, sieve);
         }
         self.shaping.set_sieves(changed)
     }
@@ -197,27 +206,6 @@ impl Wire {
         self.shaping.halt(links)
     }
 
-    pub fn counters(&mut self) -> Result<Vec<Counters>> {
-        let interfaces = Status::counters_of_all(&mut self.netlink)?;
-        ensure!(
-            interfaces.values().all(|status| status.has_counters),
-            "this kernel gives no counters of interfaces, so its drops are unknown"
-        );
-        for direction in (0..self.lanes.len()).map(Direction::from_index) {
-            self.sort_entry(direction, interfaces.get(&entry(direction)).copied())?;
-            if !self.has_receiver(direction) {
-                self.sort_exit(direction)?;
-            }
-        }
-        let mut all = self.shaping.counters(&interfaces)?;
-        for (counters, lane) in all.iter_mut().zip(&self.lanes) {
-            let excused = lane.at_exit.while_down.min(counters.dropped_host);
-            counters.dropped_loss += lane.at_entry.while_down + excused;
-            counters.dropped_host = counters.dropped_host - excused + lane.at_entry.while_up;
-        }
-        Ok(all)
-    }
-
     /// Takes the observer off the wire, between two readings of the counters.
     pub fn take_observer(&mut self) -> Result<Option<(Observer, [Vec<Counters>; 2])>> {
         if !std::mem::take(&mut self.is_observed) {
@@ -232,42 +220,5 @@ impl Wire {
             observer.miss();
         }
         Ok(Some((observer, [before, after])))
-    }
-
-    fn sort_entry(&mut self, direction: Direction, entry: Option<Status>) -> Result<()> {
-        let count = match self.order {
-            // Only the sender counts what found a ring full.
-            Order::Ringed => self.sender(direction)?.map(|end| end.transmit_drops),
-            _ => entry.map(|end| end.receive_drops),
-        };
-        self.lanes[direction.index()]
-            .at_entry
-            .sort(count.unwrap_or(0));
-        Ok(())
-    }
-
-    /// The lab hears that a receiver is down only after it has refused its first packets. Those
-    /// count as the machine's doing only as far as something can have overflowed.
-    fn sort_exit(&mut self, direction: Direction) -> Result<()> {
-        let count = self.shaping.write_off(direction)?;
-        let now = Overflows::read()?;
-        let Lane {
-            at_exit, overflows, ..
-        } = self.lanes[direction.index()];
-        let most = match self.order {
-            _ if at_exit.is_down => 0,
-            Order::Ringed => {
-                // A receiver counts what it refuses for being down, and nothing for a full ring.
-                let counted = self
-                    .sender(direction.reverse())?
-                    .map_or(0, |end| end.receive_drops);
-                count.saturating_sub(counted + at_exit.while_up)
-            }
-            _ => now.since(overflows),
-        };
-        let lane = &mut self.lanes[direction.index()];
-        lane.at_exit.sort_blaming(count, most);
-        lane.overflows = now;
-        Ok(())
     }
 }

@@ -10,6 +10,7 @@ mod table;
 mod tests;
 
 use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
 
 use crate::addressing::Addressing;
 use crate::network::{Direction, HostId, LinkId, Network, Role};
@@ -19,7 +20,10 @@ pub use table::Way;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Routes {
-    steps: Steps,
+    steps: Arc<Steps>,
+    /// The steps that hosts fall back on where `steps` has none.
+    planned: Arc<Steps>,
+    down: BTreeSet<LinkId>,
     /// The receiver of each direction.
     receivers: Vec<HostId>,
     roles: Vec<Role>,
@@ -104,13 +108,25 @@ impl Routes {
         for exit in network.directions().filter(|d| !down.contains(&d.link)) {
             first_exits[network.ends(exit).0.0].get_or_insert(exit);
         }
+        let steps = Arc::new(Steps::new(network, down));
         Self {
             addressing: network.addressing,
             first_exits,
             subnets: (network.addressing.is_per_link()).then(|| Subnets::new(network, down)),
-            steps: Steps::new(network, down),
+            planned: Arc::clone(&steps),
+            steps,
+            down: down.clone(),
             receivers: network.directions().map(|d| network.ends(d).1).collect(),
             roles: network.hosts.iter().map(|host| host.role).collect(),
+        }
+    }
+
+    /// The routes of a lab that began with these, once those links are down. The paths are those of
+    /// [`avoiding`](Self::avoiding), but a host's table keeps its routes to what is now out of reach.
+    pub fn after(&self, network: &Network, down: &BTreeSet<LinkId>) -> Self {
+        Self {
+            planned: Arc::clone(&self.planned),
+            ..Self::avoiding(network, down)
         }
     }
 

@@ -10,7 +10,7 @@ use skewlab_net::topology::reshape;
 use skewlab_net::wording::clip;
 
 use super::drivers::Drivers;
-use super::partition::severed_pairs;
+use super::partition::hosts_of;
 use crate::EventFailed;
 use crate::plan::timeline::{Change, Fault, Member, Target};
 use crate::plan::{Plan, ProgramId};
@@ -179,8 +179,10 @@ fn change_links(
                         event.alias = Some((alias, holder));
                     }
                 }
-                let pairs = severed_pairs(groups, *one_way, &holders, plan.network.host_ids());
-                changes.push(LinkChange::Block(pairs));
+                changes.push(LinkChange::Block {
+                    groups: hosts_of(groups, &holders, plan.network.host_ids()),
+                    one_way: *one_way,
+                });
             }
             Change::Heal => changes.push(LinkChange::Unblock),
             _ => continue,

@@ -204,8 +204,12 @@ impl Shaping for Builtin {
         })
     }
 
-    fn write_off(&mut self, direction: Direction) -> Result<u64> {
+    fn write_off(&mut self, direction: Direction) -> Result<()> {
         self.call(move |engine| engine.write_off(direction))
+    }
+
+    fn refused(&mut self, direction: Direction) -> Result<u64> {
+        self.call(move |engine| engine.refused(direction))
     }
 
     fn stop_early(&mut self, links: &[LinkId]) -> Result<bool> {

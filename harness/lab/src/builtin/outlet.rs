@@ -1,6 +1,5 @@
 //! A socket by which one thread hands frames to the hosts.
 
-use std::io::IoSlice;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 
 use anyhow::{Context, Result};
@@ -37,18 +36,24 @@ impl Outlet {
         frames: impl Iterator<Item = (u32, &'a Frame)>,
         not_before: Moment,
     ) -> Result<u128> {
+        let mut tagged = Vec::new();
         let mut letters = Vec::from_iter(frames.map(|(interface, frame)| {
-            (
-                ring::address(interface, frame.ether_type()),
-                IoSlice::new(&frame.0),
-            )
+            let copy = frame.with_tag();
+            let bytes = copy.as_ref().unwrap_or(&frame.bytes);
+            let part = libc::iovec {
+                iov_base: bytes.as_ptr().cast_mut().cast(),
+                iov_len: bytes.len(),
+            };
+            tagged.extend(copy);
+            let protocol = frame.tag.map_or(frame.ether_type(), |tag| tag.protocol);
+            (ring::address(interface, protocol), part)
         }));
-        let mut messages = Vec::from_iter(letters.iter_mut().map(|(address, bytes)| {
+        let mut messages = Vec::from_iter(letters.iter_mut().map(|(address, part)| {
             // SAFETY: all zeros are a message without parts.
             let mut message: libc::mmsghdr = unsafe { std::mem::zeroed() };
             message.msg_hdr.msg_namelen = size_of_val(address) as libc::socklen_t;
             message.msg_hdr.msg_name = std::ptr::from_mut(address).cast();
-            message.msg_hdr.msg_iov = std::ptr::from_mut(bytes).cast();
+            message.msg_hdr.msg_iov = part;
             message.msg_hdr.msg_iovlen = 1;
             message
         }));
@@ -56,7 +61,7 @@ impl Outlet {
         spin_until(not_before);
         while done < messages.len() {
             let rest = &mut messages[done..];
-            // SAFETY: an `IoSlice` is an `iovec`, and all that the messages point to outlives the call.
+            // SAFETY: all that the messages point to outlives the call, the copies in `tagged` too.
             let sent = unsafe { libc::sendmmsg(socket, rest.as_mut_ptr(), rest.len() as u32, 0) };
             match Errno::result(sent) {
                 Err(error @ Errno::ENXIO) => {

@@ -78,7 +78,10 @@ impl Port {
         let arrival = Arrival {
             interface: frame.interface,
             at,
-            frame: Frame(bytes),
+            frame: Frame {
+                bytes,
+                tag: frame.tag,
+            },
         };
         self.rings[oldest].release();
         Some(arrival)
@@ -89,7 +92,7 @@ impl Port {
         self.spare.pop_if(|_| length > LARGE).unwrap_or_default()
     }
 
-    pub fn recycle(&mut self, Frame(mut bytes): Frame) {
+    pub fn recycle(&mut self, Frame { mut bytes, .. }: Frame) {
         if bytes.capacity() > LARGE && self.spare.len() < MOST_SPARES {
             bytes.clear();
             self.spare.push(bytes);

@@ -15,7 +15,7 @@ const WITH_ECN: u8 = 0x80;
 
 /// `bytes` is an empty buffer for the piece.
 pub fn piece(frame: &Frame, batch: Batch, segments: Range<usize>, mut bytes: Vec<u8>) -> Frame {
-    let (headers, payload) = frame.0.split_at(OFFLOAD_HEADER + batch.headers);
+    let (headers, payload) = frame.bytes.split_at(OFFLOAD_HEADER + batch.headers);
     let from = segments.start * batch.segment;
     let until = payload.len().min(segments.end * batch.segment);
     bytes.reserve_exact(headers.len() + until - from);
@@ -55,19 +55,24 @@ pub fn piece(frame: &Frame, batch: Batch, segments: Range<usize>, mut bytes: Vec
         bytes[BATCH_KIND] = 0;
         bytes[SEGMENT_BYTES..][..2].fill(0);
     }
-    Frame(bytes)
+    Frame { bytes, ..*frame }
 }
 
 /// Where it begins, behind any tags of VLANs and labels of MPLS.
 fn ip_header(frame: &Frame) -> usize {
-    let kind = |at: usize| i32::from(u16::from_be_bytes([frame.0[at - 2], frame.0[at - 1]]));
+    let kind = |at: usize| {
+        i32::from(u16::from_be_bytes([
+            frame.bytes[at - 2],
+            frame.bytes[at - 1],
+        ]))
+    };
     let mut at = IP;
     while [libc::ETH_P_8021Q, libc::ETH_P_8021AD].contains(&kind(at)) {
         at += 4;
     }
     let mut is_label = [libc::ETH_P_MPLS_UC, libc::ETH_P_MPLS_MC].contains(&kind(at));
     while is_label {
-        (is_label, at) = (frame.0[at + 2] & 1 == 0, at + 4);
+        (is_label, at) = (frame.bytes[at + 2] & 1 == 0, at + 4);
     }
     at
 }
@@ -121,8 +126,8 @@ mod tests {
             change(&mut bytes, OFFLOAD_HEADER + usize::from(tcp) + 16, |_| {
                 addresses + 6 + 2_520
             });
-            let whole = Frame(bytes);
-            let batch = Batch::of(&whole.0).unwrap();
+            let whole = Frame::untagged(bytes);
+            let batch = Batch::of(&whole.bytes).unwrap();
             assert_eq!(piece(&whole, batch, 1..3, Vec::new()).extent().packets, 2);
 
             for (index, expected) in payload.chunks(1_000).enumerate() {

@@ -6,8 +6,8 @@ use std::net::IpAddr;
 use anyhow::{Context, Result};
 use nix::errno::Errno;
 use skewlab_net::addresses::link_local;
-use skewlab_net::network::{Direction, HostId, LinkId};
-use skewlab_net::routes::{Routes, Way};
+use skewlab_net::network::{Direction, HostId, LinkId, Role};
+use skewlab_net::routes::Way;
 use skewlab_net::segments::Segments;
 
 use super::{Hosts, for_each_host};
@@ -21,10 +21,11 @@ use crate::{discovery, forwarding, interface, offload};
 const ABSENT: [Errno; 4] = [Errno::ESRCH, Errno::ENETDOWN, Errno::ENODEV, Errno::ENOENT];
 
 impl Hosts {
-    /// Moves to the routes that avoid the links that are down.
-    pub fn reroute(&self, down: &BTreeSet<LinkId>) -> Result<()> {
+    /// Moves to the routes that avoid the links that are down. `changed` have just gone or come back.
+    pub fn reroute(&self, down: &BTreeSet<LinkId>, changed: &[LinkId]) -> Result<()> {
         let routing = &mut *self.routing();
-        let old = std::mem::replace(&mut routing.routes, Routes::avoiding(&self.network, down));
+        let new = routing.routes.after(&self.network, down);
+        let old = std::mem::replace(&mut routing.routes, new);
         let new = &routing.routes;
         for_each_host(
             &self.network,
@@ -55,6 +56,16 @@ impl Hosts {
             for exit in Direction::both(link) {
                 let port = Interface::at(exit.interface_index()).port(floods);
                 self.execute(self.network.ends(exit).0, vec![port.change()])?;
+            }
+        }
+        // What a switch has learnt may lead toward a link between switches that has just gone down.
+        let joins_switches = |&link: &LinkId| {
+            let ends = self.network.link(link).ends;
+            ends.iter().all(|&end| self.network.is_switch(end))
+        };
+        if changed.iter().any(joins_switches) {
+            for switch in self.network.with_role(Role::Switch) {
+                self.execute(switch, vec![Interface::flush_bridge()])?;
             }
         }
         Ok(())
@@ -124,6 +135,11 @@ impl Hosts {
             !address.is_loopback() && planned.iter().all(|it| it.1.address != address)
         });
         Ok(all)
+    }
+
+    /// The hardware addresses that a switch has learnt, each with the port that it was heard on.
+    pub fn learnt_macs(&self, switch: HostId) -> Result<Vec<(Direction, u32)>> {
+        forwarding::learnt_macs(&mut self.netlink(switch)?)
     }
 
     /// Gives a host the kernel's own timers, since a program's address makes it need discovery.

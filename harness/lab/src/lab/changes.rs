@@ -26,9 +26,14 @@ pub enum LinkChange {
     Down(LinkId),
     /// Undoes `Cut` and `Down`.
     Restore(LinkId),
-    /// Silently drops what the first of each pair sends to the second, from and to any address, on
-    /// top of earlier blocks. What either forwards for others still passes.
-    Block(Vec<(HostId, HostId)>),
+    /// Silently drops what hosts of different groups send to each other, from and to any address, on
+    /// top of earlier blocks. What they forward for others still passes.
+    Block {
+        /// Hosts in no group reach everyone.
+        groups: Vec<Vec<HostId>>,
+        /// Whether only what a group sends to a later group is dropped.
+        one_way: bool,
+    },
     /// Ends every block.
     Unblock,
 }
@@ -86,7 +91,7 @@ impl LinkChange {
             Self::Cut(link) => format!("cutting the link between {}", name(link)),
             Self::Down(link) => format!("taking down the link between {}", name(link)),
             Self::Restore(link) => format!("restoring the link between {}", name(link)),
-            Self::Block(ref pairs) => format!("blocking {} of hosts", count(pairs.len(), "pair")),
+            Self::Block { ref groups, .. } => format!("parting {}", count(groups.len(), "group")),
             Self::Unblock => "ending every partition".into(),
         }
     }
@@ -115,7 +120,7 @@ impl Lab {
                 LinkChange::Cut(link) => drop(cut.insert(link)),
                 LinkChange::Down(link) => drop(down.insert(link)),
                 LinkChange::Restore(link) => drop((cut.remove(&link), down.remove(&link))),
-                LinkChange::Block(pairs) => blocks.push(Some(pairs)),
+                LinkChange::Block { groups, one_way } => blocks.push(Some((groups, one_way))),
                 LinkChange::Unblock => blocks.push(None),
             }
         }
@@ -152,18 +157,17 @@ impl Lab {
     }
 
     /// `None` heals.
-    fn repartition(&self, blocks: Vec<Option<Vec<(HostId, HostId)>>>) -> Result<()> {
+    fn repartition(&self, blocks: Vec<Option<(Vec<Vec<HostId>>, bool)>>) -> Result<()> {
         let mut kept = self.upkeep.hold();
-        let has_address = |host| self.hosts.addresses.of(host).is_some();
-        for pairs in blocks {
-            if pairs.is_none() {
+        for block in blocks {
+            let Some((mut groups, one_way)) = block else {
                 kept.partition.heal();
+                continue;
+            };
+            for group in &mut groups {
+                group.retain(|&host| self.hosts.addresses.of(host).is_some());
             }
-            for (from, to) in pairs.into_iter().flatten() {
-                if from != to && has_address(from) && has_address(to) {
-                    kept.partition.bar(from, to);
-                }
-            }
+            kept.partition.bar(&groups, one_way);
         }
         kept.sift()
     }
@@ -235,7 +239,7 @@ impl Lab {
             .iter()
             .try_for_each(|&link| self.hosts.await_carrier(link))?;
         if !changed.carriers.is_empty() {
-            self.hosts.reroute(&links.down)?;
+            self.hosts.reroute(&links.down, &[going, coming].concat())?;
         }
         Ok(changed)
     }

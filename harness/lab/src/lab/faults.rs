@@ -1,5 +1,7 @@
 //! Changing links by the names of their ends.
 
+use std::collections::BTreeSet;
+
 use skewlab_net::link_words;
 use skewlab_net::network::{Direction, HostId, LinkId};
 use skewlab_net::{Problem, topology};
@@ -68,9 +70,7 @@ impl Lab {
         some: impl IntoIterator<Item: ToHost>,
         others: impl IntoIterator<Item: ToHost>,
     ) -> Result<()> {
-        let pairs = self.pairs(some, others)?.into_iter();
-        let both_ways = pairs.flat_map(|(a, b)| [(a, b), (b, a)]);
-        self.change(LinkChange::Block(both_ways.collect()))
+        self.block(self.group(some)?, self.group(others)?, false)
     }
 
     /// The same, but only what the first group sends to the second is lost.
@@ -79,7 +79,7 @@ impl Lab {
         from: impl IntoIterator<Item: ToHost>,
         to: impl IntoIterator<Item: ToHost>,
     ) -> Result<()> {
-        self.change(LinkChange::Block(self.pairs(from, to)?))
+        self.block(self.group(from)?, self.group(to)?, true)
     }
 
     /// Ends every partition.
@@ -91,27 +91,24 @@ impl Lab {
         Ok(names::direction(self.network(), a, b)?.link)
     }
 
-    fn pairs(
-        &self,
-        from: impl IntoIterator<Item: ToHost>,
-        to: impl IntoIterator<Item: ToHost>,
-    ) -> Result<Vec<(HostId, HostId)>> {
-        let (from, to) = (self.group(from)?, self.group(to)?);
-        if let Some(&host) = from.iter().find(|host| to.contains(host)) {
+    fn block(&self, from: Vec<HostId>, to: Vec<HostId>, one_way: bool) -> Result<()> {
+        let receivers = BTreeSet::from_iter(&to);
+        if let Some(&host) = from.iter().find(|host| receivers.contains(host)) {
             let name = self.network().name(host);
             return Err(Error::invalid(format!(
                 "{name} is on both sides of a partition"
             )));
         }
-        let with_each = |&sender| to.iter().map(move |&receiver| (sender, receiver));
-        Ok(from.iter().flat_map(with_each).collect())
+        let groups = vec![from, to];
+        self.change(LinkChange::Block { groups, one_way })
     }
 
     fn group(&self, hosts: impl IntoIterator<Item: ToHost>) -> Result<Vec<HostId>> {
         let mut group = Vec::new();
         for host in hosts {
-            self.address(&host)?;
-            group.push(host.find_in(self.network())?);
+            let host = host.find_in(self.network())?;
+            self.address(host)?;
+            group.push(host);
         }
         if group.is_empty() {
             return Err(Error::invalid("a side of a partition has no hosts"));

@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 use skewlab_net::network::Direction;
 
+use super::qdisc;
 use super::stations::Stations;
 use crate::moment::Moment;
 use crate::netlink::Netlink;
@@ -16,8 +17,10 @@ const PUNCTUAL: Duration = Duration::from_millis(5);
 
 pub struct Drops {
     netlink: Netlink,
-    /// For each direction that has ever been set to drop: its losses and its overflows when last read.
-    read: BTreeMap<Direction, [u64; 2]>,
+    /// By direction: its losses and its overflows when last read.
+    read: Vec<[u64; 2]>,
+    /// The directions that have ever been set to drop.
+    expected: BTreeSet<Direction>,
     /// Those of them that have had packets since.
     watched: BTreeSet<Direction>,
     /// A late reading cannot place the drops up to then.
@@ -25,26 +28,26 @@ pub struct Drops {
 }
 
 impl Drops {
-    pub fn new(netlink: Netlink) -> Self {
-        Self {
+    /// Reads all directions at once, so that a partition of thousands need not wait for a reading of each.
+    pub fn new(mut netlink: Netlink, directions: usize) -> Result<Self> {
+        let reports = qdisc::read_all(&mut netlink)?;
+        let drops = |index| Stations::of(Direction::from_index(index), &reports).drops();
+        Ok(Self {
             netlink,
-            read: BTreeMap::new(),
+            read: (0..directions).map(drops).collect(),
+            expected: BTreeSet::new(),
             watched: BTreeSet::new(),
             unplaced: BTreeMap::new(),
-        }
+        })
     }
 
     /// Call it before a direction can drop anything that is to count.
-    pub fn expect(&mut self, direction: Direction) -> Result<()> {
-        if !self.read.contains_key(&direction) {
-            let stations = Stations::read(direction, &mut self.netlink)?;
-            self.read.insert(direction, stations.drops());
-        }
-        Ok(())
+    pub fn expect(&mut self, direction: Direction) {
+        self.expected.insert(direction);
     }
 
     pub fn enter(&mut self, direction: Direction) {
-        if self.read.contains_key(&direction) {
+        if self.expected.contains(&direction) {
             self.watched.insert(direction);
         }
     }
@@ -56,7 +59,7 @@ impl Drops {
         for direction in self.watched.clone() {
             let stations = Stations::read(direction, &mut self.netlink)?;
             let (drops, now) = (stations.drops(), Moment::now());
-            let before = self.read.insert(direction, drops).unwrap_or_default();
+            let before = std::mem::replace(&mut self.read[direction.index()], drops);
             if drops != before {
                 let tally = observer.series.tally(direction, from);
                 tally.dropped_loss += drops[0].saturating_sub(before[0]);

@@ -263,8 +263,11 @@ impl Shaping for Netem {
         self.netlink.execute_excusing(requests, &DELETED)
     }
 
-    fn write_off(&mut self, direction: Direction) -> Result<u64> {
-        self.count_vanished(direction)?;
+    fn write_off(&mut self, direction: Direction) -> Result<()> {
+        self.count_vanished(direction)
+    }
+
+    fn refused(&mut self, direction: Direction) -> Result<u64> {
         let exit = Status::of(&mut self.netlink, ends::exit(direction))?;
         Ok(exit.map_or(0, |exit| exit.transmit_drops))
     }

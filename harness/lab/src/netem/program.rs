@@ -1,8 +1,8 @@
 //! Compiles a sieve to classic BPF, which needs no root. One program replaces another at a stroke.
 
 use libc::{
-    BPF_ABS, BPF_ALU, BPF_AND, BPF_IMM, BPF_JA, BPF_JEQ, BPF_JMP, BPF_JSET, BPF_K, BPF_LD, BPF_MEM,
-    BPF_MISC, BPF_RET, BPF_RSH, BPF_ST, BPF_W, BPF_X, sock_filter,
+    BPF_ABS, BPF_ALU, BPF_AND, BPF_IMM, BPF_JA, BPF_JEQ, BPF_JGE, BPF_JGT, BPF_JMP, BPF_JSET,
+    BPF_K, BPF_LD, BPF_MEM, BPF_MISC, BPF_RET, BPF_RSH, BPF_ST, BPF_W, BPF_X, sock_filter,
 };
 
 use crate::ring::instruction;
@@ -45,7 +45,7 @@ fn look_up(program: &mut Vec<sock_filter>, test: &Test) {
         step(BPF_ALU | BPF_AND | BPF_K, 31),
         step(COPY_TO_X, 0),
     ]);
-    let (blocks, mut found) = (Vec::from_iter(test.values.blocks()), Vec::new());
+    let (blocks, mut found) = (test.values.blocks(), Vec::new());
     // A block's number has 27 bits of the last word, and above them the leading words.
     for group in blocks.chunk_by(|a, b| a.0 >> 27 == b.0 >> 27) {
         let mut others = Vec::new();
@@ -57,10 +57,16 @@ fn look_up(program: &mut Vec<sock_filter>, test: &Test) {
         }
         program.push(step(BPF_LD | BPF_MEM, 0));
         program.push(step(BPF_ALU | BPF_RSH | BPF_K, 5));
-        for &(block, bits) in group {
-            let last = (block % (1 << 27)) as u32;
-            program.push(instruction(BPF_JMP | BPF_JEQ | BPF_K, last, 0, 2));
-            program.push(step(BPF_LD | BPF_IMM, bits));
+        // A run of like blocks is one range, so a group of thousands takes few steps.
+        for run in group.chunk_by(|a, b| (a.0 + 1, a.1) == *b) {
+            let [first, last] = [run[0], run[run.len() - 1]].map(|it| (it.0 % (1 << 27)) as u32);
+            if first == last {
+                program.push(instruction(BPF_JMP | BPF_JEQ | BPF_K, last, 0, 2));
+            } else {
+                program.push(instruction(BPF_JMP | BPF_JGE | BPF_K, first, 0, 3));
+                program.push(instruction(BPF_JMP | BPF_JGT | BPF_K, last, 2, 0));
+            }
+            program.push(step(BPF_LD | BPF_IMM, run[0].1));
             found.push(jump(program));
         }
         land(program, others);

@@ -82,9 +82,9 @@ impl Tap {
         let mut tapped = self.caught_up()?;
         tapped.watch = Some(Watch {
             observer,
+            drops: Drops::new(netlink, shapes.len())?,
             shapes,
             waits: Waits::default(),
-            drops: Drops::new(netlink),
             missed: tapped.ring.dropped()?,
         });
         Ok(())
@@ -95,7 +95,7 @@ impl Tap {
         if let Some(watch) = &mut self.caught_up()?.watch {
             watch.shapes[direction.index()] = shape;
             if has_sieve || shape.rate.is_some() || !shape.loss.is_none() {
-                watch.drops.expect(direction)?;
+                watch.drops.expect(direction);
             }
         }
         Ok(())

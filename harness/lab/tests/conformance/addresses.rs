@@ -144,7 +144,7 @@ fn a_group_is_shaped_across_switches_and_partitions_hold_for_it(rig: &Rig) {
         assert_eq!([&b, &c].map(receive), [1, 1]);
         rig.assert_takes(start.elapsed().as_secs_f64() * 1e3, 22.0, 5.0);
 
-        site.lab.change(LinkChange::Block(vec![(A, B)])).unwrap();
+        site.block([(A, B)]);
         sender.send_to(b"22", (group, 7_000)).unwrap();
         assert_eq!(receive(&c), 2);
         std::thread::sleep(ms(50.0));
@@ -174,13 +174,7 @@ fn a_partition_holds_in_both_versions_of_ip(rig: &Rig) {
         let mut network = star(middle);
         network.addressing.ip = if rig.ip == Ip::V4 { Ip::Dual } else { rig.ip };
         let site = rig.build(&network);
-        site.lab
-            .change(LinkChange::Block(vec![
-                (A, B),
-                (A, HostId(3)),
-                (HostId(3), C),
-            ]))
-            .unwrap();
+        site.block([(A, B), (A, HostId(3)), (HostId(3), C)]);
         for (from, to, passes) in [(A, B, false), (A, C, true), (B, A, true), (C, B, true)] {
             for address in site.addresses.all_of(to) {
                 assert_eq!(arrives(&site, from, (to, address)), passes, "{address}");

@@ -1,8 +1,14 @@
 //! Cuts, lost carriers and partitions.
 
+use std::io::ErrorKind;
+use std::net::TcpStream;
+use std::time::Instant;
+
 use skewlab_lab::trial::LinkChange;
+use skewlab_net::addressing::Scheme;
 use skewlab_net::network::{Direction, HostId, LinkId, Role};
 
+use crate::addresses::{arrives, bind};
 use crate::flow::Flow;
 use crate::rig::*;
 use crate::topology::assert_all_pairs_follow_the_plan;
@@ -11,6 +17,7 @@ skewlab_suite::cases![
     a_cut_drops_silently_and_spares_what_is_in_flight needs [ExactClock],
     a_link_that_is_down_loses_its_carrier_and_what_is_in_flight,
     routes_go_round_a_link_that_is_down_and_other_traffic_has_no_gap needs [ExactClock],
+    news_of_a_distant_link_takes_a_round_trip_to_a_router needs [ExactClock],
     a_block_is_silent_one_way_and_spares_forwarded_traffic,
 ];
 
@@ -71,16 +78,43 @@ fn routes_go_round_a_link_that_is_down_and_other_traffic_has_no_gap(rig: &Rig) {
     site.assert_machine_dropped_nothing();
 }
 
+fn news_of_a_distant_link_takes_a_round_trip_to_a_router(rig: &Rig) {
+    let roles = [Role::Host, Role::Host, Role::Router];
+    for scheme in [Scheme::PerHost, Scheme::PerLink] {
+        let mut network = network(&roles, &[(0, 2, 20.0), (2, 1, 1.0)]);
+        network.addressing.scheme = scheme;
+        let site = rig.build(&network);
+        let b = site.addresses.of(B).unwrap();
+        // After that, the neighbours have been found.
+        assert!(arrives(&site, A, (B, b)));
+        let router = HostId(2);
+        assert!(arrives(&site, router, (A, site.addresses.of(A).unwrap())));
+        site.lab.change(LinkChange::Down(LinkId(1))).unwrap();
+        let connect = || {
+            let began = Instant::now();
+            let error = TcpStream::connect_timeout(&(b, 9).into(), ms(10_000.0)).unwrap_err();
+            (error.kind(), began.elapsed().as_secs_f64() * 1e3)
+        };
+        // The first also loads the program's code.
+        let [(_, first), (kind, took)] = site.lab.enter(A, || [connect(), connect()]).unwrap();
+        assert_within(first, 39.9..);
+        let told = [ErrorKind::HostUnreachable, ErrorKind::NetworkUnreachable];
+        assert!(told.contains(&kind), "{kind}");
+        rig.assert_takes(took, 40.0, 2.0);
+        let send = |from, to| bind(&site, from, site.any_address(), 0).send_to(b"?", (to, 9));
+        send(A, b).unwrap();
+        send(B, site.addresses.of(A).unwrap()).unwrap_err();
+        site.lab.change(LinkChange::Restore(LinkId(1))).unwrap();
+        eventually(|| arrives(&site, A, (B, b)));
+    }
+}
+
 fn a_block_is_silent_one_way_and_spares_forwarded_traffic(rig: &Rig) {
     let (router, c) = (HostId(2), HostId(3));
     let roles = [Role::Host, Role::Host, Role::Router, Role::Host];
     let mut site = rig.build(&network(&roles, &[(0, 2, 1.0), (2, 1, 1.0), (2, 3, 1.0)]));
-    site.lab
-        .change(LinkChange::Block(Vec::from_iter([(A, B)])))
-        .unwrap();
-    site.lab
-        .change(LinkChange::Block(Vec::from_iter([(router, B)])))
-        .unwrap();
+    site.block([(A, B)]);
+    site.block([(router, B)]);
     let mut blocked = [A, router].map(|from| Flow::open(&site, from, B));
     blocked.iter_mut().for_each(|flow| flow.send(3, 100, 0.0));
     for (from, to) in [(B, A), (A, c), (c, B), (B, router)] {

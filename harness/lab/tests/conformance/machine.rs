@@ -30,6 +30,7 @@ skewlab_suite::cases![
     duplicate_has_the_models_meaning_or_is_refused,
     a_step_of_the_wall_clock_has_no_effect needs [Guest, Root, ExactClock],
     an_overflow_is_counted_and_the_backlog_is_named needs [Guest, Root],
+    an_overflow_is_not_excused_by_a_later_bounce needs [Guest, Root, ExactClock, Program("ip")],
     a_rate_writes_nothing_to_the_kernels_log needs [Guest, Root, Program("dmesg")],
 ];
 
@@ -197,6 +198,24 @@ fn an_overflow_is_counted_and_the_backlog_is_named(rig: &Rig) {
     });
     let reason = site.verdict(watch).reason.unwrap();
     assert!(reason.contains("netdev_max_backlog"), "{reason}");
+}
+
+fn an_overflow_is_not_excused_by_a_later_bounce(rig: &Rig) {
+    let _backlog = Setting::change("core/netdev_max_backlog", "10");
+    let mut site = rig.pair(delayed(500.0));
+    let mut flow = Flow::open(&site, A, B);
+    // The others wait behind the first, and netem then hands them all over at once.
+    flow.send(1, 100, 0.0);
+    site.change(THERE, |shape| shape.delay = ms(1.0));
+    flow.send(49, 100, 1.0);
+    flow.await_arrivals(1);
+    std::thread::sleep(ms(500.0));
+    site.shell(B, "ip link set eth0 down; ip link set eth0 up");
+    let (counters, missing) = (site.counters(THERE), 50 - flow.collect() as u64);
+    assert_eq!((counters.dropped_host, counters.dropped_loss), (missing, 0));
+    if has_exact_clock() && rig.shaper == Shaper::Netem {
+        assert_within(missing, 1..);
+    }
 }
 
 fn a_rate_writes_nothing_to_the_kernels_log(rig: &Rig) {

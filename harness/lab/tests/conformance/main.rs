@@ -11,6 +11,7 @@ mod differential;
 mod escape;
 mod faults;
 mod flow;
+mod frames;
 mod inside;
 mod machine;
 mod meddling;
@@ -57,6 +58,7 @@ const GROUPS: &[&[Case]] = &[
     topology::CASES,
     faults::CASES,
     partitions::CASES,
+    frames::CASES,
     addresses::CASES,
     subnets::CASES,
     meddling::CASES,

@@ -1,6 +1,5 @@
 //! Programs that change their host's interfaces and routes.
 
-use procfs::KernelVersion;
 use skewlab_lab::health::Watch;
 use skewlab_lab::trial::LinkChange;
 use skewlab_net::network::{Direction, HostId, LinkId, Role};
@@ -47,19 +46,8 @@ fn an_ordinary_users_interface_gets_its_routes_back(rig: &Rig) {
     crate::as_ordinary_user(case, rig.shaper);
 }
 
-/// Before Linux 6.10 the kernel counts what meets a closing interface as overflows, and the lab believes it.
-fn supposed_overflows() -> u64 {
-    if KernelVersion::current().unwrap() >= KernelVersion::new(6, 10, 0) {
-        return 0;
-    }
-    let cores = std::fs::read_to_string("/proc/thread-self/net/softnet_stat").unwrap();
-    let dropped = |core: &str| u64::from_str_radix(core.split(' ').nth(1).unwrap(), 16).unwrap();
-    cores.lines().map(dropped).sum()
-}
-
 fn what_a_bounced_interface_misses_is_lost_and_not_the_machines_doing(rig: &Rig) {
     for shape in [delayed(30.0), limited(30.0, 100.0)] {
-        let before = supposed_overflows();
         let mut site = rig.pair(shape);
         let mut flow = Flow::open(&site, A, B);
         std::thread::scope(|scope| {
@@ -75,9 +63,8 @@ fn what_a_bounced_interface_misses_is_lost_and_not_the_machines_doing(rig: &Rig)
         flow.send(1, 100, 0.0);
         eventually(|| flow.collect() > 0 && flow.numbers().last() == Some(&(flow.sent() - 1)));
         let counters = site.counters(THERE);
-        assert_within(counters.dropped_host, ..=supposed_overflows() - before);
-        let dropped = counters.dropped_loss + counters.dropped_host;
-        assert_eq!(counters.packets + dropped, flow.sent() as u64);
+        assert_eq!(counters.dropped_host, 0);
+        assert_eq!(counters.packets + counters.dropped_loss, flow.sent() as u64);
         assert_within(counters.dropped_loss, 10..);
     }
 }

@@ -32,12 +32,7 @@ fn star(rig: &Rig, middle: Role) -> Site {
 }
 
 fn part(site: &mut Site, one: HostId, other: HostId) {
-    site.lab
-        .change(LinkChange::Block(Vec::from_iter([
-            (one, other),
-            (other, one),
-        ])))
-        .unwrap();
+    site.block([(one, other), (other, one)]);
 }
 
 fn planned(site: &Site, host: HostId) -> Ipv4Addr {
@@ -126,9 +121,7 @@ fn a_partition_on_a_switch_holds_for_any_address_and_for_broadcasts(rig: &Rig) {
     ] {
         assert_heard(&site, A, added(1), to, by);
     }
-    site.lab
-        .change(LinkChange::Block(Vec::from_iter([(A, B)])))
-        .unwrap();
+    site.block([(A, B)]);
     assert_heard(&site, A, added(1), added(2), &[]);
     assert_heard(&site, A, added(3), added(2), &[]);
     assert_heard(&site, A, added(1), added(3), &[C]);
@@ -243,11 +236,7 @@ fn a_partition_of_many_scattered_hosts_holds(rig: &Rig) {
     let mut site = rig.build(&network(&roles, &links));
     let is_barred = |host: &HostId| host.0.is_multiple_of(3);
     let others = || (1..count).map(HostId);
-    site.lab
-        .change(LinkChange::Block(Vec::from_iter(
-            others().filter(is_barred).map(|to| (A, to)),
-        )))
-        .unwrap();
+    site.block(others().filter(is_barred).map(|to| (A, to)));
     let mut flows = Vec::from_iter(others().map(|to| (to, crate::flow::Flow::open(&site, A, to))));
     flows
         .iter_mut()

@@ -122,6 +122,15 @@ impl Site {
             .unwrap();
     }
 
+    /// Drops what the first host of each pair sends to the second.
+    pub fn block(&self, pairs: impl IntoIterator<Item = (HostId, HostId)>) {
+        let block = |(from, to)| LinkChange::Block {
+            groups: vec![vec![from], vec![to]],
+            one_way: true,
+        };
+        self.lab.apply(pairs.into_iter().map(block)).unwrap();
+    }
+
     /// The output of a shell command, which must succeed.
     #[track_caller]
     pub fn shell(&self, host: HostId, script: &str) -> String {

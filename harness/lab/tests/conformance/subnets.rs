@@ -91,7 +91,7 @@ fn a_partition_holds_for_every_interface_and_a_barred_router_still_forwards(rig:
     )));
     let router = HostId(3);
     let barred = [(A, B), (A, router), (router, A), (router, C), (C, router)];
-    site.lab.change(LinkChange::Block(barred.into())).unwrap();
+    site.block(barred);
     for (from, to) in [(A, C), (C, A), (B, A)] {
         // Reports of groups are lost too, so one loss proves nothing.
         eventually(|| arrives(&site, from, (to, site.addresses.of(to).unwrap())));

@@ -1,6 +1,7 @@
 //! A host's kernel routes.
 
-use super::{NextHop, Routes};
+use super::steps::Steps;
+use super::{NextHop, Routes, Step};
 use crate::addresses::{Addresses, Block, Subnet};
 use crate::ip::{Family, Prefix};
 use crate::network::{HostId, Role};
@@ -62,22 +63,36 @@ impl Routes {
         {
             return None;
         }
+        let first_exit = self.first_exits[host.0]?;
         if let Some(hop) = self.only_hop(host) {
             return Some(hop);
         }
+        let on_link = NextHop {
+            direction: first_exit,
+            gateway: None,
+        };
+        let to_router = self.to_router(host, &self.steps);
+        to_router
+            .or_else(|| self.to_router(host, &self.planned))
+            .or(Some(on_link))
+    }
+
+    /// The first of a host's ways to a router that begins with a link that is up.
+    fn to_router(&self, host: HostId, steps: &Steps) -> Option<NextHop> {
         let routers = (0..self.roles.len()).filter(|&other| self.roles[other] == Role::Router);
-        let to_router = routers.filter_map(|router| {
-            let step = self.steps.get(host, HostId(router));
+        let hop = |router| {
+            let step = steps.get(host, HostId(router));
             Some(NextHop {
-                direction: step.direction()?,
+                direction: step.direction().filter(|_| self.can_take(step))?,
                 gateway: Some(HostId(step.gateway.into())),
             })
-        });
-        let on_link = self.first_exits[host.0].map(|direction| NextHop {
-            direction,
-            gateway: None,
-        });
-        to_router.min().or(on_link)
+        };
+        routers.filter_map(hop).min()
+    }
+
+    fn can_take(&self, step: Step) -> bool {
+        step.direction()
+            .is_some_and(|direction| !self.down.contains(&direction.link))
     }
 
     /// The aggregated routes to the lab's addresses. One without a next hop marks its prefix as
@@ -100,11 +115,34 @@ impl Routes {
     }
 
     fn only_hop(&self, host: HostId) -> Option<NextHop> {
-        self.hop(host, HostId(self.steps.only(host)?.gateway.into()))
+        let only = self.steps.only(host).or(self.planned.only(host))?;
+        self.hop(host, HostId(only.gateway.into()))
+    }
+
+    /// Where a host sends what cannot arrive because links are down. It knows only of its own links,
+    /// so it keeps its planned route, or else turns to a router, and learns the rest from the answer.
+    fn step_in_vain(&self, host: HostId, to: HostId) -> Option<Step> {
+        let planned = self.planned.get(host, to);
+        if planned == Step::NONE || self.roles[host.0] == Role::Router {
+            return None;
+        }
+        let step = if self.can_take(planned) {
+            planned
+        } else {
+            let NextHop { direction, gateway } = self.default_hop(host)?;
+            Step::new(direction, gateway?)
+        };
+        // The links of a matrix are not chained, although a site's router would do that.
+        let gateway = HostId(step.gateway.into());
+        let legs = [(host, gateway), (gateway, to)].map(|(from, to)| self.steps.get(from, to));
+        legs.contains(&Step::NONE).then_some(step)
     }
 
     fn hop(&self, host: HostId, to: HostId) -> Option<NextHop> {
-        let step = self.steps.get(host, to);
+        let step = match self.steps.get(host, to) {
+            Step::NONE => self.step_in_vain(host, to)?,
+            step => step,
+        };
         let direction = step.direction()?;
         let gateway = HostId(step.gateway.into());
         let on_switch = gateway == to && self.is_switch(self.receivers[direction.index()]);

@@ -103,6 +103,56 @@ fn routes_go_round_a_link_that_is_down() {
     assert_eq!(delay_ms(&network, &routes, 1, 2), Some(10));
 }
 
+/// Where a host's table sends the packets for another host.
+fn next_hop(routes: &Routes, addresses: &Addresses, from: HostId, to: HostId) -> Option<NextHop> {
+    let (table, address) = (routes.table(from, addresses), addresses.of(to)?);
+    let matches = table.iter().filter(|route| route.0.contains(address));
+    match matches.max_by_key(|route| route.0.length)?.1 {
+        Way::Via(hop) => Some(hop),
+        _ => None,
+    }
+}
+
+#[test]
+fn a_host_whose_own_links_are_up_keeps_its_routes_and_a_router_does_not() {
+    let mut kept = 0;
+    for network in (0..60).map(random_network) {
+        let (planned, addresses) = (Routes::new(&network), Addresses::assign(&network));
+        let down = BTreeSet::from_iter(network.link_ids().step_by(3));
+        let (routes, exits) = (planned.after(&network, &down), network.exits());
+        let hosts = || network.host_ids().filter(|&host| !network.is_switch(host));
+        for (from, to) in hosts().flat_map(|from| hosts().map(move |to| (from, to))) {
+            let [before, now] = [&planned, &routes].map(|it| next_hop(it, &addresses, from, to));
+            let is_intact = exits[from.0].iter().all(|exit| !down.contains(&exit.link));
+            match routes.path(from, to).as_deref() {
+                Some([]) => {}
+                Some([first, ..]) => assert_eq!(now.map(|hop| hop.direction), Some(*first)),
+                None if network.host(from).role == Role::Router => assert_eq!(now, None),
+                None if is_intact => {
+                    assert_eq!(now, before);
+                    kept += usize::from(now.is_some());
+                }
+                None => assert!(now.is_none_or(|hop| !down.contains(&hop.direction.link))),
+            }
+        }
+    }
+    assert!(kept > 100, "{kept}");
+}
+
+#[test]
+fn a_host_that_has_lost_its_planned_link_turns_to_a_router_unless_that_would_chain_a_matrix() {
+    let links = [(0, 1, 1, 1), (0, 2, 5, 5), (2, 1, 5, 5)];
+    let mut network = network(&[Role::Host, Role::Host, Role::Router], &links);
+    let gateway = |network: &Network, down: &[usize]| {
+        let routes =
+            Routes::new(network).after(network, &down.iter().map(|&it| LinkId(it)).collect());
+        next_hop(&routes, &Addresses::assign(network), HostId(0), HostId(1))?.gateway
+    };
+    assert_eq!(gateway(&network, &[0, 2]), Some(HostId(2)));
+    network.links.iter_mut().for_each(|it| it.measured = true);
+    assert_eq!(gateway(&network, &[0]), None);
+}
+
 #[test]
 fn a_matrix_is_neither_rerouted_nor_bypassed() {
     let matrix = [(0, 1, 10, 10), (1, 2, 10, 10), (0, 2, 100, 60)];

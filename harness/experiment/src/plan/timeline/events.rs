@@ -1,6 +1,6 @@
 //! From `[[event]]` to changes.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use skewlab_net::link::LinkSettings;
 use skewlab_net::name_patterns::is_pattern;
@@ -135,6 +135,7 @@ fn partition(
         );
     }
     let mut groups: Vec<Vec<Member>> = vec![Vec::new(); written.len()];
+    let mut seen = HashSet::new();
     for (group, members) in written.iter().enumerate() {
         for (index, name) in members.iter().enumerate() {
             let key = format!("{key}[{group}][{index}]");
@@ -148,7 +149,7 @@ fn partition(
                 false => vec![names.member(&key, name)?],
             };
             for member in hosts {
-                if groups.iter().any(|group| group.contains(&member)) {
+                if !seen.insert(member) {
                     return Err(Problem::at(
                         key,
                         format!("{name} is in the partition twice"),

@@ -14,7 +14,7 @@ pub enum Target {
 }
 
 /// A host in a partition.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Member {
     /// A position in the plan's aliases.
     Alias(usize),

@@ -49,7 +49,7 @@ impl Packet {
     }
 
     fn full_segment(&self) -> usize {
-        Batch::of(&self.frame.0).map_or(0, |batch| batch.headers + batch.segment)
+        Batch::of(&self.frame.bytes).map_or(0, |batch| batch.headers + batch.segment)
     }
 }
 
@@ -163,7 +163,7 @@ impl Engine {
         let full = packet.full_segment();
         let arrival = packet.arrival_of(segments.end - 1, full);
         let spread = arrival - packet.arrival_of(segments.start, full);
-        let frame = match Batch::of(&packet.frame.0).filter(|_| packet.extent.packets > 1) {
+        let frame = match Batch::of(&packet.frame.bytes).filter(|_| packet.extent.packets > 1) {
             Some(batch) => {
                 let buffer = self.port.buffer(segments.len() * batch.segment);
                 piece(&packet.frame, batch, segments, buffer)
@@ -182,7 +182,7 @@ impl Engine {
         if let Some(choice) = run.corruption {
             packet.frame.corrupt(choice);
         }
-        self.bytes_in_flight += packet.frame.0.len();
+        self.bytes_in_flight += packet.frame.bytes.len();
         let Some(times) = run.times else {
             return self.enqueue(direction, packet);
         };

@@ -39,7 +39,7 @@ impl Engine {
 
     /// Drops a packet that was in flight or in a queue.
     pub(super) fn discard(&mut self, direction: Direction, cause: Drop, packet: Packet) {
-        self.bytes_in_flight -= packet.frame.0.len();
+        self.bytes_in_flight -= packet.frame.bytes.len();
         self.count_drop(direction, cause, packet.extent.packets);
     }
 

@@ -83,7 +83,7 @@ impl Engine {
             && let Some(next) = self.in_flight.peek_mut().filter(|it| it.times.due <= until)
         {
             let parcel = PeekMut::pop(next);
-            self.bytes_in_flight -= parcel.packet.frame.0.len();
+            self.bytes_in_flight -= parcel.packet.frame.bytes.len();
             if !self.halted.contains(&parcel.direction.link) {
                 share.parcels.push(parcel);
             }

@@ -184,17 +184,19 @@ impl Engine {
         }
     }
 
-    /// Loses what is in flight. Gives the number of packets that the receiver has refused so far.
-    pub fn write_off(&mut self, direction: Direction) -> u64 {
+    /// Loses what is in flight.
+    pub fn write_off(&mut self, direction: Direction) {
         self.serve(direction, Moment::now());
         let lost = self.withdraw(|parcel| parcel.direction == direction);
         let queued = self.renew_bottleneck(direction);
         for packet in lost.into_iter().map(|parcel| parcel.packet).chain(queued) {
             self.discard(direction, Drop::Loss, packet);
         }
-        let lane = &mut self.lanes[direction.index()];
-        lane.link.empty_buffer(Moment(0));
-        lane.refused
+        self.lanes[direction.index()].link.empty_buffer(Moment(0));
+    }
+
+    pub fn refused(&self, direction: Direction) -> u64 {
+        self.lanes[direction.index()].refused
     }
 
     fn withdraw(&mut self, chosen: impl Fn(&Parcel) -> bool) -> Vec<Parcel> {

@@ -162,7 +162,7 @@ impl Engine {
         }
         if self.lanes[direction.index()].bottleneck.is_none() {
             for packet in unsent {
-                self.bytes_in_flight -= packet.frame.0.len();
+                self.bytes_in_flight -= packet.frame.bytes.len();
                 self.dispatch(direction, packet, |link, _, bytes| Fate::Passes {
                     times: Some(link.schedule(now, bytes)),
                     corruption: None,
@@ -181,10 +181,10 @@ impl Engine {
     fn singles(&mut self, packets: Vec<Packet>) -> Vec<Packet> {
         let mut singles = Vec::new();
         for packet in packets {
-            self.bytes_in_flight -= packet.frame.0.len();
+            self.bytes_in_flight -= packet.frame.bytes.len();
             for segment in 0..packet.extent.packets as usize {
                 let single = self.cut(&packet, segment..segment + 1);
-                self.bytes_in_flight += single.frame.0.len();
+                self.bytes_in_flight += single.frame.bytes.len();
                 singles.push(single);
             }
         }
