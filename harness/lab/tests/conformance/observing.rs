@@ -16,7 +16,7 @@ use crate::tcp::{connect, statistic, transfer};
 
 skewlab_suite::cases![
     a_datagram_counts_once_on_any_path_and_whether_or_not_it_is_lost needs [ExactClock],
-    a_packet_counts_once_with_any_ttl_and_a_reply_to_a_group_under_its_port,
+    a_packet_counts_once_with_any_ttl_and_a_reply_to_a_group_under_its_port needs [ExactClock],
     a_stream_is_counted_exactly_with_batches_and_with_loss needs [ExactClock],
     the_series_has_each_drop_and_the_wait_in_the_queue needs [ExactClock, Patience],
 ];
