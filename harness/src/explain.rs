@@ -36,7 +36,7 @@ pub struct Args {
     /// The result folder, which gets explain.csv [default: results/NAME-explain-N]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
-    /// Start no new trials after this long, once each link has three pairs
+    /// Stop probing after this long, once each link has three pairs
     #[arg(long, value_name = "DURATION", default_value = "2min")]
     budget: Span,
     /// The most pairs of trials for each link

@@ -6,20 +6,17 @@ skewlab_suite::cases![
     curl_takes_two_round_trips_on_a_new_connection_and_one_on_a_kept_one
         needs [Program("curl"), Program("python3"), IdleCores],
     paths_that_tie_do_not_add_up_and_routes_stay_as_planned needs [Program("ping"), IdleCores],
+    a_timer_gets_no_shares_and_a_far_trial_that_fails_is_tried_nearer
+        needs [Program("python3"), IdleCores],
     a_scenario_without_a_latency_is_refused needs [IdleCores],
 ];
 
 fn explain(shell: &Shell, scenario: &str) -> String {
     shell.write("test.toml", &format!("retries = 5\n{scenario}"));
-    let arguments = [
-        "explain",
-        "test.toml",
-        "--out",
-        "out",
-        "--step=40ms",
-        "--trials=4",
-    ];
-    shell.skewlab(&arguments).exits(0).out
+    shell
+        .sh("skewlab explain test.toml --out out --step=40ms --trials=4")
+        .exits(0)
+        .out
 }
 
 #[track_caller]
@@ -97,8 +94,57 @@ fn paths_that_tie_do_not_add_up_and_routes_stay_as_planned(shell: &Shell) {
     };
     assert_crossings(to_b, 2.0);
     assert_crossings(to_c, 2.0);
-    assert_eq!(rest.text("share_ms"), "");
+    assert!(
+        [to_b, to_c, rest]
+            .iter()
+            .all(|row| row.text("share_ms").is_empty())
+    );
     assert!(said.contains("the parts do not add up"), "{said}");
+}
+
+fn a_timer_gets_no_shares_and_a_far_trial_that_fails_is_tried_nearer(shell: &Shell) {
+    let said = explain(
+        shell,
+        r#"topology = { hosts = ["a", "b"], links = [{ between = ["a", "b"], delay = "40ms" }] }
+        [[process]]
+        name = "server"
+        host = "b"
+        background = true
+        ready = { port = 7 }
+        command = ["python3", "-c", """
+import socket, time
+s = socket.socket(type=socket.SOCK_DGRAM); s.bind(('', 7))
+s.sendto(*s.recvfrom(9)); began = time.monotonic()
+commit = s.recvfrom(9); time.sleep((began - time.monotonic()) % .2); s.sendto(*commit)
+time.sleep(60)"""]
+        [[process]]
+        name = "client"
+        host = "a"
+        samples = [{ metric = "op_s", pattern = '(?<op>\w+) took (?<value>.+)' }]
+        command = ["python3", "-c", """
+import socket, time
+s = socket.socket(type=socket.SOCK_DGRAM); s.connect(('b', 7))
+for op in 'echo', 'commit':
+    began = time.monotonic(); s.send(b'x'); s.recv(9); took = time.monotonic() - began
+    assert took > .035
+    print(op, 'took', took)"""]"#,
+    );
+    let rows = |op| {
+        let measure = format!("metric.op_s.median[op={op}]");
+        shell.rows_where("explain.csv", "measure", &measure)
+    };
+    assert_eq!(rows("echo")[0].number("share_ms"), 80.0, "{said}");
+    let scales = shell.rows_where("probes/events.csv", "event", "scale");
+    assert!(scales.iter().any(|row| row.text("detail") == "0.5"));
+
+    let [link, rest] = &rows("commit")[..] else {
+        panic!("{said}")
+    };
+    assert_eq!([link.text("share_ms"), rest.text("share_ms")], ["", ""]);
+    assert!((30.0..=40.0).contains(&link.number("slack_ms")), "{said}");
+    for words in ["do not add up: with the delays times 4", "a-b has at least"] {
+        assert!(rest.text("note").contains(words), "{said}");
+    }
 }
 
 fn a_scenario_without_a_latency_is_refused(shell: &Shell) {

@@ -11,6 +11,7 @@ use skewlab_net::BadInput;
 
 pub use self::figure::figures;
 pub use self::words::words;
+pub(crate) use self::words::{ms, round_trips};
 use crate::results::EXPLANATION;
 use crate::study::Metric;
 
@@ -37,6 +38,8 @@ pub struct Share {
     /// Of trials, behind `crossings`.
     pub pairs: Option<usize>,
     pub note: Option<String>,
+    /// For a link without crossings: at least so much more delay leaves the measure as it is.
+    pub slack_ms: Option<f64>,
 }
 
 /// What a measured number of crossings comes to.

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use skewlab_net::wording::{clip, count, printable};
+use skewlab_net::wording::{clip, printable};
 
 use super::{Crossings, Share, groups};
 use crate::study::Study;
@@ -53,7 +53,7 @@ fn equation(group: &[Share], width: usize) -> Vec<String> {
     let (first, later) = if rest.is_some() {
         (" =", "+")
     } else {
-        (", with", "and")
+        (", where small steps show", "and")
     };
     let mut lines = vec![ms(group[0].total_ms)];
     let indent = lines[0].len() + 1;
@@ -73,12 +73,9 @@ fn equation(group: &[Share], width: usize) -> Vec<String> {
 fn term(share: &Share) -> Option<String> {
     let times = match share.count() {
         Crossings::Whole(0.0) | Crossings::Unclear => return None,
-        Crossings::Whole(less @ ..0.0) => format!("{less} crossings"),
-        Crossings::Whole(even) if even % 2.0 == 0.0 => count(even as usize / 2, "round trip"),
-        Crossings::Whole(odd) => count(odd as usize, "crossing"),
-        Crossings::About(value, margin) => {
-            format!("{value:.1} ±{:.1} crossings", (margin * 10.0).ceil() / 10.0)
-        }
+        Crossings::Whole(2.0) => "1 round trip".into(),
+        Crossings::Whole(crossings) => format!("{} round trips", crossings / 2.0),
+        Crossings::About(crossings, margin) => round_trips(crossings, Some(margin)),
     };
     let time = share.share_ms.map(|time| format!(" ({})", ms(time)));
     Some(printable(&format!(
@@ -88,6 +85,13 @@ fn term(share: &Share) -> Option<String> {
     )))
 }
 
-pub(super) fn ms(time: f64) -> String {
+/// A measured number of crossings. Sentences count in round trips throughout.
+pub fn round_trips(crossings: f64, margin: Option<f64>) -> String {
+    let margin = margin.map(|margin| format!(" ±{:.2}", (margin * 50.0).ceil() / 100.0));
+    let (value, margin) = (crossings / 2.0, margin.unwrap_or_default());
+    format!("{value:.2}{margin} round trips")
+}
+
+pub fn ms(time: f64) -> String {
     format!("{time:.*} ms", if time.abs() < 1.0 { 2 } else { 1 })
 }

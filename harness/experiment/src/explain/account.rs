@@ -2,44 +2,49 @@
 
 use std::collections::BTreeSet;
 
-use skewlab_net::network::{HostId, LinkId, Network};
+use skewlab_net::network::{LinkId, Network};
 use skewlab_net::units::millis;
 use skewlab_net::wording::count;
 
+use super::far::{Far, Finding, Forecast, Term};
 use super::probe::Probe;
 use super::slope::Slope;
-use crate::breakdown::{Crossings, Share};
+use crate::breakdown::{Crossings, Share, ms, round_trips};
 
 /// The parts may exceed the whole by this many ms, or by a fiftieth.
-const SLACK_MS: f64 = 0.5;
+const EXCESS_MS: f64 = 0.5;
 const MOST_NAMED: usize = 6;
 
 /// What is known of one cell's links.
 pub struct Links<'a> {
     pub network: &'a Network,
     pub probes: &'a [Probe],
+    pub fars: &'a [Far],
     /// They carried traffic, and were not probed.
     pub unprobed: &'a [LinkId],
     /// An event changes their delay.
     pub moved: &'a BTreeSet<LinkId>,
 }
 
-/// `blank` has the measure, its value and its cell.
-pub fn shares(links: &Links, blank: &Share) -> Vec<Share> {
-    let (mut shares, mut off_path) = (Vec::new(), BTreeSet::new());
+pub struct Account {
+    pub shares: Vec<Share>,
+    /// The far trials that its check still needs, by their positions in `fars`.
+    pub wanted: Vec<usize>,
+    /// Whether it gives a number that no far trial has put in doubt.
+    pub says_something: bool,
+}
+
+/// `blank` has the measure, its value and its cell. Times are given only for a whole breakdown that
+/// the far trials confirm.
+pub fn account(links: &Links, blank: &Share) -> Account {
+    let (mut shares, mut terms) = (Vec::new(), Vec::new());
     for probes in links.probes.chunk_by(|a, b| a.link == b.link) {
-        if let Some(link) = probes[0].link {
-            let share = of_link(links, link, probes, blank);
-            off_path.extend((share.count() == Crossings::Whole(0.0)).then_some(link));
-            shares.push(share);
-        }
+        shares.extend((probes[0].link).map(|link| of_link(links, link, probes, blank, &mut terms)));
     }
-    let mut notes = Vec::new();
-    let parts = shares
-        .iter()
-        .map(|share| share.share_ms)
-        .sum::<Option<f64>>();
+    let parts: Option<f64> = shares.iter().map(|share| share.share_ms).sum();
     let mut rest = parts.map(|parts| blank.total_ms - parts);
+    let (mut notes, mut wanted) = (Vec::new(), Vec::new());
+    let mut says_something = shares.iter().any(|share| share.count().known().is_some());
     let is_noise =
         |share: &Share| share.count() == Crossings::Unclear && share.crossings_low.is_some();
     if !shares.is_empty() && shares.iter().all(is_noise) {
@@ -48,8 +53,15 @@ pub fn shares(links: &Links, blank: &Share) -> Vec<Share> {
     } else if let Some(doubt) = doubt(links, &shares, rest) {
         notes.push(format!("the parts do not add up: {doubt}"));
         rest = None;
+    } else if rest.is_some() {
+        (notes, wanted) = check(links, blank, terms);
+        says_something = notes.is_empty();
+        rest = rest.filter(|_| says_something);
     }
-    notes.extend(bystanders(links, &off_path));
+    if rest.is_none() {
+        shares.iter_mut().for_each(|share| share.share_ms = None);
+    }
+    notes.extend(slack(&shares));
     if !links.unprobed.is_empty() {
         notes.push(format!(
             "not probed, and so part of the rest: {} with traffic",
@@ -61,10 +73,46 @@ pub fn shares(links: &Links, blank: &Share) -> Vec<Share> {
         note: (!notes.is_empty()).then(|| notes.join("; ")),
         ..blank.clone()
     });
-    shares
+    Account {
+        shares,
+        wanted,
+        says_something,
+    }
 }
 
-fn of_link(links: &Links, link: LinkId, probes: &[Probe], blank: &Share) -> Share {
+/// Gives what speaks against the breakdown, and the far trials that are still needed.
+fn check(links: &Links, blank: &Share, terms: Vec<Term>) -> (Vec<String>, Vec<usize>) {
+    let slopes = (links.probes.iter()).filter_map(|probe| probe.slopes.get(&blank.measure));
+    let noises = Vec::from_iter(slopes.map(|slope| slope.noise));
+    let forecast = Forecast {
+        measure: &blank.measure,
+        total_ms: blank.total_ms,
+        terms,
+        noise: noises.iter().sum::<f64>() / noises.len().max(1) as f64,
+    };
+    let (mut notes, mut wanted) = (Vec::new(), Vec::new());
+    for finding in forecast.check(links.fars) {
+        match finding {
+            Finding::Agrees => {}
+            Finding::Disagrees(seen) => notes.push(format!("the parts do not add up: {seen}")),
+            Finding::Unchecked(why) => notes.push(format!("the parts are unchecked: {why}")),
+            Finding::Wants(at) => wanted.push(at),
+        }
+    }
+    if !wanted.is_empty() {
+        notes.push("the parts are unchecked: the run was cut short".into());
+    }
+    (notes, wanted)
+}
+
+/// Adds the link's known crossings to `terms`.
+fn of_link<'a>(
+    links: &Links<'a>,
+    link: LinkId,
+    probes: &[Probe],
+    blank: &Share,
+    terms: &mut Vec<Term<'a>>,
+) -> Share {
     let network = links.network;
     let [a, b] = network
         .link(link)
@@ -92,15 +140,22 @@ fn of_link(links: &Links, link: LinkId, probes: &[Probe], blank: &Share) -> Shar
     share.crossings_high = margin.map(|margin| rounded(value + margin));
     share.pairs = slopes.iter().map(|slope| slope.pairs).min();
 
-    let time = |(probe, slope): (&Probe, &Slope)| {
+    let term = |(probe, slope): (&Probe, &Slope)| {
         let count = if probes.len() == 1 {
             share.count()
         } else {
             Crossings::of(slope.value, slope.margin)
         };
-        Some(count.known()?.0 * millis(network.shape(probe.directions[0]).delay))
+        Some((network.shape(probe.directions[0]), count.known()?))
     };
-    let time = probes.iter().zip(&slopes).map(time).sum::<Option<f64>>();
+    let own: Option<Vec<Term>> = probes.iter().zip(&slopes).map(term).collect();
+    let time = |(shape, (crossings, _)): &Term| crossings * millis(shape.delay);
+    let time: Option<f64> = own.as_ref().map(|own| own.iter().map(time).sum());
+    terms.extend(own.into_iter().flatten());
+    let slack = slopes.iter().map(|slope| slope.slack).reduce(f64::min);
+    share.slack_ms = slack
+        .filter(|_| share.count() == Crossings::Whole(0.0))
+        .map(|slack| (slack * 100.0).floor() / 100.0);
     let is_moved = links.moved.contains(&link) && share.count() != Crossings::Whole(0.0);
     share.share_ms = time
         .filter(|_| !is_moved && share.count() != Crossings::Unclear)
@@ -111,19 +166,22 @@ fn of_link(links: &Links, link: LinkId, probes: &[Probe], blank: &Share) -> Shar
         .reduce(f64::min);
     share.note = match (share.count(), margin, bend) {
         (Crossings::Unclear, None, Some(step)) => Some(format!(
-            "{name} is unclear: a step of as little as {step} ms changes the critical path"
+            "{name} is unclear: a step of as little as {} changes the critical path",
+            ms(step)
         )),
         (Crossings::Unclear, None, None) => {
             Some(format!("{name} is unclear: too few pairs of trials count"))
         }
         (Crossings::Unclear, Some(margin), _) => Some(format!(
-            "{name} is unclear: {value:.1} ±{margin:.1} crossings"
+            "{name} is unclear: {}",
+            round_trips(value, Some(margin))
         )),
         _ if is_moved => Some(format!(
             "an event changes the delay of {name}, so its share is unknown"
         )),
         (.., Some(step)) => Some(format!(
-            "{step} ms more on {name} changes the critical path"
+            "{} more on {name} changes the critical path",
+            ms(step)
         )),
         _ => None,
     };
@@ -147,8 +205,9 @@ fn doubt(links: &Links, shares: &[Share], rest: Option<f64>) -> Option<String> {
         })
     {
         return Some(format!(
-            "one by one the links are crossed {sum:.1} times, and all together {:.1}, as when two paths take equally long",
-            together.value
+            "one by one the links show {}, and all together {}, as when two paths take equally long",
+            round_trips(sum, None),
+            round_trips(together.value, None)
         ));
     }
     if counts.iter().any(|(value, margin)| value + margin < 0.0) {
@@ -157,43 +216,26 @@ fn doubt(links: &Links, shares: &[Share], rest: Option<f64>) -> Option<String> {
     let uncertain = |(share, (value, margin)): (&Share, &(f64, f64))| {
         (share.share_ms.unwrap_or(0.0) * margin / value.abs().max(*margin)).max(0.0)
     };
-    let slack = shares.iter().zip(&counts).map(uncertain).sum::<f64>()
-        + SLACK_MS.max(first.total_ms / 50.0);
-    rest.filter(|&rest| rest < -slack)
-        .map(|rest| format!("they are {:.1} ms more than the whole", -rest))
+    let allowed = shares.iter().zip(&counts).map(uncertain).sum::<f64>()
+        + EXCESS_MS.max(first.total_ms / 50.0);
+    rest.filter(|&rest| rest < -allowed)
+        .map(|rest| format!("they are {} more than the whole", ms(-rest)))
 }
 
-/// Names the hosts that have nothing to do with the measure, or failing that the links.
-fn bystanders(links: &Links, off_path: &BTreeSet<LinkId>) -> Option<String> {
-    let network = links.network;
-    let ends = |link: &LinkId| network.link(*link).ends;
-    let probed = links.probes.iter().filter_map(|probe| probe.link.as_ref());
-    let others = Vec::from_iter(
-        probed
-            .chain(links.unprobed)
-            .filter(|link| !off_path.contains(link)),
-    );
-    if others.is_empty() {
-        return Some("no link is on the critical path".into());
-    }
-    let involved: BTreeSet<HostId> = others.into_iter().flat_map(ends).collect();
-    let hosts: BTreeSet<HostId> = off_path
-        .iter()
-        .flat_map(ends)
-        .filter(|host| !involved.contains(host))
-        .collect();
-    let mut names = Vec::from_iter(hosts.into_iter().map(|host| network.name(host).to_owned()));
-    let inner = off_path
-        .iter()
-        .filter(|link| ends(link).iter().all(|end| involved.contains(end)));
-    names.extend(inner.map(|link| ends(link).map(|end| network.name(end)).join("-")));
+/// Names the links that the steps did not show in the measure. That holds for each link alone, and
+/// only up to the step.
+fn slack(shares: &[Share]) -> Option<String> {
+    let idle = shares.iter().filter_map(|it| it.link().zip(it.slack_ms));
+    let (mut names, slacks): (Vec<String>, Vec<f64>) = idle.unzip();
+    let least = slacks.into_iter().reduce(f64::min)?;
+    let least = ms((least * 10.0).floor() / 10.0);
     let more = names.split_off(names.len().min(MOST_NAMED)).len();
     names.extend((more > 0).then(|| format!("{more} more")));
     let last = names.pop()?;
     Some(match names.is_empty() {
-        true => format!("{last} is not on the critical path"),
+        true => format!("{last} has at least {least} of slack"),
         false => format!(
-            "{} and {last} are not on the critical path",
+            "{} and {last} each have at least {least} of slack",
             names.join(", ")
         ),
     })

@@ -1,9 +1,12 @@
-//! Finds how often a latency's critical path crosses each link, by raising the link's delay a little.
+//! Finds how often a latency's critical path crosses each link, by raising the link's delay a little,
+//! and checks the outcome with delays that are far from the planned ones.
 //!
-//! The trials as the scenario has them make an ordinary result folder. Those with a raised delay
-//! make another inside it, with a cell for each probe.
+//! The trials as the scenario has them make an ordinary result folder. Those with other delays make
+//! another inside it, with a cell for each probe and each factor.
 
 mod account;
+mod far;
+mod inquiry;
 mod probe;
 mod slope;
 mod subject;
@@ -14,33 +17,18 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail};
 use skewlab_net::BadInput;
 
-use self::probe::{FEWEST_PAIRS, USUAL_PAIRS};
+use self::inquiry::Inquiry;
+use self::probe::USUAL_PAIRS;
 use self::subject::{Subject, latencies};
-use crate::breakdown::{self, Share};
-use crate::plan::Raise;
-use crate::results::rows::LinkRow;
-use crate::results::{Folder, Manifest, PROBES};
+use crate::results::Folder;
 use crate::run::{Bar, Runner};
-use crate::study::Study;
-use crate::{Status, report};
-
-/// So many links of a cell are probed whatever the budget.
-const FEWEST_LINKS: usize = 4;
+use crate::{Status, breakdown, report};
 
 pub struct Effort {
-    /// No trial starts later, once each probe has its fewest pairs.
+    /// No trial of a probe starts later, once each probe has its fewest pairs.
     pub budget: Duration,
     /// The largest that is added to a delay. Unless given, it follows from the delays.
     pub step: Option<Duration>,
-}
-
-struct Inquiry<'a> {
-    runner: &'a Runner,
-    plain: Folder,
-    subjects: Vec<Subject>,
-    bar: Bar,
-    began: Instant,
-    effort: Effort,
 }
 
 /// Writes both folders and `explain.csv`. The scenario's `trials` are the most pairs for each probe.
@@ -64,7 +52,7 @@ pub fn run(runner: &Runner, dir: &Path, effort: Effort) -> Result<Status> {
         inquiry
             .subjects
             .push(Subject::new(cell as u32 + 1, experiment.plan(cell)?));
-        if let Some(status) = inquiry.run_trial(cell, None, 1)? {
+        if let Some(status) = inquiry.run_plain(cell, 1)? {
             return Ok(status);
         }
     }
@@ -77,141 +65,22 @@ pub fn run(runner: &Runner, dir: &Path, effort: Effort) -> Result<Status> {
             "the scenario measures no latency; end a metric's name in a unit of time, such as _ms, or give it a `unit` under [metrics]".into()
         ));
     }
-    let mut raised = inquiry.choose_probes(&study)?;
-    let cut_short = inquiry.probe(&mut raised)?;
+    let mut cut_short = None;
+    if let Some(mut varied) = inquiry.choose_probes(&study)? {
+        cut_short = match inquiry.probe(&mut varied)? {
+            None => inquiry.check(&mut varied)?,
+            status => status,
+        };
+        report::finish(&experiment.catalogue, varied.dir())?;
+    }
 
     let study = experiment.catalogue.study(dir)?;
-    let of_subject = |subject: &Subject| subject.shares(&study, &latencies(&study));
-    let shares = Vec::from_iter(inquiry.subjects.iter().flat_map(of_subject));
+    let accounts = Vec::from_iter(inquiry.subjects.iter().flat_map(|it| it.accounts(&study)));
+    let status = match accounts.iter().any(|account| account.says_something) {
+        true => Status::Done,
+        false => Status::Inconclusive,
+    };
+    let shares = Vec::from_iter(accounts.into_iter().flat_map(|account| account.shares));
     breakdown::save(dir, &shares)?;
-    if let Some(raised) = raised {
-        report::finish(&experiment.catalogue, raised.dir())?;
-    }
-    let says_something =
-        |share: &Share| share.share_ms.is_some() || share.count().known().is_some();
-    Ok(
-        cut_short.unwrap_or(match shares.iter().any(says_something) {
-            true => Status::Done,
-            false => Status::Inconclusive,
-        }),
-    )
-}
-
-impl Inquiry<'_> {
-    /// Gives the folder for the raised trials, if any link is to be probed.
-    fn choose_probes(&mut self, study: &Study) -> Result<Option<Folder>> {
-        // Each round also has the plain trial, and the probe of all links.
-        let rounds = self.effort.budget.div_duration_f64(self.began.elapsed()) as usize;
-        let most = (rounds / FEWEST_PAIRS).saturating_sub(2).max(FEWEST_LINKS);
-        let mut manifest = Manifest {
-            cells: Vec::new(),
-            ..self.plain.manifest().clone()
-        };
-        manifest.swept.push("raised".into());
-        let mut links = study.results.by_trial::<LinkRow>()?;
-        for (subject, cell) in self.subjects.iter_mut().zip(&study.cells) {
-            let first = cell.all_trials().next().expect("each cell has been run");
-            subject.choose_probes(&links.rows(first.trial)?, most, self.effort.step);
-            for probe in &mut subject.probes {
-                let mut cell = study.planned(cell).clone();
-                cell.values.push(probe.name(&subject.plan.network).into());
-                manifest.cells.push(cell);
-                probe.number = manifest.cells.len() as u32;
-            }
-        }
-        let (layout, dir) = (
-            &self.runner.experiment.catalogue.layout,
-            self.plain.dir().join(PROBES),
-        );
-        (!manifest.cells.is_empty())
-            .then(|| Folder::create(layout, &dir, manifest))
-            .transpose()
-    }
-
-    /// Runs round after round. Gives the status of what cut that short, if anything did.
-    fn probe(&mut self, raised: &mut Option<Folder>) -> Result<Option<Status>> {
-        let Some(raised) = raised else {
-            return Ok(None);
-        };
-        let (catalogue, most) = (
-            &self.runner.experiment.catalogue,
-            self.plain.manifest().trials,
-        );
-        for repeat in 1..=most {
-            let mut round = Vec::new();
-            for (cell, subject) in self.subjects.iter().enumerate() {
-                let open = (0..subject.probes.len())
-                    .filter(|&at| subject.probes[at].wants_more(most as usize));
-                let open = Vec::from_iter(open.map(|probe| (cell, Some(probe))));
-                round.extend((repeat > 1 && !open.is_empty()).then_some((cell, None)));
-                round.extend(open);
-            }
-            let later = USUAL_PAIRS
-                .min(most as usize)
-                .saturating_sub(repeat as usize);
-            self.bar.expect(
-                round.len() * (1 + later) + later * self.subjects.len() * usize::from(repeat == 1),
-            );
-            let (mut cut_short, mut is_over) = (None, round.is_empty());
-            for (cell, probe) in round {
-                is_over =
-                    repeat as usize > FEWEST_PAIRS && self.began.elapsed() > self.effort.budget;
-                if is_over || cut_short.is_some() {
-                    break;
-                }
-                cut_short =
-                    self.run_trial(cell, probe.map(|probe| (probe, &mut *raised)), repeat)?;
-            }
-            let (plain, probed) = (
-                catalogue.study(self.plain.dir())?,
-                catalogue.study(raised.dir())?,
-            );
-            for subject in &mut self.subjects {
-                subject.learn(&plain, &probed, &latencies(&plain));
-            }
-            if is_over || cut_short.is_some() {
-                return Ok(cut_short);
-            }
-        }
-        Ok(None)
-    }
-
-    /// A plain one, or one of a probe into its folder. Gives a status if nothing more is to be run.
-    fn run_trial(
-        &mut self,
-        cell: usize,
-        probe: Option<(usize, &mut Folder)>,
-        repeat: u32,
-    ) -> Result<Option<Status>> {
-        let subject = &mut self.subjects[cell];
-        let (folder, number, raise) = match probe {
-            None => {
-                self.bar.show("as planned".into());
-                (&mut self.plain, subject.cell, Raise::default())
-            }
-            Some((probe, folder)) => {
-                let probe = &mut subject.probes[probe];
-                let (directions, step) = (probe.directions.clone(), probe.next_step());
-                probe.steps.insert(repeat, step);
-                self.bar
-                    .show(format!("{} +{step:?}", probe.name(&subject.plan.network)));
-                (folder, probe.number, Raise { directions, step })
-            }
-        };
-        subject.plan.raise = Some(raise);
-        let mut has_failed = false;
-        let is_whole =
-            self.runner
-                .run_planned(&subject.plan, folder, (number, repeat), 0, |attempt| {
-                    self.bar.tell(&attempt);
-                    has_failed |= attempt.failure.is_some();
-                    subject.moved.extend(attempt.moved_delays);
-                })?;
-        self.bar.step();
-        Ok(match (is_whole, has_failed) {
-            (false, _) => Some(Status::Interrupted),
-            (_, true) => Some(Status::Failed),
-            _ => None,
-        })
-    }
+    Ok(cut_short.unwrap_or(status))
 }

@@ -126,8 +126,8 @@ impl Probe {
     pub fn wants_more(&self, most: usize) -> bool {
         let is_open = |slope: &Slope| match slope.margin {
             Some(margin) if slope.pairs >= USUAL_PAIRS => {
-                // A margin shrinks with the root of the pairs, and by a third as Student's factor does.
-                let at_best = margin * (slope.pairs as f64 / most as f64).sqrt() / 1.5;
+                // A margin shrinks with the root of the pairs.
+                let at_best = margin * (slope.pairs as f64 / most as f64).sqrt();
                 margin > PRECISE.max(slope.value.abs() / 20.0)
                     && at_best < Crossings::widest_margin(slope.value)
             }
@@ -135,5 +135,50 @@ impl Probe {
         };
         let taken = self.steps.len();
         taken < most && (taken < USUAL_PAIRS || self.slopes.values().any(is_open))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::SeedableRng;
+    use rand_distr::{Distribution, Normal};
+
+    use super::*;
+
+    /// The slope that a probe ends with, if the true one is 2.
+    fn probe(most: usize, mut noise: impl FnMut() -> f64) -> Slope {
+        let mut probe = Probe {
+            link: None,
+            directions: Vec::new(),
+            number: 0,
+            first_step: Duration::from_millis(8),
+            steps: BTreeMap::new(),
+            slopes: BTreeMap::new(),
+        };
+        let mut pairs = Vec::new();
+        while probe.wants_more(most) {
+            let step = probe.next_step();
+            probe.steps.insert(pairs.len() as u32, step);
+            pairs.push((millis(step), 2.0 * millis(step) + noise()));
+            probe.slopes.insert("m".into(), Slope::of(&pairs).unwrap());
+        }
+        probe.slopes["m"]
+    }
+
+    #[test]
+    fn intervals_cover_the_true_slope_19_times_in_20_wherever_the_probe_stops() {
+        let mut random = rand_chacha::ChaCha8Rng::seed_from_u64(1);
+        for (most, deviation) in [(10, 0.1), (10, 0.7), (10, 1.2), (10, 2.5), (30, 1.5)] {
+            let noise = Normal::new(0.0, deviation).unwrap();
+            let slopes = (0..3_000).map(|_| probe(most, || noise.sample(&mut random)));
+            let covers = |slope: Slope| Some((slope.value - 2.0).abs() <= slope.margin?);
+            let all = Vec::from_iter(slopes.filter_map(covers));
+            let covered = all.iter().filter(|&&it| it).count() as f64 / all.len() as f64;
+            println!(
+                "{most} pairs, noise of {deviation} ms: {covered:.3} of {}",
+                all.len()
+            );
+            assert!(all.len() > 2_900 && (0.95..0.985).contains(&covered));
+        }
     }
 }

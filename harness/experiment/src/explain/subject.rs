@@ -6,7 +6,8 @@ use std::time::Duration;
 use skewlab_net::network::LinkId;
 use skewlab_net::units::millis;
 
-use super::account::{Links, shares};
+use super::account::{Account, Links, account};
+use super::far::{FACTORS, Far};
 use super::probe::{Probe, busy_links, probes, traced_links};
 use super::slope::Slope;
 use crate::breakdown::Share;
@@ -21,8 +22,10 @@ pub struct Subject {
     pub cell: u32,
     pub plan: Plan,
     pub probes: Vec<Probe>,
+    pub fars: Vec<Far>,
     /// The links whose delay an event changes.
     pub moved: BTreeSet<LinkId>,
+    pub longest_trial: Duration,
     unprobed: Vec<LinkId>,
 }
 
@@ -52,7 +55,9 @@ impl Subject {
             cell,
             plan,
             probes: Vec::new(),
+            fars: Vec::new(),
             moved: BTreeSet::new(),
+            longest_trial: Duration::ZERO,
             unprobed: Vec::new(),
         }
     }
@@ -66,50 +71,60 @@ impl Subject {
         self.unprobed = [links.split_off(links.len().min(most)), fixed].concat();
         links.sort();
         self.probes = probes(network, &links, step);
+        let far = |factor| Far {
+            factor,
+            ..Far::default()
+        };
+        if !links.is_empty() {
+            self.fars = FACTORS.map(far).into();
+        }
     }
 
-    /// Pairs each raised trial with the plain one of its repeat, which had the same seed.
-    pub fn learn(&mut self, plain: &Study, raised: &Study, latencies: &[Latency]) {
-        for probe in &mut self.probes {
-            let Some((plain, raised)) =
-                cell_of(plain, self.cell).zip(cell_of(raised, probe.number))
-            else {
-                continue;
+    /// Pairs each trial that had other delays with the plain one of its repeat, which had the same
+    /// seed. A pair counts only if both values are known.
+    pub fn learn(&mut self, plain: &Study, varied: &Study) {
+        for (measure, unit_ms) in latencies(plain) {
+            let rise = |number, repeat| {
+                let value = |study, number| cell_of(study, number)?.value(&measure, repeat);
+                Some((value(varied, number)? - value(plain, self.cell)?) * unit_ms)
             };
-            for (measure, unit_ms) in latencies {
-                let pair = |(&repeat, &step)| {
-                    let rise = raised.value(measure, repeat)? - plain.value(measure, repeat)?;
-                    Some((millis(step), rise * unit_ms))
-                };
+            for probe in &mut self.probes {
+                let pair = |(&repeat, &step)| Some((millis(step), rise(probe.number, repeat)?));
                 let slope = Slope::of(&Vec::from_iter(probe.steps.iter().filter_map(pair)));
                 probe
                     .slopes
                     .extend(slope.map(|slope| (measure.clone(), slope)));
             }
+            for far in &mut self.fars {
+                let rises = (1..=far.repeats).filter_map(|repeat| rise(far.number, repeat));
+                far.rises.insert(measure.clone(), rises.collect());
+            }
         }
     }
 
-    pub fn shares(&self, plain: &Study, latencies: &[Latency]) -> Vec<Share> {
+    pub fn accounts(&self, plain: &Study) -> Vec<Account> {
         let links = Links {
             network: &self.plan.network,
             probes: &self.probes,
+            fars: &self.fars,
             unprobed: &self.unprobed,
             moved: &self.moved,
         };
         let blank = |(measure, unit_ms): &Latency| {
+            let cell = cell_of(plain, self.cell)?;
+            // A measure that is never known has no pairs, and its row says so.
+            let total = cell.mean(measure).or(cell.overall(measure).measured())?;
             Some(Share {
                 measure: measure.clone(),
-                total_ms: (cell_of(plain, self.cell)?.overall(measure).measured()? * unit_ms * 1e3)
-                    .round()
-                    / 1e3,
+                total_ms: (total * unit_ms * 1e3).round() / 1e3,
                 cell: self.cell,
                 ..Share::default()
             })
         };
-        latencies
+        latencies(plain)
             .iter()
             .filter_map(blank)
-            .flat_map(|blank| shares(&links, &blank))
+            .map(|blank| account(&links, &blank))
             .collect()
     }
 }

@@ -16,7 +16,7 @@ use skewlab_net::shape::Shape;
 use skewlab_net::{Problem, topology};
 
 use super::timeline::{Change, Names, Timeline};
-use super::{Alias, Disk, Parts, Program, ProgramId};
+use super::{Alias, Disk, Parts, Program, ProgramId, Variation};
 use crate::scenario::tables::Scenario;
 
 /// The network and the timeline come from the scenario, and workloads add the rest.
@@ -34,7 +34,7 @@ pub struct Plan {
     pub captures: Vec<LinkId>,
     pub observation: Option<Observation>,
     /// Only under `explain`.
-    pub raise: Option<Raise>,
+    pub variation: Option<Variation>,
     /// Sentences for the summary.
     pub notes: Vec<String>,
     pub programs: Vec<Program>,
@@ -51,13 +51,6 @@ pub struct Plan {
     /// Whether programs write into the trial's logs themselves.
     pub shares_logs: bool,
     pub parts: Parts,
-}
-
-/// More delay on some directions for a whole trial. Routes and timers stay as they were planned.
-#[derive(Clone, Default)]
-pub struct Raise {
-    pub directions: Vec<Direction>,
-    pub step: Duration,
 }
 
 impl Plan {
@@ -78,7 +71,7 @@ impl Plan {
             routes: Routes::new(&network),
             captures: captures(&scenario, &network)?,
             observation: scenario.wire.observation(scenario.warmup)?,
-            raise: None,
+            variation: None,
             scenario,
             base_dir,
             network,

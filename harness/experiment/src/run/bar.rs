@@ -34,6 +34,10 @@ impl Bar {
         }
     }
 
+    pub fn note(&self, text: &str) {
+        self.0.suspend(|| tracing::info!("note: {text}"));
+    }
+
     pub fn tell(&self, Attempt { row, failure, .. }: &Attempt) {
         let trial = row.trial.0;
         match (failure, &row.invalid_reason) {

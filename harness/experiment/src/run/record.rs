@@ -15,7 +15,7 @@ use crate::results::TrialFiles;
 use crate::results::rows::{HostRow, LinkRow, StallRow, TrialRow};
 use crate::trial::{Progress, Trial};
 use crate::workload::Workload;
-use crate::{Status, traffic};
+use crate::{ProcessFailed, Status, traffic};
 
 /// Each endpoint is paired with this many others for calibration.
 const PARTNERS: usize = 16;
@@ -60,12 +60,8 @@ pub fn run(
     let mut health = watch.finish(&trial.lab, trial.clock.start)?;
     drop(live);
     events.record(&mut trial)?;
-    if let Some(raise) = plan
-        .raise
-        .as_ref()
-        .filter(|raise| !raise.directions.is_empty())
-    {
-        trial.write_event(trial.built, None, "raise", Span(raise.step).to_string())?;
+    if let Some((event, detail)) = plan.variation.as_ref().and_then(|it| it.change.event()) {
+        trial.write_event(trial.built, None, event, detail)?;
     }
     health.late_event = events.latest.take();
     for driver in drivers.each().rev() {
@@ -121,7 +117,13 @@ pub fn to_the_end(running: &mut Running, watch: &Watch) -> Result<bool> {
     running.begin(Some(watch))?;
     let least = running.trial.plan.scenario.duration.unwrap_or_default();
     let least_end = running.trial.clock.start + least.0;
+    let variation = running.trial.plan.variation.as_ref();
+    let limit = variation.and_then(|it| it.time_limit);
     while !sandbox::interrupted() {
+        if let Some(limit) = limit.filter(|&it| Moment::now() > running.trial.clock.start + it) {
+            let why = format!("the programs did not end within {}", Span(limit));
+            return Err(ProcessFailed(why).into());
+        }
         match running.advance()? {
             Progress::Until(next) => running.sleep(next)?,
             Progress::Done if Moment::now() < least_end => running.sleep(least_end)?,

@@ -99,7 +99,7 @@ impl<'a> Trial<'a> {
         let built = Moment::now();
         let lab = Lab::build(&plan.network, &plan.addresses, &options)?;
         let mut shapes = Shapes::of(plan);
-        if plan.raise.is_some() {
+        if plan.variation.is_some() {
             // Every link, since a change seeds netem anew and the trials of a pair must draw alike.
             let all = plan.network.directions();
             lab.apply(

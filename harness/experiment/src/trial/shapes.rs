@@ -1,4 +1,4 @@
-//! The links' settings as the scenario has them, apart from what `explain` adds to a delay.
+//! The links' settings as the scenario has them, apart from what `explain` does to a delay.
 
 use std::collections::BTreeSet;
 
@@ -7,12 +7,12 @@ use skewlab_net::network::{Direction, LinkId};
 use skewlab_net::shape::{Buffer, Shape};
 use skewlab_net::units::Size;
 
-use crate::plan::{Plan, Raise};
+use crate::plan::{Plan, Variation};
 
 pub struct Shapes {
     /// By direction.
     present: Vec<Shape>,
-    raise: Raise,
+    variation: Variation,
     /// The links whose delay an event has changed.
     pub moved: BTreeSet<LinkId>,
 }
@@ -25,7 +25,7 @@ impl Shapes {
                 .directions()
                 .map(|d| *plan.network.shape(d))
                 .collect(),
-            raise: plan.raise.clone().unwrap_or_default(),
+            variation: plan.variation.clone().unwrap_or_default(),
             moved: BTreeSet::new(),
         }
     }
@@ -39,12 +39,12 @@ impl Shapes {
         if std::mem::replace(&mut self.present[direction.index()], shape).delay != shape.delay {
             self.moved.insert(direction.link);
         }
-        if self.raise.directions.contains(&direction) {
+        if self.variation.directions.contains(&direction) {
             // By default a buffer grows with the delay, and a full one would pass for more crossings.
             shape.buffer = shape
                 .buffer
                 .or(shape.buffer_bytes().map(|bytes| Buffer::Bytes(Size(bytes))));
-            shape.delay += self.raise.step;
+            shape.delay = self.variation.change.of(&shape);
         }
         LinkChange::Shape(direction, shape)
     }
