@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
-use skewlab_experiment::compare::{Budget, Comparison, Criteria, Format, Side};
+use skewlab_experiment::compare::{Budget, Comparison, Criteria, Format, Invocation, Side};
 use skewlab_experiment::results::{Folder, Manifest};
 use skewlab_experiment::run::Runner;
 use skewlab_experiment::scenario::load::{Document, Setting};
@@ -18,6 +18,9 @@ use crate::scenario::Overrides;
 use crate::{print, tell_failures, tell_requirements};
 
 const SIDES: [&str; 2] = ["base", "head"];
+
+/// What rules out a pass besides the statistics: an exit status, and a sentence that says why.
+type Obstacle = (Status, &'static str);
 
 const EXAMPLES: &str = "\
 Examples:
@@ -61,6 +64,9 @@ pub struct Args {
     /// A metric of yours that is better when it is lower
     #[arg(long, value_name = "METRIC")]
     lower_is_better: Vec<String>,
+    /// Give no say to the statistics that match, such as status=error or 'metric.op_ms.p99*'
+    #[arg(long, value_name = "PATTERN")]
+    ignore: Vec<String>,
     /// The most trials of each side and cell
     #[arg(long, value_name = "N", default_value_t = 100, value_parser = clap::value_parser!(u32).range(2..))]
     trials: u32,
@@ -94,17 +100,20 @@ pub fn run(catalogue: &Catalogue, args: &Args) -> Result<Status> {
         threshold: args.threshold.0,
         higher_is_better: args.higher_is_better.clone(),
         lower_is_better: args.lower_is_better.clone(),
+        ignore: args.ignore.clone(),
     };
-    let (comparison, cut_short) = match &args.head_dir {
+    let (mut comparison, obstacle) = match &args.head_dir {
         Some(head) => {
             let base = Path::new(&args.first);
-            (
-                compare::stored(catalogue, base, head, &criteria)?,
-                fail_unmeasured(catalogue, [base, head])?,
-            )
+            let comparison = compare::stored(catalogue, base, head, &criteria)?;
+            let obstacle = obstacle(catalogue, [base, head], &comparison)?;
+            (comparison, obstacle)
         }
         None => measure(catalogue, args, &criteria)?,
     };
+    let (status, sentence) = obstacle.unzip();
+    comparison.obstacle = sentence;
+    comparison.invocation = Some(invocation(catalogue, args)?);
     print(comparison.render(args.format)?)?;
     if args.format == Format::Csv {
         for text in comparison
@@ -115,15 +124,46 @@ pub fn run(catalogue: &Catalogue, args: &Args) -> Result<Status> {
             eprintln!("{}", printable(&text));
         }
     }
-    Ok(cut_short.unwrap_or(comparison.decision().status()))
+    Ok(match (status, comparison.decision().status()) {
+        (Some(Status::Inconclusive), Status::Failed) => Status::Failed,
+        (status, decided) => status.unwrap_or(decided),
+    })
 }
 
-/// Also gives the status of a comparison that a failure or Ctrl-C cut short.
+fn invocation(catalogue: &Catalogue, args: &Args) -> Result<Invocation> {
+    let settings = |side: &[Setting]| match side {
+        [] => "the scenario as it stands".to_owned(),
+        _ => Vec::from_iter(side.iter().map(|setting| setting.text.as_str())).join(", "),
+    };
+    let (scenario, sides) = match &args.head_dir {
+        Some(head) => (
+            catalogue.results(head)?.manifest.name,
+            [args.first.clone(), head.display().to_string()],
+        ),
+        None => (
+            args.first.clone(),
+            [settings(&args.base), settings(&args.head)],
+        ),
+    };
+    let mut command =
+        Vec::from_iter(std::env::args_os().map(|word| word.to_string_lossy().into_owned()));
+    // The folder is taken now, so a repeat needs another.
+    if let Some(at) = command.windows(2).position(|words| words[0] == "--out") {
+        command.drain(at..at + 2);
+    }
+    command.retain(|word| !word.starts_with("--out="));
+    Ok(Invocation {
+        scenario,
+        sides,
+        command,
+    })
+}
+
 fn measure(
     catalogue: &Catalogue,
     args: &Args,
     criteria: &Criteria,
-) -> Result<(Comparison, Option<Status>)> {
+) -> Result<(Comparison, Option<Obstacle>)> {
     if args.base.is_empty() && args.head.is_empty() {
         let remedy = "give --base KEY=VALUE and --head KEY=VALUE, or two result folders";
         bail!(BadInput(format!("there is nothing to compare; {remedy}")));
@@ -134,11 +174,11 @@ fn measure(
     );
     sandbox::enter()?;
     // Both sides get the same shaper.
-    let obstacle = base
+    let netem_obstacle = base
         .netem_obstacle
         .as_deref()
         .or(head.netem_obstacle.as_deref());
-    let shaper = args.shaper.given(obstacle)?;
+    let shaper = args.shaper.given(netem_obstacle)?;
     let shaper = shaper.given_queues(base.queues.union(&head.queues).copied())?;
     let runners = [Runner::new(base, shaper)?, Runner::new(head, shaper)?];
     let (out, mut folders) = create_folders(
@@ -168,13 +208,13 @@ fn measure(
             let trial = attempt.row.trial.0;
             if let Some(failure) = attempt.failure {
                 eprintln!("error: in the {name}'s trial {trial}, {failure}");
-                cut_short = Some(Status::Failed);
+                cut_short = Some((Status::Failed, "A trial failed."));
             } else if let Some(reason) = attempt.row.invalid_reason {
                 eprintln!("warning: the {name}'s trial {trial} is distorted: {reason}");
             }
         })?;
         if !finished {
-            cut_short = Some(Status::Interrupted);
+            cut_short = Some((Status::Interrupted, "The comparison was interrupted."));
         }
         Ok(cut_short.is_none())
     };
@@ -182,24 +222,33 @@ fn measure(
     for dir in &dirs {
         report::finish(catalogue, dir)?;
     }
-    match cut_short {
-        Some(status) => Ok((comparison, Some(status))),
-        None => Ok((
-            comparison,
-            fail_unmeasured(catalogue, [&dirs[0], &dirs[1]])?,
-        )),
+    if cut_short.is_none() {
+        cut_short = obstacle(catalogue, [&dirs[0], &dirs[1]], &comparison)?;
     }
+    Ok((comparison, cut_short))
 }
 
-/// What a pattern never took was never compared.
-fn fail_unmeasured(catalogue: &Catalogue, dirs: [&Path; 2]) -> Result<Option<Status>> {
+fn obstacle(
+    catalogue: &Catalogue,
+    dirs: [&Path; 2],
+    comparison: &Comparison,
+) -> Result<Option<Obstacle>> {
+    // What a pattern never took was never compared.
     for dir in dirs {
-        if tell_failures(catalogue, dir)? {
-            return Ok(Some(Status::Failed));
+        let mut results = catalogue.results(dir)?;
+        for cell in &mut results.manifest.cells {
+            cell.patterns.retain(|it| !comparison.excuses(it));
+        }
+        if tell_failures(catalogue, &results)? {
+            return Ok(Some((Status::Failed, "A pattern took no sample.")));
         }
     }
     // A change may be what makes the head meet a requirement, so the base is not asked.
-    Ok(Some(tell_requirements(catalogue, dirs[1])?).filter(|&status| status == Status::Failed))
+    Ok(match tell_requirements(catalogue, dirs[1])? {
+        Status::Done => None,
+        Status::Failed => Some((Status::Failed, "The head missed a requirement.")),
+        status => Some((status, "A requirement of the head could not be judged.")),
+    })
 }
 
 fn load(

@@ -82,7 +82,7 @@ pub fn run(catalogue: &Catalogue, args: &Args) -> Result<Status> {
         dir.display(),
         dir.join(REPORT).display()
     );
-    Ok(match tell_failures(catalogue, &dir)? {
+    Ok(match tell_failures(catalogue, &catalogue.results(&dir)?)? {
         true if status != Status::Interrupted => Status::Failed,
         _ => status,
     })

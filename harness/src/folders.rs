@@ -42,10 +42,12 @@ pub fn merge(catalogue: &Catalogue, args: &Merge) -> Result<Status> {
     results::merge(&catalogue.layout, &args.dirs, &args.out)?;
     summarise(catalogue, &args.out)?;
     // No shard may have held enough of the sweep to judge a pattern or a requirement.
-    Ok(match tell_failures(catalogue, &args.out)? {
-        true => Status::Failed,
-        false => tell_requirements(catalogue, &args.out)?,
-    })
+    Ok(
+        match tell_failures(catalogue, &catalogue.results(&args.out)?)? {
+            true => Status::Failed,
+            false => tell_requirements(catalogue, &args.out)?,
+        },
+    )
 }
 
 fn summarise(catalogue: &Catalogue, dir: &Path) -> Result<()> {

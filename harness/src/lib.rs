@@ -134,9 +134,11 @@ fn print(text: impl AsRef<[u8]>) -> Result<()> {
 }
 
 /// Prints what fails a whole run though no trial did, and says whether there was any.
-fn tell_failures(catalogue: &Catalogue, dir: &std::path::Path) -> Result<bool> {
-    let results = catalogue.results(dir)?;
-    let failures = catalogue.gather(|workload| workload.failures(&results))?;
+fn tell_failures(
+    catalogue: &Catalogue,
+    results: &skewlab_experiment::results::Results,
+) -> Result<bool> {
+    let failures = catalogue.gather(|workload| workload.failures(results))?;
     failures
         .iter()
         .for_each(|failure| eprintln!("error: {failure}"));

@@ -91,7 +91,7 @@ pub fn run(catalogue: &Catalogue, args: &Args) -> Result<Status> {
         dir.display(),
         dir.join(REPORT).display()
     );
-    let has_failed = tell_failures(catalogue, &dir)?;
+    let has_failed = tell_failures(catalogue, &catalogue.results(&dir)?)?;
     let required = tell_requirements(catalogue, &dir)?;
     Ok(if ending.was_interrupted {
         eprintln!("Interrupted. {how_to_resume}");

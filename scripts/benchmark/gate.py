@@ -7,14 +7,18 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from statistics import median
 
-from tools import Skewlab, settle
+from tools import Skewlab, rows, settle
 
-UNCHANGED_RUNS = 20
+UNCHANGED_RUNS = 40
+TIMED_RUNS = 3
 SLOWER_RUNS = 8
 FLAW_RUNS = {"none": 20, "sometimes": 40, "silent": 10, "slower": 10}
 
-# The built-in scenario mostly waits, so several fit side by side. The flawed one computes.
-BUILT_IN_AT_ONCE = 4
+# These scenarios mostly wait, so several comparisons fit side by side. Their distorted trials are
+# run again as always, and are counted here, to show whether the neighbours were in the way.
+BUILT_IN_AT_ONCE = 5
+WIDE_AT_ONCE = 3
+FLAWED_AT_ONCE = 2
 
 # A flaw that has struck can no longer pass, so a longer run would only turn undecided into regression.
 FLAW_TRIALS = 20
@@ -46,11 +50,35 @@ print("rate", (500 if argv[1] == "slower" else 1000) * gauss(1, 0.002))
 ''', "{vars.flaw}"]
 """
 
+# Twelve clients time the round trip of a refused connection, under one of twenty labels at random.
+# One operation in a hundred takes two round trips, so that the tails jump from trial to trial.
+WIDE = """
+vars.build = "base"
+
+[topology]
+hosts = ["server", "c{1..12}"]
+links = [{ between = ["c*", "server"], delay = "10ms", jitter = "1ms" }]
+
+[[process]]
+name = "client"
+host = "c*"
+command = ["bash", "-c", '''
+exec 2>/dev/null
+for ((n = 0; n < 25; n++)); do
+  start=$EPOCHREALTIME
+  true <>"/dev/tcp/$0/9"
+  ((RANDOM % 100)) || true <>"/dev/tcp/$0/9"
+  echo "op$((RANDOM % 20)) $((${EPOCHREALTIME/./} - ${start/./}))"
+done
+''', "{hosts.server.address}"]
+samples = [{ metric = "op_us", pattern = '(?<op>op\\d+) (?<value>\\d+)' }]
+"""
+
 
 def measure(
     skewlab: Skewlab, name: str, arguments: list[str], runs: int, at_once: int
 ) -> None:
-    def compare(seed: int) -> tuple[int, float]:
+    def compare(seed: int) -> tuple[int, float, int, int]:
         out = skewlab.folder / f"compare-{seed}"
         options = ["--shaper", skewlab.shaper, "--seed", str(seed), "--out", str(out)]
         command = [skewlab.program, "compare", *arguments, *options]
@@ -60,23 +88,30 @@ def measure(
         # A failure exits 1 as well, and must not count as a flaw that was caught.
         if done.returncode not in OUTCOMES or "error:" in done.stderr:
             sys.exit(f"{command} failed:\n{done.stdout}{done.stderr}")
+        trials = [row for side in out.iterdir() for row in rows(side / "trials.csv")]
+        distorted = sum(trial["valid"] != "true" for trial in trials)
         shutil.rmtree(out)
-        return done.returncode, seconds
+        return done.returncode, seconds, len(trials), distorted
 
     settle()
     with ThreadPoolExecutor(at_once) as pool:
-        statuses, times = zip(*pool.map(compare, range(1, runs + 1)))
+        statuses, times, trials, distorted = zip(*pool.map(compare, range(1, runs + 1)))
     counts = (f"{word} {statuses.count(status)}" for status, word in OUTCOMES.items())
     print(
-        f"{name}: {runs} runs, {', '.join(counts)}; "
-        f"median {median(times):.1f} s, longest {max(times):.1f} s",
+        f"{name}: {runs} runs, {at_once} at once, {', '.join(counts)}; "
+        f"median {median(times):.1f} s, longest {max(times):.1f} s; "
+        f"{sum(distorted)} of {sum(trials)} trials distorted",
         flush=True,
     )
 
 
 def gate(skewlab: Skewlab) -> None:
     same = ["gate", "--head", "views.rounds=10"]
+    measure(skewlab, "gate, unchanged and alone", same, TIMED_RUNS, 1)
     measure(skewlab, "gate, unchanged", same, UNCHANGED_RUNS, BUILT_IN_AT_ONCE)
+    wide = [str(skewlab.write(WIDE)), "--head", "vars.build=head"]
+    name = "12 sources and 20 labels, unchanged"
+    measure(skewlab, name, wide, UNCHANGED_RUNS, WIDE_AT_ONCE)
     slower = ["gate"]
     for link, ms in enumerate(DELAYS_MS):
         slower += ["--head", f"topology.links.{link}.delay={ms * 1050}us"]
@@ -84,4 +119,4 @@ def gate(skewlab: Skewlab) -> None:
     scenario = str(skewlab.write(FLAWED))
     for flaw, runs in FLAW_RUNS.items():
         flawed = [scenario, "--head", f"vars.flaw={flaw}", f"--trials={FLAW_TRIALS}"]
-        measure(skewlab, f"a program, flaw {flaw}", flawed, runs, 1)
+        measure(skewlab, f"a program, flaw {flaw}", flawed, runs, FLAWED_AT_ONCE)

@@ -5,6 +5,7 @@ use crate::shell::Shell;
 skewlab_suite::cases![
     flawed_heads_never_pass_and_the_unchanged_one_does,
     direction_comes_from_the_scenario_before_the_unit,
+    printed_options_accept_a_metric_that_is_gone_and_the_printed_command_repeats,
 ];
 
 /// With one host there is no path for a busy machine to distort.
@@ -28,16 +29,22 @@ case $1 in
   sometimes) echo >>runs; test "$(wc -l <runs)" -le 7 || took=40 ;;
   silent) samples=20 ;;
   slower) rate=500 ;;
+  gone) rate=none ;;
 esac
 for _ in $(seq $samples); do echo took $took; done
 echo rate $rate
 "#;
 
+/// The gaps of a program that only prints measure how busy the machine is.
+pub const NO_GAPS: &str = "--ignore '*.longest_gap_ms*'";
+
 fn assert_compares(shell: &Shell, cases: &[(&str, i32, &str)]) {
     shell.write("gate.toml", SCENARIO);
     shell.write("load.sh", PROGRAM);
     for &(arguments, status, text) in cases {
-        let outcome = shell.sh(&format!("skewlab compare --format markdown {arguments}"));
+        let outcome = shell.sh(&format!(
+            "skewlab compare --format markdown {NO_GAPS} {arguments}"
+        ));
         outcome.exits(status).says(text);
     }
 }
@@ -55,17 +62,17 @@ fn flawed_heads_never_pass_and_the_unchanged_one_does(shell: &Shell) {
             (
                 "gate.toml --head vars.flaw=sometimes",
                 1,
-                "Regression in op\\_ms",
+                "Regression in median op\\_ms",
             ),
             (
                 "gate.toml --head vars.flaw=silent",
                 1,
-                "Regression in samples of op\\_ms.",
+                "Regression in samples of op\\_ms",
             ),
             (
                 "gate.toml --head vars.flaw=slower",
                 1,
-                "Regression in ops (1/s).",
+                "Regression in median ops (1/s)",
             ),
         ],
     );
@@ -95,4 +102,24 @@ fn direction_comes_from_the_scenario_before_the_unit(shell: &Shell) {
             ),
         ],
     );
+}
+
+fn printed_options_accept_a_metric_that_is_gone_and_the_printed_command_repeats(shell: &Shell) {
+    shell.write("my gate.toml", SCENARIO);
+    shell.write("load.sh", PROGRAM);
+    let first = "skewlab compare 'my gate.toml' --out gone --head vars.flaw=gone --trials 7 --format markdown";
+    let outcome = shell.sh(first).exits(1).says(
+        "- Scenario: my gate.toml\n- Base: the scenario as it stands\n- Head: vars.flaw=gone\n",
+    );
+    let code = Vec::from_iter(outcome.out.lines().filter(|it| it.starts_with("    ")));
+    let (command, options) = code.split_last().unwrap();
+    shell
+        .sh(command)
+        .exits(1)
+        .says("### A pattern took no sample. Regression in");
+    let accepted = format!(
+        "skewlab compare gone/base gone/head {NO_GAPS} {}",
+        options.concat()
+    );
+    shell.sh(&accepted).says("--ignore left out").exits(0);
 }

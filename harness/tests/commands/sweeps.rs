@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use skewlab_experiment::results::rows::MetricRow;
 
+use crate::gate::NO_GAPS;
 use crate::shell::{SKEWLAB, Shell};
 
 skewlab_suite::cases![
@@ -134,7 +135,7 @@ fn compare_exits_by_its_decision_and_stored_results_agree(shell: &Shell) {
         (
             "one.toml --base vars.value=10 --head vars.value=11 --out c",
             1,
-            "Regression in put_ms",
+            "Regression in median put_ms",
         ),
         ("c/base c/head --format csv", 1, ",10,11,10,10,10,percent,"),
         ("c/base c/head --higher-is-better put_ms", 0, "better"),
@@ -149,7 +150,7 @@ fn compare_exits_by_its_decision_and_stored_results_agree(shell: &Shell) {
         ("one.toml", 2, "nothing to compare"),
         ("c/base other", 2, "the topology differs"),
     ] {
-        let outcome = shell.sh(&format!("skewlab compare {arguments}"));
+        let outcome = shell.sh(&format!("skewlab compare {NO_GAPS} {arguments}"));
         outcome.exits(status).says(text);
     }
 }

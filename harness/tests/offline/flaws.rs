@@ -10,7 +10,7 @@ use skewlab_papers::history::measures::{RECORDS_ACKED, REPLAYS_FAILED};
 use skewlab_papers::jobs::measures::JOBS_COMPLETED;
 use skewlab_papers::views::measures::{LATENCY_MEDIAN_MS, LATENCY_P99_MS, REQUESTS};
 
-use crate::gate::{compare, measure, run};
+use crate::gate::measure;
 use crate::sample;
 
 fn pairs_of(most: u32, fill: impl FnMut(Side, &mut TrialRow, &mut TrialFiles)) -> Comparison {
@@ -127,11 +127,11 @@ fn count_that_follows_the_pace_is_no_separate_alarm() {
     for (name, samples, value, duration_ms, start) in [
         ("op_ms", 80, 5.0, 1e3, pass),
         ("op_ms", 39, 10.25, 1e3, pass),
-        ("op_ms", 20, 20.0, 1e3, "Regression in op_ms, p99 op_ms."),
+        ("op_ms", 20, 20.0, 1e3, "Regression in median op_ms."),
         ("op_ms", 20, 10.0, 1e3, fewer),
         ("op_ms", 20, 10.0, 500.0, fewer),
         ("op_ms", 20, 5.0, 250.0, fewer),
-        ("ops_per_s", 20, 5.0, 1e3, "Regression in ops_per_s."),
+        ("ops_per_s", 20, 5.0, 1e3, "Regression in median ops_per_s."),
         ("ops_per_s", 20, 20.0, 500.0, pass),
         ("ops_per_s", 20, 20.0, 1e3, fewer),
     ] {
@@ -178,23 +178,33 @@ fn head_that_crowds_the_machine_has_regressed_unless_the_base_does_too() {
 }
 
 #[test]
-fn too_few_tails_are_named_and_hold_up_no_pass() {
-    for tails in [0, 1, 3] {
-        let comparison = flawed(100, |row| {
-            row.set(
-                &LATENCY_P99_MS,
-                (row.repeat <= tails).then_some(100.0 + f64::from(row.repeat * 9)),
-            );
-        });
-        let words = format!("in {tails} of 14 pairs, too few to compare p99");
-        assert_says(&comparison, Decision::Pass, &words);
-    }
-    let none = run(|row, _| row.set(&LATENCY_P99_MS, None));
+fn uncertain_tail_holds_up_a_pass_only_if_it_leaves_room_for_a_clear_regression() {
+    let with_tails = |ms: f64, uncertain: [u32; 2]| {
+        pairs_of(14, |side, row, _| {
+            sample::views(row, "scm", 100.0, 4);
+            row.set(&LATENCY_P99_MS, [100.0, ms][side as usize]);
+            row.tail_valid = Some(row.repeat > uncertain[side as usize]);
+        })
+    };
+    // The head's pauses crowd the machine, and so make each of its tails uncertain.
     assert_says(
-        &compare(&none, &none),
-        Decision::Pass,
-        "too few to compare p99",
+        &with_tails(600.0, [2, 14]),
+        Decision::Undecided,
+        "looks worse in p99 latency",
     );
+    assert_says(
+        &with_tails(100.0, [0, 14]),
+        Decision::Pass,
+        "ok (14 uncertain)",
+    );
+    assert_says(&with_tails(100.0, [5, 5]), Decision::Pass, "(5 uncertain)");
+    assert_says(
+        &with_tails(100.0, [14, 0]),
+        Decision::Undecided,
+        "stalls leave room",
+    );
+    let gone = flawed(100, |row| row.set(&LATENCY_P99_MS, None));
+    assert_says(&gone, Decision::Regression, "trials without p99 latency");
 }
 
 #[test]
@@ -209,7 +219,7 @@ fn cpu_time_and_memory_are_shown_and_a_large_rise_is_remarked() {
 }
 
 #[test]
-fn equal_sides_pass_through_lost_trials_lost_tails_and_counts_that_vary() {
+fn equal_sides_pass_through_lost_trials_uncertain_tails_and_counts_that_vary() {
     let mut random = ChaCha8Rng::seed_from_u64(1);
     let mut outcomes = [0; 3];
     for _ in 0..80 {
@@ -222,10 +232,9 @@ fn equal_sides_pass_through_lost_trials_lost_tails_and_counts_that_vary() {
             );
             row.set(
                 &LATENCY_P99_MS,
-                random
-                    .random_bool(0.8)
-                    .then(|| 120.0 + 3.0 * random.sample::<f64, _>(StandardNormal)),
+                120.0 + 3.0 * random.sample::<f64, _>(StandardNormal),
             );
+            row.tail_valid = Some(random.random_bool(0.8));
             row.set(&RECORDS_ACKED, random.random_range(990..1000));
             for _ in 0..random.random_range(8..12) {
                 sample::metric(files, "op_ms", 5.0);

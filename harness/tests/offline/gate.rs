@@ -16,11 +16,10 @@ const BUDGET: Budget = Budget {
     time: Duration::MAX,
 };
 
-fn criteria() -> Criteria {
+pub fn criteria() -> Criteria {
     Criteria {
         threshold: 0.03,
-        higher_is_better: Vec::new(),
-        lower_is_better: Vec::new(),
+        ..Criteria::default()
     }
 }
 
@@ -46,7 +45,11 @@ fn one_more_message_is_a_regression_though_far_below_the_threshold() {
     let markdown = comparison.render(Format::Markdown).unwrap();
     assert!(markdown.contains("| view messages | 440 | 441 | +1 | exact | regression |"));
     let csv = comparison.render(Format::Csv).unwrap();
-    assert!(csv.contains("\n,view_messages,5,440,441,1,1,1,absolute,true,regression,\n"));
+    assert!(
+        csv.contains(
+            "\n,view_messages,5,440,441,1,1,1,absolute,true,regression,,0,view_messages\n"
+        )
+    );
 }
 
 #[test]

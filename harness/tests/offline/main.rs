@@ -4,10 +4,12 @@ mod alarms;
 mod flaws;
 mod gate;
 mod plans;
+mod regressions;
 mod released;
 mod requirements;
 mod sample;
 mod series;
+mod service;
 mod sizes;
 mod summaries;
 

@@ -1,58 +1,32 @@
-//! Every metric of every cell, and the decision that follows from them.
+//! Every statistic of every cell, and the decision that follows from them.
 
 use anyhow::{Result, bail};
 use skewlab_net::BadInput;
 
-use super::change::Verdict;
-use super::line::{Line, Sides};
-use super::metric::Metric;
-use super::mishap::{Mishap, broken_trials};
-use super::rarity::{PAIRS_FOR_A_PASS, Strikes};
+use super::cell::{CellComparison, Decision};
+use super::line::Line;
+use super::output::Invocation;
+use super::readings::Pair;
 use super::resources::Resources;
-use super::{ALPHA, Criteria, metric, pace};
-use crate::Status;
-use crate::results::measure::Kind;
-use crate::study::{CellStudy, Study};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Decision {
-    Pass,
-    Undecided,
-    Regression,
-}
-
-impl Decision {
-    pub fn status(self) -> Status {
-        match self {
-            Self::Pass => Status::Done,
-            Self::Undecided => Status::Inconclusive,
-            Self::Regression => Status::Failed,
-        }
-    }
-}
+use super::verdict::Verdict;
+use super::{Criteria, cell, selection, trials};
+use crate::results::RequiredPattern;
+use crate::study::{CellStudy, Part, Study};
 
 #[derive(Debug)]
 pub struct Comparison {
     pub(super) cells: Vec<CellComparison>,
     pub(super) threshold: f64,
     pub(super) notes: Vec<String>,
-}
-
-#[derive(Debug)]
-pub(super) struct CellComparison {
-    pub number: u32,
-    /// The swept values in words.
-    pub setting: String,
-    pub lines: Vec<Line>,
-    /// The repeats that count on both sides.
-    pub pairs: usize,
-    pub distorted: usize,
+    /// A sentence that leads the headline, where something besides the statistics rules out a pass.
+    pub obstacle: Option<&'static str>,
+    pub invocation: Option<Invocation>,
 }
 
 impl Comparison {
-    /// `alpha` is shared among the metrics and cells.
-    pub(super) fn of(base: &Study, head: &Study, criteria: &Criteria, alpha: f64) -> Result<Self> {
-        let metrics = metric::all(base, head, criteria)?;
+    /// `share` is the part of the chance of error that this look gets.
+    pub(super) fn of(base: &Study, head: &Study, criteria: &Criteria, share: f64) -> Result<Self> {
+        let subjects = selection::subjects(base, head, criteria)?;
         let resources = Resources::of(base, head)?;
         let cells = base.manifest().cells.len();
         let absent = CellStudy::default();
@@ -63,20 +37,16 @@ impl Comparison {
                     .binary_search_by_key(&number, |cell| cell.number);
                 at.map_or(&absent, |at| &study.cells[at])
             });
-            let planned = &head.manifest().cells[number as usize - 1];
-            let sides = Sides {
-                base: ours,
-                head: theirs,
+            let read = |measure: &str| {
+                let pairs = ours.judged_pairs(theirs, measure).into_iter();
+                Vec::from_iter(pairs.map(Pair::from))
             };
-            let mut lines = Vec::from_iter(broken_trials(sides, planned));
-            lines.extend(judge_cell(
-                &metrics,
-                sides,
-                cells,
-                alpha,
-                criteria.threshold,
-            ));
-            lines.extend(resources.lines(sides));
+            let crowding = trials::crowded([ours, theirs]);
+            let judged = cell::judge(&subjects, read, crowding, criteria, share, cells);
+            let planned = &head.manifest().cells[number as usize - 1];
+            let mut lines = Vec::from_iter(trials::broken([ours, theirs], planned));
+            lines.extend(judged);
+            lines.extend(resources.lines([ours, theirs]));
             let (study, named) = if ours.levels.is_empty() {
                 (head, theirs)
             } else {
@@ -89,20 +59,43 @@ impl Comparison {
                     false => format!("cell {number}"),
                 },
                 lines,
-                pairs: sides.repeats().len(),
+                pairs: read("duration_ms").len(),
                 distorted: ours.distorted.len() + theirs.distorted.len(),
             }
         };
+        let cells = Vec::from_iter((1..=cells as u32).map(compare));
+        let lines = cells.iter().flat_map(|cell| &cell.lines);
+        let known = lines.map(|line| &line.subject).chain(&subjects);
+        let is_unused = |pattern: &&String| !known.clone().any(|it| it.matches(pattern));
+        let unused = criteria.ignore.iter().filter(is_unused);
+        let notes = unused.map(|pattern| format!("--ignore '{pattern}' matches nothing here."));
         Ok(Self {
-            cells: (1..=cells as u32).map(compare).collect(),
+            notes: notes.collect(),
+            cells,
             threshold: criteria.threshold,
-            notes: Vec::new(),
+            obstacle: None,
+            invocation: None,
         })
     }
 
     pub fn decision(&self) -> Decision {
         let decisions = self.cells.iter().map(CellComparison::decision);
         decisions.max().unwrap_or(Decision::Undecided)
+    }
+
+    /// Whether `--ignore` accepted that one side lacks the series for which this pattern takes samples.
+    pub fn excuses(&self, pattern: &RequiredPattern) -> bool {
+        let is_accepted = |line: &&Line| line.verdict == Verdict::Ignored && line.pairs.is_empty();
+        let accepted = self.lines().filter(is_accepted);
+        let mut series = accepted.filter_map(|line| Some(&line.subject.series.as_ref()?.0));
+        series.any(|series| {
+            series.name == pattern.metric
+                && match &series.part {
+                    Part::All => true,
+                    Part::Source(source) => source.starts_with(&format!("{} on ", pattern.process)),
+                    Part::Labels(_) => false,
+                }
+        })
     }
 
     /// The cells that need more trials.
@@ -122,55 +115,6 @@ impl Comparison {
 
     pub(super) fn lines(&self) -> impl Iterator<Item = &Line> {
         self.cells.iter().flat_map(|cell| &cell.lines)
-    }
-
-    /// The least share of trials that a gross flaw is shown not to strike, in any metric or cell.
-    pub(super) fn share_ruled_out(&self) -> Option<f64> {
-        let amounts = self
-            .lines()
-            .filter(|line| line.is_decisive() && line.metric.kind == Kind::Amount);
-        let strikes = amounts.map(|line| Strikes::of(&line.pairs, &line.metric, self.threshold));
-        strikes.map(Strikes::share_ruled_out).reduce(f64::max)
-    }
-}
-
-/// `alpha` is this look's, for all of the `cells`.
-fn judge_cell(
-    metrics: &[Metric],
-    sides: Sides,
-    cells: usize,
-    alpha: f64,
-    threshold: f64,
-) -> Vec<Line> {
-    let mut lines = Vec::from_iter(metrics.iter().filter_map(|m| Line::gather(m, sides)));
-    let missing = metrics.iter().filter_map(|m| Mishap::missing(m, sides));
-    let mishaps = Vec::from_iter(missing.chain(Mishap::crowding(sides)));
-    let intervals = lines.iter().filter(|l| l.metric.kind != Kind::Context);
-    let tests = ((intervals.count() + mishaps.len()).max(1) * cells) as f64;
-    for line in &mut lines {
-        line.judge(sides, alpha / tests, threshold);
-    }
-    pace::excuse_counts(&mut lines, sides);
-    lines.extend(mishaps.into_iter().filter_map(|m| m.judge(ALPHA / tests)));
-    lines
-}
-
-impl CellComparison {
-    pub fn decision(&self) -> Decision {
-        let decisions = self.lines.iter().filter_map(|line| match line.verdict {
-            Verdict::Worse => Some(Decision::Regression),
-            Verdict::Undecided | Verdict::Fell => Some(Decision::Undecided),
-            Verdict::Fine | Verdict::Better => Some(Decision::Pass),
-            Verdict::NoAlarm | Verdict::Shown => None,
-        });
-        // Where nothing was measured, nothing has passed.
-        decisions.max().unwrap_or(Decision::Undecided)
-    }
-
-    pub fn is_open(&self) -> bool {
-        let decisive = self.lines.iter().filter(|line| line.is_decisive());
-        let pairs = decisive.map(|line| line.pairs.len()).min();
-        pairs < Some(PAIRS_FOR_A_PASS) || self.lines.iter().any(|l| l.verdict == Verdict::Undecided)
     }
 }
 

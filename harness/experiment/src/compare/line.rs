@@ -1,160 +1,142 @@
-//! One metric in one cell: its values in the trials that count, and what they say.
+//! One subject in one cell: its values in the trials that count, and what they say.
 
-use skewlab_net::wording::count;
-
-use super::change::{Change, ENOUGH_PAIRS, Verdict, judge};
-use super::metric::Metric;
-use super::rarity::Strikes;
-use crate::results::measure::{Direction, Kind};
-use crate::study::CellStudy;
-
-/// The base and the head of one cell.
-#[derive(Clone, Copy)]
-pub struct Sides<'a> {
-    pub base: &'a CellStudy,
-    pub head: &'a CellStudy,
-}
-
-impl Sides<'_> {
-    /// The repeats that count on both sides.
-    pub fn repeats(self) -> Vec<u32> {
-        let repeats = self.base.trials.iter().map(|trial| trial.repeat);
-        let in_head = |repeat: &u32| self.head.trials.iter().any(|t| t.repeat == *repeat);
-        repeats.filter(in_head).collect()
-    }
-
-    fn means(self, measure: &str) -> [Option<f64>; 2] {
-        [self.base, self.head].map(|cell| cell.mean(measure))
-    }
-}
+use super::change::Change;
+use super::readings::Pair;
+use super::subject::Subject;
+use super::verdict::Verdict;
+use crate::results::measure::Kind;
+use crate::study::{Judged, Statistic};
 
 #[derive(Debug)]
 pub struct Line {
-    pub metric: Metric,
-    /// The base's and the head's value in each repeat that has both.
+    pub subject: Subject,
+    /// The values that are compared. None is missing.
+    judged: Vec<Pair>,
+    /// The same values, as they were measured.
     pub pairs: Vec<(f64, f64)>,
+    /// All that each side measured, whether or not it found a partner.
+    pub values: [Vec<f64>; 2],
     /// The means of the base and the head.
     pub means: [Option<f64>; 2],
+    /// Whether every trial has a value.
+    pub is_everywhere: bool,
     pub change: Option<Change>,
     pub verdict: Verdict,
     pub remark: Option<String>,
 }
 
 impl Line {
-    /// With no verdict yet.
-    pub fn new(metric: Metric, pairs: Vec<(f64, f64)>) -> Self {
-        let mean = |of: fn(&(f64, f64)) -> f64| {
-            (!pairs.is_empty()).then(|| pairs.iter().map(of).sum::<f64>() / pairs.len() as f64)
-        };
+    /// With no verdict yet. Values whose twins are missing are paired with each other, so that a
+    /// series is compared in all of the trials that have it.
+    pub fn new(subject: Subject, readings: Vec<Pair>) -> Self {
+        let values =
+            [0, 1].map(|side| Vec::from_iter(readings.iter().filter_map(|it| it[side].measured())));
+        let (mut judged, broken): (Vec<_>, Vec<_>) =
+            (readings.into_iter()).partition(|pair| !pair.contains(&Judged::Missing));
+        let [base, head] = [0, 1].map(|side| {
+            let values = broken.iter().map(move |pair| pair[side]);
+            values.filter(|&value| value != Judged::Missing)
+        });
+        judged.extend(base.zip(head).map(Pair::from));
+        let both = |[base, head]: &Pair| base.measured().zip(head.measured());
+        let pairs = Vec::from_iter(judged.iter().filter_map(both));
+        let mean =
+            |values: &Vec<f64>| Judged::mean(values.iter().copied().map(Judged::Known)).known();
         Self {
-            metric,
-            means: [mean(|pair| pair.0), mean(|pair| pair.1)],
+            subject,
+            judged,
             pairs,
+            means: values.each_ref().map(mean),
+            values,
+            is_everywhere: broken.is_empty(),
             change: None,
             verdict: Verdict::Shown,
             remark: None,
         }
     }
 
-    /// Gives none where the cell has nothing to say of the metric.
-    pub fn gather(metric: &Metric, sides: Sides) -> Option<Self> {
-        let pairs = sides.base.pairs(sides.head, &metric.measure);
-        if metric.kind.counts_operations() && pairs.iter().all(|(base, head)| base == head) {
-            return None;
+    /// Whether it tells a reader nothing, as a number of samples that never differs does.
+    pub fn is_idle(&self) -> bool {
+        let subject = &self.subject;
+        let is_zero = self
+            .means
+            .iter()
+            .all(|mean| mean.is_none_or(|mean| mean == 0.0));
+        match (subject.kind, subject.statistic()) {
+            (Kind::Context, _) | (Kind::Outcomes, Some(_)) => is_zero,
+            // Another line counts the trials with or without the series.
+            (kind, Some(_)) if kind.is_watched() && self.pairs.is_empty() => true,
+            (_, Some(Statistic::Count)) if self.means[0] == Some(0.0) => true,
+            (_, Some(Statistic::Total)) if !subject.is_part() => false,
+            (kind, _) if kind.counts_operations() && !self.pairs.is_empty() => {
+                self.pairs.iter().all(|(base, head)| base == head)
+            }
+            _ => self.means == [None, None],
         }
-        let mut line = Self::new(metric.clone(), pairs);
-        if line.pairs.is_empty() {
-            line.means = sides.means(&metric.measure);
-        }
-        // A tail that never counted is still missed, where its median is there.
-        let measured = sides.means(metric.median.as_ref().unwrap_or(&metric.measure));
-        let idle = |mean: &Option<f64>| mean.is_none_or(|mean| mean == 0.0);
-        let is_idle = metric.kind == Kind::Context && line.means.iter().all(idle);
-        (measured != [None, None] && !is_idle).then_some(line)
     }
 
-    pub fn judge(&mut self, sides: Sides, alpha: f64, threshold: f64) {
-        let (change, verdict) = judge(&self.pairs, &self.metric, alpha, threshold).unzip();
-        self.change = change;
-        let (verdict, remark) = match (verdict, self.means) {
-            (Some(verdict), _) => (verdict, None),
-            _ if self.metric.kind == Kind::Context || self.metric.is_tail() => {
-                (Verdict::Shown, None)
-            }
-            (None, [None, _]) if !sides.base.trials.is_empty() => {
-                (Verdict::Shown, Some("only the head has it"))
-            }
-            (None, [_, None]) if !sides.head.trials.is_empty() => {
-                (Verdict::Undecided, Some("the head has no value"))
-            }
-            (None, _) => (Verdict::Undecided, Some("no pair of trials counts")),
+    /// Whether lost samples leave the head's statistics missing in some trial, or the base's in all.
+    pub fn has_lost_samples(&self) -> bool {
+        let [base, head] = self
+            .values
+            .each_ref()
+            .map(|side| side.iter().map(|&lost| lost > 0.0));
+        self.subject.statistic() == Some(Statistic::Lost)
+            && (head.into_iter().any(|lost| lost) || base.into_iter().all(|lost| lost))
+    }
+
+    /// The number of `pairs` in which a value is uncertain.
+    pub fn uncertain(&self) -> usize {
+        let is_uncertain = |pair: &&Pair| pair.iter().any(|value| value.is_uncertain());
+        self.judged.iter().filter(is_uncertain).count()
+    }
+
+    /// `pairs`, with each value at the end of its range that gives the largest rise, or fall.
+    pub fn extremes(&self, rise: bool) -> Vec<(f64, f64)> {
+        let ends = |[base, head]: &Pair| {
+            let (base, head) = (base.range()?, head.range()?);
+            Some(if rise {
+                (base.0, head.1)
+            } else {
+                (base.1, head.0)
+            })
         };
-        (self.verdict, self.remark) = (verdict, remark.map(String::from));
-        self.mind_lost_tails(sides);
-        self.mind_strikes(alpha, threshold);
-        if self.metric.direction == Direction::Unknown && self.verdict == Verdict::Worse {
-            let remedy = "if higher is better, say so with `higher_is_better` under [metrics]";
-            self.remark = Some(format!(
-                "its direction is unknown, so a rise is a regression; {remedy}"
-            ));
-        }
+        self.judged.iter().filter_map(ends).collect()
+    }
+
+    /// The `extremes` that are finite. The other pairs can settle nothing.
+    pub fn bounded(&self, rise: bool) -> Vec<(f64, f64)> {
+        let mut pairs = self.extremes(rise);
+        pairs.retain(|(base, head)| base.is_finite() && head.is_finite());
+        pairs
     }
 
     /// Whether a pass rests on its interval.
     pub fn is_decisive(&self) -> bool {
-        self.verdict != Verdict::Shown && !self.pairs.is_empty() && !self.metric.kind.is_watched()
+        let kind = self.subject.kind;
+        kind != Kind::Context
+            && !kind.is_watched()
+            && !self.pairs.is_empty()
+            && self.verdict != Verdict::Ignored
+    }
+
+    /// Whether it needs a share of the chance of error. A watched statistic that stays within the
+    /// threshold in every pair needs none, since it could raise no alarm whichever side were the head.
+    pub fn is_tested(&self, threshold: f64) -> bool {
+        let least = match self.subject.kind {
+            Kind::Outcomes => 0.0,
+            _ => threshold,
+        };
+        let differs = |&(base, head): &(f64, f64)| {
+            let difference = (head - base).abs();
+            difference > least * base.abs().min(head.abs()) && difference >= self.subject.floor
+        };
+        self.is_decisive() || (self.subject.kind.is_watched() && self.pairs.iter().any(differs))
     }
 
     /// The head's mean over the base's, where both are positive.
     pub fn ratio(&self) -> Option<f64> {
         let [base, head] = self.means.map(|mean| mean.filter(|&mean| mean > 0.0));
         Some(head? / base?)
-    }
-
-    /// Stalls of the machine cost a trial its tail, which is no fault of the head's.
-    fn mind_lost_tails(&mut self, sides: Sides) {
-        let Some(median) = self
-            .metric
-            .median
-            .as_ref()
-            .filter(|_| self.metric.is_tail())
-        else {
-            return;
-        };
-        let (tails, all) = (self.pairs.len(), sides.base.pairs(sides.head, median).len());
-        if tails < all {
-            let mut remark = format!("both tails count in {tails} of {}", count(all, "pair"));
-            if tails < ENOUGH_PAIRS && self.verdict != Verdict::Worse {
-                remark += ", too few to compare p99";
-                (self.change, self.verdict) = (None, Verdict::Shown);
-            }
-            self.remark = Some(remark);
-        }
-    }
-
-    /// A head that is better in most trials can hide its bad ones in the mean.
-    fn mind_strikes(&mut self, alpha: f64, threshold: f64) {
-        let strikes = Strikes::of(&self.pairs, &self.metric, threshold);
-        // Beside a base that varies as much, strikes on both sides are noise.
-        let first = |&(base, _): &(f64, f64)| (base, self.pairs[0].0);
-        let own = Strikes::of(
-            &Vec::from_iter(self.pairs.iter().map(first)),
-            &self.metric,
-            threshold,
-        );
-        let is_one_sided = match self.verdict {
-            Verdict::Better => true,
-            Verdict::Fine | Verdict::NoAlarm => strikes.base == 0 || own.base + own.head == 0,
-            _ => false,
-        };
-        let applies = self.metric.kind == Kind::Amount || self.metric.kind.counts_operations();
-        if applies && is_one_sided && strikes.may_be_frequent(alpha) {
-            let pairs = count(strikes.pairs, "pair");
-            self.verdict = Verdict::Undecided;
-            self.remark = Some(format!(
-                "the head stands out as worse in {} of {pairs}",
-                strikes.head
-            ));
-        }
     }
 }

@@ -1,37 +1,48 @@
 //! The regression gate: did a change make things worse?
 
+mod cell;
 mod change;
 mod comparison;
+mod conclusion;
 mod line;
-mod metric;
 mod mishap;
 mod output;
 mod pace;
 mod rarity;
 #[cfg(test)]
 mod rate_tests;
+mod readings;
 mod resources;
 mod schedule;
+mod selection;
+#[cfg(test)]
+mod service_tests;
+mod subject;
+mod trials;
+mod verdict;
 
 use std::path::Path;
 
 use anyhow::Result;
 
 use crate::Catalogue;
-pub use comparison::{Comparison, Decision};
-pub use output::Format;
+pub use cell::Decision;
+pub use comparison::Comparison;
+pub use output::{Format, Invocation};
 pub use schedule::{Budget, Side};
 
 /// The chance that any interval of a comparison, at any look, misses the true change.
 const ALPHA: f64 = 0.05;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Criteria {
     /// The smallest change of interest, as a share of the base.
     pub threshold: f64,
     /// User metrics that are better when higher, whatever the scenario says.
     pub higher_is_better: Vec<String>,
     pub lower_is_better: Vec<String>,
+    /// Patterns for the statistics that have no say. `*` stands for any text.
+    pub ignore: Vec<String>,
 }
 
 /// Compares two result folders, with one look at the trials that they hold.
@@ -43,7 +54,7 @@ pub fn stored(
 ) -> Result<Comparison> {
     let (base, head) = (catalogue.study(base)?, catalogue.study(head)?);
     comparison::refuse_unlike(&base, &head)?;
-    let mut comparison = Comparison::of(&base, &head, criteria, ALPHA)?;
+    let mut comparison = Comparison::of(&base, &head, criteria, 1.0)?;
     let mut caveat = "The two sides were not interleaved here".to_owned();
     if !base.manifest().machine.is_like(&head.manifest().machine) {
         caveat += " and ran on different machines";
@@ -63,12 +74,12 @@ pub fn sequential(
     budget: Budget,
     mut run: impl FnMut(Side, u32, u32) -> Result<bool>,
 ) -> Result<Comparison> {
-    let look = |alpha| {
+    let look = |share| {
         Comparison::of(
             &catalogue.study(dirs[0])?,
             &catalogue.study(dirs[1])?,
             criteria,
-            alpha,
+            share,
         )
     };
     let manifest = catalogue.results(dirs[0])?.manifest;
@@ -77,7 +88,7 @@ pub fn sequential(
     let mut earlier: Option<Comparison> = None;
     loop {
         let more = schedule.run_to_next_look(&open, &mut run)?;
-        let mut comparison = look(ALPHA * schedule.share_of_alpha())?;
+        let mut comparison = look(schedule.share_of_alpha())?;
         if let Some(earlier) = earlier {
             comparison.keep_closed(earlier);
         }

@@ -1,17 +1,25 @@
 //! A comparison as a table, as Markdown for a pull request, or as CSV.
 
-use anyhow::Result;
-use skewlab_net::wording::count;
+use std::cmp::Reverse;
 
-use super::change::{Change, Verdict};
-use super::comparison::{CellComparison, Comparison, Decision};
+use anyhow::Result;
+use skewlab_net::wording::{count, printable};
+
+use super::cell::{CellComparison, Decision};
+use super::change::Change;
+use super::comparison::Comparison;
 use super::line::Line;
-use super::rarity::PAIRS_FOR_A_PASS;
+use super::verdict::Verdict;
 use crate::report::summary_csv::field;
 use crate::results::as_text;
 use crate::results::measure::{Direction, Kind};
 use crate::study::table::{Column, Table, markdown_text};
 use crate::study::wording::{decimals, number, paragraph};
+
+const ACCEPT: &str = "If these changes are intended, accept them with:";
+
+/// With more statistics of sources and labels than this, a table lists only the most alarming.
+const MOST_PARTS: usize = 20;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
@@ -21,87 +29,98 @@ pub enum Format {
     Csv,
 }
 
+/// What was compared and how, for a reader who did not run the command.
+#[derive(Debug)]
+pub struct Invocation {
+    pub scenario: String,
+    /// The base and the head in words.
+    pub sides: [String; 2],
+    /// The words of a command that repeats the comparison.
+    pub command: Vec<String>,
+}
+
 impl Comparison {
     pub fn render(&self, format: Format) -> Result<String> {
-        let tables = self.cells.iter().map(table);
-        let parts: Vec<_> = match format {
-            Format::Csv => return self.csv(),
-            Format::Table => {
-                let ending = self.explanation().into_iter().chain([self.headline()]);
-                let ending = ending.map(|text| paragraph(&text)).collect();
-                tables.map(|table| table.text()).chain([ending]).collect()
-            }
-            Format::Markdown => {
-                let mut parts = vec![format!("### {}\n", markdown_text(&self.headline()))];
-                parts.extend(tables.map(|table| table.markdown()));
-                parts.extend(
-                    self.explanation()
-                        .iter()
-                        .map(|text| markdown_text(text) + "\n"),
-                );
-                parts
-            }
-        };
+        match format {
+            Format::Table => self.text(),
+            Format::Markdown => self.markdown(),
+            Format::Csv => self.csv(),
+        }
+    }
+
+    fn text(&self) -> Result<String> {
+        let tables = self.cells.iter().map(|cell| table(cell, |_| true).text());
+        let mut parts = Vec::from_iter(tables);
+        parts.extend(
+            self.options()?
+                .map(|options| format!("{ACCEPT}\n{options}")),
+        );
+        let ending = self.explanation().into_iter().chain([self.headline()]);
+        parts.push(ending.map(|text| paragraph(&text)).collect());
         Ok(parts.join("\n"))
     }
 
-    /// The decision in one sentence.
-    pub fn headline(&self) -> String {
-        let with = |verdict| {
-            let mut titles = Vec::new();
-            for line in self.lines() {
-                if line.verdict == verdict && !titles.contains(&line.metric.title) {
-                    titles.push(line.metric.title.clone());
-                }
-            }
-            titles.join(", ")
+    fn markdown(&self) -> Result<String> {
+        // Beside a regression, a statistic that only lacks trials is no news.
+        let least = match self.decision() {
+            Decision::Regression => Verdict::Suspect,
+            _ => Verdict::Undecided,
         };
-        let threshold = number((self.threshold * 1e8).round() / 1e6);
-        match (self.decision(), with(Verdict::Undecided).as_str()) {
-            (Decision::Regression, _) => format!("Regression in {}.", with(Verdict::Worse)),
-            (Decision::Pass, _) => format!("No regression of {threshold}% or more."),
-            (Decision::Undecided, _) if self.lines().any(|line| line.verdict == Verdict::Fell) => {
-                format!(
-                    "Undecided: {} fell, and its direction is unknown. Set `higher_is_better` to true or false under [metrics], or give --higher-is-better or --lower-is-better.",
-                    with(Verdict::Fell)
-                )
-            }
-            (Decision::Undecided, "") => {
-                "Undecided: no valid pair of trials measured requests, jobs or metrics.".into()
-            }
-            (Decision::Undecided, open) => format!(
-                "Undecided on {open}. More trials, longer ones or a threshold above {threshold}% may decide it."
-            ),
+        let tables = |leads: bool| {
+            let is_wanted = move |line: &Line| (line.verdict >= least) == leads;
+            let tables = self.cells.iter().map(move |cell| table(cell, is_wanted));
+            let tables = tables.filter(|table| !table.rows.is_empty());
+            tables.map(|table| table.markdown())
+        };
+        let mut parts = vec![format!("### {}\n", markdown_text(&self.headline()))];
+        if let Some(Invocation {
+            scenario, sides, ..
+        }) = &self.invocation
+        {
+            let [scenario, base, head] =
+                [scenario, &sides[0], &sides[1]].map(|it| markdown_text(it));
+            parts.push(format!(
+                "- Scenario: {scenario}\n- Base: {base}\n- Head: {head}\n"
+            ));
         }
+        parts.extend(tables(true));
+        parts.extend(
+            self.options()?
+                .map(|options| format!("{ACCEPT}\n\n{options}")),
+        );
+        parts.push("<details><summary>Statistics without an alarm</summary>\n".into());
+        parts.extend(tables(false));
+        let notes = self.explanation().into_iter();
+        parts.extend(notes.map(|text| markdown_text(&text) + "\n"));
+        parts.push("</details>\n".into());
+        if let Some(invocation) = &self.invocation {
+            let command = code(invocation.command.iter().map(String::as_str))?;
+            parts.push(format!("To repeat this comparison:\n\n{command}"));
+        }
+        Ok(parts.join("\n"))
     }
 
-    /// How rare a flaw a pass may have missed.
-    pub fn reach(&self) -> Option<String> {
-        let share = self
-            .share_ruled_out()
-            .filter(|_| self.decision() == Decision::Pass)?;
-        let mut text = format!(
-            "The rarest flaw ruled out, with 95% confidence, is one that makes {}% of trials {}.",
-            (100.0 * share).ceil(),
-            match self.threshold < 1.0 {
-                true => "twice as bad",
-                false => "worse by more than the threshold",
-            }
-        );
-        if self.cells.iter().any(|cell| cell.pairs < PAIRS_FOR_A_PASS) {
-            text += &format!(" One trial in five takes {PAIRS_FOR_A_PASS} pairs.");
-        }
-        Some(text)
+    /// A line for each option that accepts alarms, if there are any.
+    fn options(&self) -> Result<Option<String>> {
+        let patterns = self.patterns();
+        let lines = patterns.iter().map(|it| code(["--ignore", it]));
+        Ok(Some(lines.collect::<Result<String>>()?).filter(|lines| !lines.is_empty()))
     }
 
     fn explanation(&self) -> Vec<String> {
         let mut notes = vec![
-            "The intervals of the metrics with a verdict hold all together with 95% confidence."
+            "The intervals are widened for the number of statistics, to keep 95% confidence overall."
                 .to_owned(),
         ];
         if self.lines().any(|line| line.verdict == Verdict::NoAlarm) {
             notes.push(
                 "No alarm: it does not look worse, but is too noisy to rule that out.".into(),
+            );
+        }
+        if self.lines().any(|line| line.uncertain() > 0) {
+            notes.push(
+                "Where stalls left values uncertain, the interval covers their whole ranges."
+                    .into(),
             );
         }
         notes.extend(self.notes.clone());
@@ -112,7 +131,7 @@ impl Comparison {
     fn csv(&self) -> Result<String> {
         let mut writer = csv::Writer::from_writer(Vec::new());
         writer.write_record(
-            "setting metric pairs base head change change_low change_high change_unit exact verdict remark"
+            "setting metric pairs base head change change_low change_high change_unit exact verdict remark uncertain_pairs ignore"
                 .split(' '),
         )?;
         for cell in &self.cells {
@@ -127,7 +146,7 @@ impl Comparison {
                 let sizes = [line.change.map(|change| change.size), low, high];
                 let mut row = vec![
                     cell.setting.clone(),
-                    line.metric.measure.clone(),
+                    line.subject.measure.clone(),
                     line.pairs.len().to_string(),
                 ];
                 row.extend(line.means.map(field));
@@ -137,6 +156,8 @@ impl Comparison {
                     line.change.is_some_and(|change| change.exact).to_string(),
                     word(line.verdict).into(),
                     line.remark.clone().unwrap_or_default(),
+                    line.uncertain().to_string(),
+                    line.pattern().unwrap_or_default(),
                 ]);
                 writer.write_record(row.iter().map(|text| as_text(text).into_owned()))?;
             }
@@ -145,7 +166,13 @@ impl Comparison {
     }
 }
 
-fn table(cell: &CellComparison) -> Table {
+/// Words for a shell, indented so that Markdown takes them as code whatever they hold.
+fn code<'a>(words: impl IntoIterator<Item = &'a str>) -> Result<String> {
+    let indent = |line| format!("    {}\n", printable(line));
+    Ok(shlex::try_join(words)?.lines().map(indent).collect())
+}
+
+fn table(cell: &CellComparison, is_wanted: impl Fn(&Line) -> bool) -> Table {
     let mut title = format!("{} of trials", count(cell.pairs, "pair"));
     if !cell.setting.is_empty() {
         title = format!("{}: {title}", cell.setting);
@@ -160,31 +187,42 @@ fn table(cell: &CellComparison) -> Table {
     columns.extend(["base", "head", "change", "interval"].map(Column::numeric));
     columns.push(Column::text("verdict"));
     let mut table = Table::new(title, columns);
-    for line in &cell.lines {
+    let wanted = cell.lines.iter().filter(|line| is_wanted(line));
+    let (mut parts, mut lines): (Vec<_>, Vec<_>) = wanted.partition(|line| line.subject.is_part());
+    let all_parts = parts.len();
+    if all_parts > MOST_PARTS {
+        parts.retain(|line| line.verdict >= Verdict::Undecided);
+        parts.sort_by_key(|line| Reverse(line.verdict));
+        parts.truncate(MOST_PARTS);
+        let more = count(all_parts - parts.len(), "more statistic");
+        table
+            .notes
+            .push(format!("--format csv lists {more} of sources and labels."));
+    }
+    lines.extend(parts);
+    lines.sort_by_key(|line| Reverse(line.verdict.max(Verdict::NoAlarm)));
+    for line in lines {
         table.rows.push(row(line));
         let remark = line.remark.as_ref();
         table
             .notes
-            .extend(remark.map(|remark| format!("{}: {remark}", line.metric.title)));
+            .extend(remark.map(|remark| format!("{}: {remark}", line.subject.title)));
     }
     table
 }
 
 fn row(line: &Line) -> Vec<String> {
-    let mut title = line.metric.title.clone();
-    if line.metric.direction == Direction::Higher && line.metric.kind == Kind::Amount {
+    let mut title = line.subject.title.clone();
+    if line.subject.direction == Direction::Higher && line.subject.kind == Kind::Amount {
         title += ", higher is better";
     }
     let [base, head] = line.means.map(|mean| mean.map(number).unwrap_or_default());
     let [change, interval] = line.change.map(change_and_interval).unwrap_or_default();
-    vec![
-        title,
-        base,
-        head,
-        change,
-        interval,
-        word(line.verdict).into(),
-    ]
+    let verdict = match line.uncertain() {
+        0 => word(line.verdict).into(),
+        pairs => format!("{} ({pairs} uncertain)", word(line.verdict)),
+    };
+    vec![title, base, head, change, interval, verdict]
 }
 
 fn change_and_interval(change: Change) -> [String; 2] {
@@ -213,7 +251,8 @@ fn word(verdict: Verdict) -> &'static str {
         Verdict::Better => "better",
         Verdict::Fine => "ok",
         Verdict::NoAlarm => "no alarm",
-        Verdict::Undecided | Verdict::Fell => "undecided",
+        Verdict::Undecided | Verdict::Suspect | Verdict::Fell => "undecided",
+        Verdict::Ignored => "ignored",
         Verdict::Shown => "",
     }
 }

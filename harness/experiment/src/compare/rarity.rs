@@ -3,7 +3,7 @@
 use statrs::distribution::{Beta, Binomial, ContinuousCDF, DiscreteCDF};
 
 use super::ALPHA;
-use super::metric::Metric;
+use super::subject::Subject;
 use crate::results::measure::{Direction, Kind};
 
 /// A flaw that strikes this share of trials must not pass.
@@ -35,16 +35,32 @@ impl Strikes {
         strikes
     }
 
-    pub fn of(pairs: &[(f64, f64)], metric: &Metric, threshold: f64) -> Self {
-        let margin = match metric.kind {
+    /// From each pair's base and head. An infinite value stands for a range without an end.
+    pub fn of(pairs: &[(f64, f64)], subject: &Subject, better: Direction, threshold: f64) -> Self {
+        let margin = match subject.kind {
             Kind::Outcomes => 0.0,
             _ => STRIKE.max(threshold),
         };
-        let exceeds = |one: f64, other: f64| one - other > margin * other.abs();
-        Self::count(pairs.iter().map(|&(base, head)| match metric.direction {
+        let exceeds = |one: f64, other: f64| {
+            let excess = one - other;
+            excess == f64::INFINITY || (excess > margin * other.abs() && excess >= subject.floor)
+        };
+        Self::count(pairs.iter().map(|&(base, head)| match better {
             Direction::Higher => [exceeds(head, base), exceeds(base, head)],
             _ => [exceeds(base, head), exceeds(head, base)],
         }))
+    }
+
+    /// The chance that equal sides share the strikes out so unevenly against the head: a sign test.
+    pub fn chance(self) -> f64 {
+        let fair = Binomial::new(0.5, (self.base + self.head) as u64);
+        fair.map_or(1.0, |fair| fair.cdf(self.base as u64))
+    }
+
+    /// The most that chance can do to strike the head alone in every one of so many pairs. That is
+    /// where each trial is struck half of the time, and so the head alone in one pair of four.
+    pub fn chance_of_a_run(pairs: usize) -> f64 {
+        0.25_f64.powi(pairs as i32)
     }
 
     /// Whether the head was struck, and so often that one trial in five remains possible.

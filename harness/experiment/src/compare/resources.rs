@@ -6,8 +6,8 @@ use anyhow::Result;
 
 use super::ALPHA;
 use super::change::Change;
-use super::line::{Line, Sides};
-use super::metric::Metric;
+use super::line::Line;
+use super::subject::Subject;
 use crate::results::measure::Kind;
 use crate::results::rows::{ProcessRow, TrialId};
 use crate::study::{CellStudy, Study};
@@ -42,11 +42,11 @@ impl Resources {
         Ok(Self { of_processes })
     }
 
-    pub fn lines(&self, sides: Sides) -> impl Iterator<Item = Line> {
+    pub fn lines(&self, sides: [&CellStudy; 2]) -> impl Iterator<Item = Line> {
         (0..RESOURCES.len()).filter_map(move |at| self.line(at, sides))
     }
 
-    fn line(&self, at: usize, sides: Sides) -> Option<Line> {
+    fn line(&self, at: usize, sides: [&CellStudy; 2]) -> Option<Line> {
         let (name, unit, measure, per_unit) = RESOURCES[at];
         let used = |side: usize, cell: &CellStudy, repeat| match &self.of_processes {
             Some(sums) => {
@@ -56,16 +56,14 @@ impl Resources {
             None => cell.value(measure, repeat),
         };
         let pair = |repeat| {
-            let (base, head) = (used(0, sides.base, repeat)?, used(1, sides.head, repeat)?);
-            Some((base / per_unit, head / per_unit))
+            let (base, head) = (used(0, sides[0], repeat)?, used(1, sides[1], repeat)?);
+            Some([base, head].map(|used| (used / per_unit).into()))
         };
         let whose = self.of_processes.as_ref().map_or("", |_| " of processes");
         let title = format!("{name}{whose} ({unit})");
-        let metric = Metric::new(title, measure.replace("bytes", "mib"), Kind::Context);
-        let mut line = Line::new(
-            metric,
-            sides.repeats().into_iter().filter_map(pair).collect(),
-        );
+        let subject = Subject::new(title, measure.replace("bytes", "mib"), Kind::Context);
+        let repeats = sides[0].trials.iter().map(|trial| trial.repeat);
+        let mut line = Line::new(subject, repeats.filter_map(pair).collect());
         let change = Change::of(&line.pairs, Kind::Amount, ALPHA)?;
         let is_certain = change.interval.is_some_and(|(low, _)| low > 0.0);
         let ratio = line

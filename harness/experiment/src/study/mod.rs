@@ -216,12 +216,6 @@ impl Study {
         later.take_while(|part| part.whole() == *whole)
     }
 
-    /// The parts into which labels split a metric.
-    pub fn labelled<'a>(&'a self, whole: &'a Metric) -> impl Iterator<Item = &'a Metric> {
-        let splits = |part: &&Metric| matches!(part.part, Part::Labels(_)) && self.series[*part];
-        self.parts(whole).filter(splits)
-    }
-
     /// The length of a metric's unit in ms, if it is a time.
     pub fn time_unit(&self, metric: &Metric) -> Option<f64> {
         self.nature(metric).time_unit

@@ -1,0 +1,131 @@
+//! The sentences that close a comparison. They claim only what was checked.
+
+use std::collections::BTreeSet;
+
+use skewlab_net::wording::{count, printable};
+
+use super::cell::Decision;
+use super::comparison::Comparison;
+use super::line::Line;
+use super::rarity::{PAIRS_FOR_A_PASS, Strikes};
+use super::verdict::Verdict;
+use crate::results::measure::Kind;
+use crate::study::wording::number;
+
+/// A sentence names this many statistics, and counts the others.
+const MOST_NAMED: usize = 6;
+
+impl Comparison {
+    /// The decision, and what it rests on.
+    pub fn headline(&self) -> String {
+        let threshold = number((self.threshold * 1e8).round() / 1e6);
+        let with = |verdict| list(&self.titles(|line| line.verdict == verdict));
+        let remedy =
+            format!("More trials, longer ones or a threshold above {threshold}% may decide it.");
+        let worst = self.lines().map(|line| line.verdict).max();
+        let decision = match worst {
+            _ if self.decision() == Decision::Pass => Some(self.pass(&threshold)),
+            Some(Verdict::Worse) => with(Verdict::Worse).map(|it| format!("Regression in {it}.")),
+            Some(Verdict::Fell) => with(Verdict::Fell).map(|it| format!(
+                "Undecided: {it} fell, and its direction is unknown. Set `higher_is_better` to true or false under [metrics], or give --higher-is-better or --lower-is-better."
+            )),
+            Some(Verdict::Suspect) => with(Verdict::Suspect).map(|it| format!("Undecided, but the head looks worse in {it}. {remedy}")),
+            _ => with(Verdict::Undecided).map(|it| format!("Undecided on {it}. {remedy}")),
+        };
+        let nothing = "Undecided: no valid pair of trials measured anything that could pass.";
+        let sentences = self
+            .obstacle
+            .into_iter()
+            .chain([decision.as_deref().unwrap_or(nothing)]);
+        Vec::from_iter(sentences).join(" ")
+    }
+
+    /// It names only what was ruled out in every cell.
+    fn pass(&self, threshold: &str) -> String {
+        let is_cleared = |line: &Line| matches!(line.verdict, Verdict::Fine | Verdict::Better);
+        let doubtful = self.titles(|line| !is_cleared(line));
+        let mut named = self.titles(|line| line.is_decisive() && is_cleared(line));
+        named.retain(|title| !doubtful.contains(title));
+        let mut watched = self.titles(|line| is_cleared(line) || line.verdict == Verdict::NoAlarm);
+        watched.retain(|title| !named.contains(title));
+        let others = match named.is_empty() {
+            true => list(&watched),
+            false => (!watched.is_empty()).then(|| count(watched.len(), "other statistic")),
+        };
+        let ignored = self.titles(|line| line.verdict == Verdict::Ignored);
+        let sentences = [
+            list(&named).map(|it| format!("No regression of {threshold}% or more in {it}.")),
+            others.map(|it| format!("The head does not look worse in {it}.")),
+            list(&ignored).map(|it| format!("--ignore left out {it}.")),
+        ];
+        Vec::from_iter(sentences.into_iter().flatten()).join(" ")
+    }
+
+    /// How rare a flaw a pass may have missed.
+    pub fn reach(&self) -> Option<String> {
+        let is_amount = |line: &Line| line.is_decisive() && line.subject.kind == Kind::Amount;
+        let strikes = |line: &Line| {
+            let subject = &line.subject;
+            Strikes::of(&line.pairs, subject, subject.direction, self.threshold)
+        };
+        let strikes = self.lines().filter(|line| is_amount(line)).map(strikes);
+        let share = strikes.map(Strikes::share_ruled_out).reduce(f64::max);
+        let share = share.filter(|_| self.decision() == Decision::Pass)?;
+        let mut text = format!(
+            "The rarest flaw ruled out in {}, with 95% confidence, is one that makes {}% of trials {}.",
+            list(&self.titles(is_amount))?,
+            (100.0 * share).ceil(),
+            match self.threshold < 1.0 {
+                true => "twice as bad",
+                false => "worse by more than the threshold",
+            }
+        );
+        if self.cells.iter().any(|cell| cell.pairs < PAIRS_FOR_A_PASS) {
+            text += &format!(" One trial in five takes {PAIRS_FOR_A_PASS} pairs.");
+        }
+        Some(text)
+    }
+
+    /// Patterns for `--ignore` that together accept every alarm.
+    pub fn patterns(&self) -> Vec<String> {
+        let mut patterns = Vec::<String>::new();
+        for line in self.wholes_first() {
+            let is_accepted = patterns.iter().any(|it| line.subject.matches(it));
+            patterns.extend(line.pattern().filter(|_| !is_accepted));
+        }
+        patterns
+    }
+
+    fn wholes_first(&self) -> impl Iterator<Item = &Line> {
+        let of = |is_part| {
+            self.lines()
+                .filter(move |it| it.subject.is_part() == is_part)
+        };
+        of(false).chain(of(true))
+    }
+
+    /// A title that several cells have is given once.
+    fn titles(&self, is_wanted: impl Fn(&Line) -> bool) -> Vec<&str> {
+        let lines = self.wholes_first().filter(|line| is_wanted(line));
+        let mut seen = BTreeSet::new();
+        let titles = lines.map(|line| line.subject.title.as_str());
+        titles.filter(|&title| seen.insert(title)).collect()
+    }
+}
+
+impl Line {
+    /// The pattern that accepts its alarm. A change may be intended before it is certain.
+    pub fn pattern(&self) -> Option<String> {
+        let pattern = self.subject.pattern.as_deref().map(printable);
+        pattern.filter(|_| matches!(self.verdict, Verdict::Worse | Verdict::Suspect))
+    }
+}
+
+fn list(titles: &[&str]) -> Option<String> {
+    match titles.split_at_checked(MOST_NAMED) {
+        Some((first, rest @ [_, _, ..])) => {
+            Some(format!("{} and {} more", first.join(", "), rest.len()))
+        }
+        _ => (!titles.is_empty()).then(|| titles.join(", ")),
+    }
+}
