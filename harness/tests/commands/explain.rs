@@ -120,7 +120,7 @@ time.sleep(60)"""]
         [[process]]
         name = "client"
         host = "a"
-        samples = [{ metric = "op_s", pattern = '(?<op>\w+) took (?<value>.+)' }]
+        samples = [{ metric = "reply_s", pattern = '(?<op>\w+) took (?<value>.+)' }]
         command = ["python3", "-c", """
 import socket, time
 s = socket.socket(type=socket.SOCK_DGRAM); s.connect(('b', 7))
@@ -130,7 +130,7 @@ for op in 'echo', 'commit':
     print(op, 'took', took)"""]"#,
     );
     let rows = |op| {
-        let measure = format!("metric.op_s.median[op={op}]");
+        let measure = format!("metric.reply_s.median[op={op}]");
         shell.rows_where("explain.csv", "measure", &measure)
     };
     assert_eq!(rows("echo")[0].number("share_ms"), 80.0, "{said}");
