@@ -3,6 +3,8 @@
 //! The verdict rests on the lab's own health and on the times of the samples, never on what they
 //! say, so a slow program is not excused as noise.
 
+use std::path::Path;
+
 use skewlab_net::network::HostId;
 
 use crate::error::Result;
@@ -10,8 +12,11 @@ use crate::lab::Lab;
 use crate::moment::Moment;
 use crate::monitor::Monitor;
 use crate::monitor::calibrate::calibrate;
-pub use crate::monitor::{Health, MOST_SOURCES, Samples, tolerance};
-pub use crate::stall::Stall;
+pub use crate::monitor::{
+    Exposure, Health, MOST_SOURCES, READING, REPORT, Samples, can_watch_disk, harms, tolerance,
+    waits_that_count,
+};
+pub use crate::stall::{SHORTEST as SHORTEST_STALL, Stall};
 
 /// Watches over one trial.
 pub struct Watch(Monitor);
@@ -21,9 +26,18 @@ impl Watch {
     ///
     /// Call it before any process starts. It takes about as long as the longest path.
     pub fn start(lab: &mut Lab, pairs: &[(HostId, HostId)]) -> Result<Self> {
+        Self::with_disk(lab, pairs, None)
+    }
+
+    /// As [`start`](Self::start), for hosts that may keep their data on the disk that holds `folder`.
+    pub fn with_disk(
+        lab: &mut Lab,
+        pairs: &[(HostId, HostId)],
+        folder: Option<&Path>,
+    ) -> Result<Self> {
         let calibration = calibrate(&lab.hosts, &lab.effective_shapes(), pairs)?;
         lab.restart_counting()?;
-        Ok(Self(Monitor::start(calibration)?))
+        Ok(Self(Monitor::with_disk(calibration, folder)?))
     }
 
     /// A path that failed calibration outright, which no quieter moment would mend.

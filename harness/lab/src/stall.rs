@@ -38,6 +38,10 @@ pub enum Cause {
     Frozen,
     /// The shaper delivered late, or dropped what it could not keep up with.
     Shaper,
+    /// Programs outside the lab kept the hosts' disk busy.
+    Disk,
+    /// A program wrote its output faster than the harness read it, and had to wait.
+    Output,
 }
 
 impl Stall {

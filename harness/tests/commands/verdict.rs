@@ -10,6 +10,12 @@ skewlab_suite::cases![
     throttling_by_a_quota_distorts_and_doctor_names_it
         needs [Program("python3"), Succeeds("test -w /sys/fs/cgroup/cpu/cpu.cfs_quota_us -o -w /sys/fs/cgroup/cpu.stat"), IdleCores],
     long_stalls_are_recorded_and_cost_the_trial needs [Program("ping"), IdleCores],
+    a_crowd_behind_a_rare_label_is_not_taken_for_its_latency needs [Program("python3"), IdleCores],
+    a_samples_own_time_does_not_hide_a_crowd needs [Program("python3"), IdleCores],
+    a_stall_is_not_taken_for_a_gap needs [Program("ping"), IdleCores],
+    other_programs_that_keep_the_disk_busy_are_seen
+        needs [Succeeds("test -e /sys/dev/block/$(stat -c %Hd:%Ld /var/tmp)"), IdleCores],
+    a_program_that_waits_for_its_output_to_be_read_is_distorted needs [IdleCores],
     a_burst_that_outruns_the_shaper_is_not_blamed_on_a_queue needs [Program("python3"), IdleCores],
     processes_start_together_and_events_are_on_time_or_distort needs [IdleCores],
     a_late_event_distorts_the_trial needs [IdleCores],
@@ -106,6 +112,131 @@ fn long_stalls_are_recorded_and_cost_the_trial(shell: &Shell) {
     assert_eq!(trial(shell).text("tail_valid"), "false");
 }
 
+/// The least that the summary allows a measure to be, unless the trial is distorted.
+fn least(shell: &Shell, measure: &str) -> Option<f64> {
+    (trial(shell).text("valid") == "true").then(|| {
+        let summary = shell.rows("summary.csv").remove(0);
+        match summary.text(measure) {
+            "" => summary.number(&format!("{measure}_least")),
+            _ => summary.number(measure),
+        }
+    })
+}
+
+/// A client asks many servers for 3 ms of work each in a `scan`, and one for none in a `get`. On
+/// machines of their own a scan takes 23 ms, and here over 40 ms. `each` is its loop's head.
+fn scan(shell: &Shell, each: &str, stamp: &str) {
+    let servers = 8 * cores();
+    let scenario = format!(
+        r#"topology.hosts = ["client", "s{{1..{servers}}}"]
+topology.links = [{{ between = ["client", "s*"], delay = "10ms" }}]
+[[process]]
+name = "server"
+host = "s*"
+background = true
+ready = {{ port = 7000 }}
+command = ["python3", "-Sc", '''
+import socket, time
+s = socket.socket(2, 2); s.bind(("", 7000))
+while True:
+    op, client = s.recvfrom(9); start = time.thread_time()
+    while op == b"scan" and time.thread_time() < start + 0.003: pass
+    s.sendto(b"!", client)
+''']
+[[process]]
+name = "client"
+host = "client"
+samples = [{{ metric = "op_ms", pattern = '(?<op>[a-z]+) (?<value>[0-9.]+) ?(?<ts>[0-9.]+)?' }}]
+command = ["python3", "-Sc", '''
+import socket, time
+s = socket.socket(2, 2)
+servers = [(socket.gethostbyname("s%d" % (n + 1)), 7000) for n in range({servers})]
+{each}
+    asked, start = servers if op == "scan" else servers[:1], time.time()
+    for server in asked: s.sendto(op.encode(), server)
+    for server in asked: s.recv(9)
+    print(op, (time.time() - start) * 1e3, {stamp})
+''']"#
+    );
+    shell.write("test.toml", &scenario);
+    shell.sh("rm -rf out");
+    shell.try_run("test.toml", &[]);
+}
+
+fn a_crowd_behind_a_rare_label_is_not_taken_for_its_latency(shell: &Shell) {
+    scan(
+        shell,
+        "for op in ['get'] * 30 + ['scan'] + ['get'] * 20:",
+        "''",
+    );
+    let least = least(shell, "metric.op_ms.median[op=scan]");
+    assert!(least < Some(30.0), "{least:?}");
+}
+
+fn a_samples_own_time_does_not_hide_a_crowd(shell: &Shell) {
+    for stamp in ["start", "int(time.time())"] {
+        scan(
+            shell,
+            "for op in ['scan'] * 3:\n    time.sleep(0.15)",
+            stamp,
+        );
+        let trial = trial(shell);
+        assert_eq!(trial.text("valid"), "false");
+        // Other tests may be what fills the cores.
+        let is_named = trial.text("invalid_reason").contains("crowded by s");
+        assert!(
+            is_named || trial.text("invalid_cause") != "crowd",
+            "{trial:?}"
+        );
+    }
+}
+
+fn a_stall_is_not_taken_for_a_gap(shell: &Shell) {
+    let tables = r#"[[process]]
+        name = "ping"
+        host = "a"
+        command = ["ping", "-c", "150", "-i", "0.025", "b"]
+        samples = [{ metric = "rtt_ms", pattern = 'time=([0-9.]+)' }]
+        [[process]]
+        name = "stall"
+        host = "b"
+        command = ["sh", "-c", "sleep 0.5; kill -STOP 2; sleep 0.04; kill -CONT 2"]"#;
+    shell.try_tables(tables);
+    let least = least(shell, "metric.rtt_ms.longest_gap_ms");
+    assert!(least < Some(38.0), "{least:?}");
+}
+
+fn other_programs_that_keep_the_disk_busy_are_seen(shell: &Shell) {
+    let process = r#"[[process]]
+        name = "log"
+        host = "a"
+        timed = "took_ms"
+        command = ["sh", "-c", "for _ in $(seq 20); do dd if=/dev/zero of=$SKEWLAB_SCRATCH/log bs=4k count=1 conv=fsync; sleep 0.01; done"]"#;
+    shell.write(
+        "test.toml",
+        &format!("disk = '/var/tmp'\n{PAIR}\n{process}"),
+    );
+    let script = r#"noise=$(mktemp -p /var/tmp); trap 'touch done; wait; rm $noise' EXIT
+        for _ in $(seq 2000); do
+          test -e done || dd if=/dev/zero of=$noise bs=4M count=8 oflag=direct conv=fsync,notrunc status=none
+        done &
+        skewlab run test.toml --out out --trials 1 --set retries=0"#;
+    shell.sh(script).exits(3);
+    assert!(column(&shell.rows("stalls.csv"), "cause").contains(&"disk"));
+}
+
+fn a_program_that_waits_for_its_output_to_be_read_is_distorted(shell: &Shell) {
+    let tables = r#"[[process]]
+        name = "load"
+        host = "a"
+        timed = "run_ms"
+        command = ["seq", "100000"]
+        samples = [{ metric = "x", pattern = '^(77777)\b' }]"#;
+    shell.try_tables(tables).exits(3);
+    let waits = shell.rows_where("stalls.csv", "cause", "output");
+    assert_eq!(waits[0].text("process"), "load");
+}
+
 fn a_burst_that_outruns_the_shaper_is_not_blamed_on_a_queue(shell: &Shell) {
     let scenario = r#"[topology]
 hosts = ["a", "b"]
@@ -149,10 +280,8 @@ time.sleep(1)
             .iter()
             .all(|link| link.text("dropped_queue") == "0")
     );
-    let summary = shell.read("out/summary.csv");
-    if summary.contains("metric.one_way_ms.p99") {
-        assert!(shell.rows("summary.csv")[0].number("metric.one_way_ms.p99") < 7.5);
-    }
+    let least = least(shell, "metric.one_way_ms.p99");
+    assert!(least < Some(7.5), "{least:?}");
 }
 
 fn processes_start_together_and_events_are_on_time_or_distort(shell: &Shell) {

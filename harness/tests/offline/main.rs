@@ -12,6 +12,7 @@ mod series;
 mod service;
 mod sizes;
 mod summaries;
+mod uncertain;
 
 use std::path::Path;
 use std::sync::LazyLock;

@@ -24,6 +24,7 @@ fn client(files: &mut TrialFiles, ending: Ending, samples: &[(f64, f64, &str, Op
                 at_ms,
                 labels,
                 phase,
+                ..MetricRow::default()
             })
             .unwrap();
     }

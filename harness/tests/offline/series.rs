@@ -74,8 +74,8 @@ fn source(files: &mut TrialFiles, name: &str, span: [f64; 2], samples: &[(f64, f
             metric: "op_ms".into(),
             value,
             at_ms,
-            labels: None,
             phase: (at_ms < 0.0).then_some(Phase::Setup),
+            ..MetricRow::default()
         };
         files.write(&row).unwrap();
     }

@@ -43,7 +43,7 @@ impl Attempts {
         let is_own_doing = |trial: &TrialRow| {
             matches!(
                 trial.invalid_cause,
-                Some(Cause::Crowd | Cause::Quota | Cause::Shaper)
+                Some(Cause::Crowd | Cause::Quota | Cause::Shaper | Cause::Output)
             )
         };
         Self {

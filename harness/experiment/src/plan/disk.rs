@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use nix::unistd::{AccessFlags, access};
 use procfs::FromRead;
 use procfs::process::{MountInfo, MountInfos};
+use skewlab_lab::health::can_watch_disk;
 use skewlab_net::Problem;
 
 const IN_MEMORY: [&str; 5] = ["tmpfs", "ramfs", "devtmpfs", "hugetlbfs", "rootfs"];
@@ -49,7 +50,13 @@ impl Disk {
     /// For the summary.
     pub(super) fn note(&self) -> String {
         let (folder, file_system) = (self.folder.display(), &self.file_system);
-        format!("With `disk`, nodes and processes keep their data in {folder}, on {file_system}.")
+        let unknown = match can_watch_disk(&self.folder) {
+            true => "",
+            false => " It is unknown whether other programs keep that disk busy.",
+        };
+        format!(
+            "With `disk`, nodes and processes keep their data in {folder}, on {file_system}.{unknown}"
+        )
     }
 }
 

@@ -20,6 +20,8 @@ fn counted() -> TempDir {
         length_ms: 2.0,
         delay_ms: 2.0,
         cause: Cause::Frozen,
+        host: None,
+        process: None,
     };
     files.write(&stall).unwrap();
     folder.commit(files, &row).unwrap();

@@ -7,9 +7,12 @@ use std::collections::BTreeMap;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 pub use skewlab_lab::Cause;
+use skewlab_lab::health::Stall;
 use skewlab_net::network::Role;
+use skewlab_net::units::millis;
 
 use super::measure::{Measure, Quantity, Value};
+use crate::trial::Clock;
 
 /// A row of one of the folder's CSV files.
 pub trait Row: Serialize + DeserializeOwned {
@@ -71,7 +74,8 @@ pub struct TrialRow {
     pub duration_ms: f64,
     /// What the machine added to a typical path.
     pub added_delay_ms: Option<f64>,
-    /// Whether its 99th percentiles count too. Where it is empty, as in older folders, they do.
+    /// Whether stalls touched too few samples to move a 99th percentile, going by the samples' times
+    /// alone. Where it is empty, as in older folders, they did.
     pub tail_valid: Option<bool>,
     /// What distorted it, if it was the machine's speed and no defect.
     pub invalid_cause: Option<Cause>,
@@ -79,6 +83,11 @@ pub struct TrialRow {
     pub cpu_ms: Option<f64>,
     /// The sum of their peaks.
     pub peak_memory_bytes: Option<u64>,
+    /// The part of `added_delay_ms` that is in no stall. Older folders lack it, and too little is
+    /// known of their samples to bound each statistic by the stalls.
+    pub steady_delay_ms: Option<f64>,
+    /// The planned round trip of a typical path.
+    pub round_trip_ms: Option<f64>,
     /// By name. See [`TrialRow::get`] and [`TrialRow::set`].
     #[serde(skip)]
     pub measures: BTreeMap<&'static str, Value>,
@@ -107,6 +116,35 @@ pub struct StallRow {
     /// The most that anything was held up in it.
     pub delay_ms: f64,
     pub cause: Cause,
+    /// With `process`, the only source that it held up. Most stalls may have held up any.
+    #[serde(default)]
+    pub host: Option<String>,
+    #[serde(default)]
+    pub process: Option<String>,
+}
+
+impl StallRow {
+    pub fn new(trial: TrialId, clock: Clock, stall: &Stall) -> Self {
+        Self {
+            trial,
+            at_ms: clock.ms(stall.start),
+            length_ms: millis(stall.length()),
+            delay_ms: millis(stall.delay),
+            cause: stall.cause,
+            host: None,
+            process: None,
+        }
+    }
+
+    /// The inverse of [`StallRow::new`].
+    pub fn stall(&self, clock: Clock) -> Stall {
+        Stall {
+            start: clock.time(self.at_ms),
+            end: clock.time(self.at_ms + self.length_ms),
+            delay: clock.time(self.delay_ms) - clock.start,
+            cause: self.cause,
+        }
+    }
 }
 
 /// One direction of a link. The settings are those that the trial began with.
@@ -184,6 +222,12 @@ pub struct MetricRow {
     /// None for a sample of the trial proper.
     #[serde(default)]
     pub phase: Option<Phase>,
+    /// When it was read, if `at_ms` is the time that the sample itself gave.
+    #[serde(default)]
+    pub read_ms: Option<f64>,
+    /// Whether that time is a whole tenth of a second, and so may have been rounded.
+    #[serde(default)]
+    pub time_is_rounded: Option<bool>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -38,7 +38,8 @@ pub fn run(
     course: impl FnOnce(&mut Running, &Watch) -> Result<bool>,
 ) -> Result<Option<Attempt>> {
     let mut trial = Trial::build(plan, shaper, row, Some(files))?;
-    let watch = Watch::start(&mut trial.lab, &pairs(plan))?;
+    let disk = plan.disk.as_ref().map(|disk| disk.folder.as_path());
+    let watch = Watch::with_disk(&mut trial.lab, &pairs(plan), disk)?;
     if let Some(wanted) = plan.observation {
         trial.lab.observe(wanted)?;
     }
@@ -81,6 +82,8 @@ pub fn run(
         .map(str::to_owned);
     row.duration_ms = millis(end - trial.clock.start);
     trial.usage.fill(&mut row);
+    trial.stalls.retain(|stall| stall.start < end);
+    health.add_stalls(std::mem::take(&mut trial.stalls));
     judge(&mut trial, &health, &mut row)?;
     let (clock, moved_delays) = (trial.clock, std::mem::take(&mut trial.shapes.moved));
     let (counters, seen) = trial.take_down()?;
@@ -101,15 +104,10 @@ fn judge(trial: &mut Trial, health: &Health, row: &mut TrialRow) -> Result<()> {
     row.valid = verdict.reason.is_none();
     row.tail_valid = Some(verdict.is_tail_valid);
     (row.invalid_reason, row.invalid_cause) = (verdict.reason, verdict.cause);
-    health.stalls.iter().try_for_each(|stall| {
-        trial.write(&StallRow {
-            trial: trial.id,
-            at_ms: trial.clock.ms(stall.start),
-            length_ms: millis(stall.length()),
-            delay_ms: millis(stall.delay),
-            cause: stall.cause,
-        })
-    })
+    row.steady_delay_ms = Some(millis(health.steady_delay()));
+    row.round_trip_ms = Some(millis(health.round_trip));
+    let mut stalls = health.stalls.iter();
+    stalls.try_for_each(|stall| trial.write(&StallRow::new(trial.id, trial.clock, stall)))
 }
 
 /// The course of a trial under `run`: until the timeline and every driver are done.

@@ -9,6 +9,7 @@ mod judged;
 mod listing;
 mod metric;
 mod reduce;
+pub(crate) mod stalls;
 pub mod standing;
 pub mod stats;
 pub mod table;
@@ -24,6 +25,7 @@ pub use self::judged::Judged;
 pub use self::listing::{MeasureInfo, Nature, Origin};
 pub use self::metric::{Metric, Part, Statistic};
 pub use self::reduce::{Measured, OF_EVERY_TRIAL, Reduced, Reducer};
+pub use self::stalls::Stalls;
 use crate::results::measure::{About, Measure};
 use crate::results::{Cell, Manifest, MetricDeclaration, Results};
 

@@ -11,7 +11,7 @@ mod usage;
 use std::path::Path;
 
 use anyhow::Result;
-use skewlab_lab::health::Samples;
+use skewlab_lab::health::{Samples, Stall};
 use skewlab_lab::process::Shared;
 use skewlab_lab::trial::{Moment, Options, Traffic};
 use skewlab_lab::{Counters, Lab, Shaper};
@@ -46,6 +46,8 @@ pub struct Trial<'a> {
     pub next_event: Option<Moment>,
     /// When the measurements were taken, for the verdict.
     pub samples: Samples,
+    /// The stalls that drivers have seen, and the lab cannot.
+    pub(crate) stalls: Vec<Stall>,
     pub usage: TotalUsage,
     /// What drivers offer each other.
     pub shared: Parts,
@@ -122,6 +124,7 @@ impl<'a> Trial<'a> {
             shared: Parts::default(),
             has_events_left: true,
             samples: Samples::default(),
+            stalls: Vec::new(),
             usage: TotalUsage::default(),
             files,
             folders,

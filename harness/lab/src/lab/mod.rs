@@ -246,7 +246,7 @@ impl Lab {
 
     pub(crate) fn health(&self, monitor: &Monitor, start: Moment) -> Result<Health> {
         let missed = self.capture.as_ref().map_or(0, Capture::missed);
-        Ok(monitor.health(&self.upkeep, missed, start)?)
+        Ok(monitor.health(&self.hosts, &self.upkeep, missed, start)?)
     }
 
     pub(crate) fn lateness(&self) -> anyhow::Result<Lateness> {

@@ -1,5 +1,8 @@
-//! Reads all that the kernel tells of the lab's access to the cores, and knows what it cannot read.
+//! Reads all that the kernel tells of the lab's access to the cores and the disk, and knows what it
+//! cannot read.
 
+use std::cell::LazyCell;
+use std::collections::HashMap;
 use std::fs::File;
 use std::time::Duration;
 
@@ -10,8 +13,9 @@ use procfs::{Current, LoadAverage};
 
 use super::cores;
 use super::cores::Cores;
+use super::disk::Disk;
 use super::quota::Quota;
-use super::threads::{Account, Reading, Threads};
+use super::threads::{Account, Host, Reading, Threads};
 use crate::moment::Moment;
 
 /// Between readings the watch wakes this often, for a standstill shows only as a late wake-up.
@@ -36,7 +40,10 @@ pub struct Window {
     pub queued: u32,
     /// In seconds, the CPU time of all programs but the harness.
     pub busy: Option<f64>,
+    /// From a core that a host was using.
     pub stolen: Duration,
+    /// How long programs outside the lab kept the hosts' disk busy.
+    pub disk: Duration,
     /// Summed over the cores.
     pub throttled: Duration,
     /// How late the watch itself woke at worst.
@@ -53,12 +60,13 @@ pub struct Gauges {
     read_at: Moment,
     accounts: Option<(File, Account, Threads)>,
     load: Option<Cores>,
+    disk: Option<Disk>,
     harness: Duration,
     throttled: Duration,
 }
 
 impl Gauges {
-    pub fn open() -> Result<Self> {
+    pub fn open(disk: Option<Disk>) -> Result<Self> {
         let cores = cores::allowed()?;
         let accounts = Account::own().and_then(|file| {
             let threads = Threads::after(LoadAverage::current().ok()?.latest_pid as i32);
@@ -82,6 +90,7 @@ impl Gauges {
             read_at: Moment::now(),
             accounts: accounts.map(|(account, file, threads)| (file, account, threads)),
             load,
+            disk,
             harness: ClockId::CLOCK_PROCESS_CPUTIME_ID.now()?.into(),
             throttled: throttled.unwrap_or_default(),
         })
@@ -112,14 +121,33 @@ impl Gauges {
         let by_harness = harness - std::mem::replace(&mut self.harness, harness);
         if let Some(before) = &mut self.load {
             let now = Cores::read(&self.cores)?;
-            let (busy, stolen) = now.since(before, until - from);
+            let used = LazyCell::new(|| window.hosts.as_ref().map(Reading::cores));
+            let is_used = |core| used.as_ref().is_none_or(|used| used.contains(&core));
+            let (busy, stolen) = now.since(before, until - from, is_used);
+            drop(used);
             (window.busy, window.stolen) = (Some(busy - by_harness.as_secs_f64()), stolen);
             *before = now;
+        }
+        if let Some(disk) = &mut self.disk {
+            let turns = |hosts: &Reading| hosts.active.iter().map(|it| it.account.turns).sum();
+            let turns = window.hosts.as_ref().map_or(u32::MAX, turns);
+            let is_blocked = || {
+                self.accounts
+                    .as_ref()
+                    .is_none_or(|it| it.2.is_any_blocked())
+            };
+            window.disk = disk.read(until - from, turns, is_blocked)?;
         }
         let throttled = throttled(&self.quotas)?;
         window.throttled =
             throttled.saturating_sub(std::mem::replace(&mut self.throttled, throttled));
         Ok(window)
+    }
+
+    /// The network namespace of each host that has run something.
+    pub fn networks(&self) -> HashMap<Host, u64> {
+        let threads = self.accounts.as_ref().map(|(.., threads)| threads);
+        threads.map(|it| it.networks.clone()).unwrap_or_default()
     }
 }
 

@@ -2,6 +2,7 @@
 
 pub mod calibrate;
 mod cores;
+mod disk;
 mod exposure;
 mod gauges;
 mod quota;
@@ -10,19 +11,27 @@ mod tolerance;
 mod verdict;
 mod waits;
 
+use std::collections::HashMap;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::sync::OnceLock;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 
+use crate::hosts::Hosts;
 use crate::moment::{Moment, own_cpu};
 use crate::refusals::Overflows;
 use crate::stall;
 use crate::upkeep::Upkeep;
 use calibrate::Calibration;
-pub use exposure::{MOST_SOURCES, Samples};
+use disk::Disk;
+pub use disk::can_watch_disk;
+pub use exposure::{Exposure, MOST_SOURCES, READING, REPORT, Samples, harms, waits_that_count};
 use gauges::{Gauges, TICK};
 pub use quota::Quota;
+use threads::Host;
 pub use tolerance::tolerance;
 pub use verdict::{Health, Verdict};
 use waits::Waits;
@@ -31,11 +40,16 @@ use waits::Waits;
 const INTERVAL: Duration = Duration::from_millis(10);
 const WATCHING_SHARE: u32 = 40;
 
-/// Follows a lab's access to the cores, from a thread that ends when this is dropped.
+/// A host is named as part of a crowd if it wanted this share of what the busiest one wanted.
+const PART_OF_A_CROWD: u32 = 4;
+
+/// Follows a lab's access to the cores and the disk, from a thread that ends when this is dropped.
 pub struct Monitor {
     pub calibration: Calibration,
     began: Moment,
     overflows: Overflows,
+    /// How the hosts crowded each other before the workload.
+    early_crowd: OnceLock<HashMap<Host, Duration>>,
     questions: mpsc::Sender<Question>,
 }
 
@@ -44,6 +58,7 @@ type Question = mpsc::Sender<Result<Seen>>;
 
 struct Seen {
     waits: Waits,
+    networks: HashMap<Host, u64>,
     cores: usize,
     quota: Option<f64>,
 }
@@ -51,11 +66,17 @@ struct Seen {
 impl Monitor {
     /// It sees the processes that start from now on.
     pub fn start(calibration: Calibration) -> Result<Self> {
+        Self::with_disk(calibration, None)
+    }
+
+    /// Also watches the disk that holds `folder`, where [`can_watch_disk`] says so.
+    pub fn with_disk(calibration: Calibration, folder: Option<&Path>) -> Result<Self> {
+        let disk = folder.and_then(|folder| Disk::of(folder).ok());
         let (questions, asked) = mpsc::channel::<Question>();
         let (opened, is_open) = mpsc::channel::<()>();
         let thread = std::thread::Builder::new().name("watch".into());
         thread.spawn(move || {
-            let gauges = Gauges::open();
+            let gauges = Gauges::open(disk);
             drop(opened);
             if let Err(error) = gauges.and_then(|gauges| watch(gauges, &asked)) {
                 for question in asked {
@@ -69,6 +90,7 @@ impl Monitor {
             calibration,
             began: Moment::now(),
             overflows: Overflows::read()?,
+            early_crowd: OnceLock::new(),
             questions,
         })
     }
@@ -83,16 +105,40 @@ impl Monitor {
     pub fn catch_up(&self) -> Result<()> {
         // The first may find many new threads. The cost of the second then sets the pace.
         self.read_now()?;
-        self.read_now().map(drop)
+        self.early_crowd.set(self.read_now()?.waits.crowd).ok();
+        Ok(())
+    }
+
+    /// The names of the hosts that crowded the cores, the busiest first. The start-up counts only if
+    /// the workload had no crowd.
+    fn crowd(&self, seen: &Seen, hosts: &Hosts) -> Vec<String> {
+        let mut wanted = seen.waits.crowd.clone();
+        if let Some(early) = self.early_crowd.get().filter(|&early| *early != wanted) {
+            for (host, time) in &mut wanted {
+                *time -= early.get(host).copied().unwrap_or_default();
+            }
+        }
+        let of_network = |(host, time)| Some((*seen.networks.get(&host)?, time));
+        let wanted: HashMap<_, _> = wanted.into_iter().filter_map(of_network).collect();
+        let most = wanted.values().max().copied().unwrap_or_default();
+        let mut crowd = Vec::from_iter(hosts.network.host_ids().filter_map(|host| {
+            let time = *wanted.get(&hosts.namespace(host).file().metadata().ok()?.ino())?;
+            (time > most / PART_OF_A_CROWD).then_some((time, host))
+        }));
+        crowd.sort_by_key(|&(time, _)| std::cmp::Reverse(time));
+        Vec::from_iter(crowd.iter().map(|it| hosts.network.name(it.1).to_owned()))
     }
 
     /// Up to now, for a workload that began at `start`. A capture has `missed` so many packets.
-    pub fn health(&self, upkeep: &Upkeep, missed: u64, start: Moment) -> Result<Health> {
-        let Seen {
-            waits,
-            cores,
-            quota,
-        } = self.read_now()?;
+    pub fn health(
+        &self,
+        hosts: &Hosts,
+        upkeep: &Upkeep,
+        missed: u64,
+        start: Moment,
+    ) -> Result<Health> {
+        let seen = self.read_now()?;
+        let (crowd, waits) = (self.crowd(&seen, hosts), seen.waits);
         let of_capture = (missed > 0).then(|| format!("the capture missed {missed} packets"));
         let kept = &mut *upkeep.hold();
         let of_shaper = kept.wire.shaping.defect()?;
@@ -101,7 +147,8 @@ impl Monitor {
         let offered = counters
             .iter()
             .map(|c| c.packets + c.dropped_loss + c.dropped_queue + c.dropped_host);
-        Ok(Health {
+        let mut health = Health {
+            start,
             mean_load: offered.sum::<u64>() as f64 / (Moment::now() - self.began).as_secs_f64(),
             round_trip: self.calibration.round_trip,
             defect: of_shaper
@@ -112,13 +159,16 @@ impl Monitor {
             host_drops: counters.iter().map(|c| c.dropped_host).sum(),
             overflows: Overflows::read()?.since(self.overflows),
             wait: Some(waits.typical(start)),
-            cores,
+            cores: seen.cores,
             cores_wanted: waits.cores_wanted(),
-            quota,
+            crowd,
+            quota: seen.quota,
             stalls: stall::distinct([&waits.stalls, lateness.stalls()].concat()),
             lateness,
             late_event: None,
-        })
+        };
+        health.add_stalls(waits.disk_stalls);
+        Ok(health)
     }
 }
 
@@ -140,6 +190,7 @@ fn watch(mut gauges: Gauges, asked: &mpsc::Receiver<Question>) -> Result<()> {
         if let Some(question) = question {
             let seen = Seen {
                 waits: waits.clone(),
+                networks: gauges.networks(),
                 cores: gauges.cores.len(),
                 quota: gauges.quotas.first().map(|quota| quota.cores),
             };
@@ -175,7 +226,7 @@ fn tick_until(
 
 /// What a verdict cannot read on this machine, and what stands in. Call it inside the sandbox.
 pub fn unknown() -> Result<Vec<String>> {
-    Ok(Gauges::open()?
+    Ok(Gauges::open(None)?
         .unknown
         .iter()
         .map(|what| format!("It is unknown {what}."))

@@ -1,6 +1,6 @@
 //! The scheduler's accounts of every thread that runs in a host.
 
-use std::collections::HashMap;
+use std::collections::hash_map::{Entry, HashMap};
 use std::fs::{self, File};
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::time::Duration;
@@ -44,6 +44,8 @@ pub struct Reading {
 }
 
 pub struct Threads {
+    /// The network namespace of each host's first thread, by which the lab knows the host's name.
+    pub networks: HashMap<Host, u64>,
     threads: Vec<Thread>,
     /// The last id that has been looked at.
     last_id: i32,
@@ -88,13 +90,22 @@ impl Account {
     }
 }
 
+impl Reading {
+    /// The cores on which the active threads last ran.
+    pub fn cores(&self) -> Vec<usize> {
+        let core = |it: &Activity| usize::try_from(stat(it.thread)?.processor?).ok();
+        self.active.iter().filter_map(core).collect()
+    }
+}
+
 impl Threads {
     /// Watches the threads that get an id after `last_id`.
     pub fn after(last_id: i32) -> Self {
         Self {
+            networks: HashMap::new(),
             threads: Vec::new(),
             last_id,
-            outside: host_of("self"),
+            outside: namespace("self", "ipc"),
             seen_of_gone: HashMap::new(),
         }
     }
@@ -109,7 +120,15 @@ impl Threads {
         };
         self.last_id = last_id;
         for id in first.max(last_id - MOST_NEW_IDS)..=last_id {
-            self.threads.extend(self.discover(id));
+            let Some(thread) = self.discover(id) else {
+                continue;
+            };
+            if let Entry::Vacant(entry) = self.networks.entry(thread.host)
+                && let Some(network) = namespace(&id.to_string(), "net")
+            {
+                entry.insert(network);
+            }
+            self.threads.push(thread);
         }
         let (mut reading, mut reaped) = (Reading::default(), Vec::new());
         self.threads.retain_mut(|thread| {
@@ -139,9 +158,15 @@ impl Threads {
         reading
     }
 
+    /// Whether a thread is in an uninterruptible sleep, as it is while it waits for a disk.
+    pub fn is_any_blocked(&self) -> bool {
+        let mut stats = self.threads.iter().filter_map(|thread| stat(thread.id));
+        stats.any(|stat| stat.state == 'D')
+    }
+
     /// Passes over what has gone, the harness and the keepers.
     fn discover(&self, id: i32) -> Option<Thread> {
-        let host = host_of(&id.to_string()).filter(|&host| Some(host) != self.outside)?;
+        let host = namespace(&id.to_string(), "ipc").filter(|&host| Some(host) != self.outside)?;
         let status = proc::read::<Status>(&format!("{id}/status")).ok()??;
         (status.ppid != 1 || status.name != "keeper").then(|| Thread {
             id,
@@ -176,8 +201,16 @@ fn open(id: i32) -> Option<File> {
     File::open(format!("/proc/{id}/schedstat")).ok()
 }
 
-fn host_of(thread: &str) -> Option<Host> {
-    Some(fs::metadata(format!("/proc/{thread}/ns/ipc")).ok()?.ino())
+fn stat(thread: i32) -> Option<Stat> {
+    proc::read(&format!("{thread}/task/{thread}/stat")).ok()?
+}
+
+fn namespace(thread: &str, kind: &str) -> Option<u64> {
+    Some(
+        fs::metadata(format!("/proc/{thread}/ns/{kind}"))
+            .ok()?
+            .ino(),
+    )
 }
 
 #[cfg(test)]
@@ -222,6 +255,19 @@ mod tests {
             active(&mut threads);
             let known = threads.threads.iter().map(|thread| thread.id);
             assert_eq!(Vec::from_iter(known), [first.0, second.0]);
+        });
+    }
+
+    #[test]
+    fn a_reading_tells_on_which_core_a_thread_ran() {
+        crate::isolate::isolate(|| {
+            let core = *crate::monitor::cores::allowed().unwrap().last().unwrap();
+            let mut only = nix::sched::CpuSet::new();
+            only.set(core).unwrap();
+            nix::sched::sched_setaffinity(nix::unistd::Pid::from_raw(0), &only).unwrap();
+            let mut threads = Threads::after(last_id());
+            let _hold = start(true);
+            assert_eq!(threads.read(last_id()).cores(), [core]);
         });
     }
 

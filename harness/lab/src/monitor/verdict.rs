@@ -8,7 +8,8 @@ use skewlab_net::wording::roughly;
 use super::exposure::Samples;
 use super::tolerance::{shown, tolerance};
 use crate::lateness::{Lateness, PeakLoad};
-use crate::stall::{Cause, Stall};
+use crate::moment::Moment;
+use crate::stall::{self, Cause, Stall};
 
 /// A shaper that is held up for this long has frozen the network, which protocols do not forget.
 const FROZEN: Duration = Duration::from_millis(500);
@@ -17,8 +18,8 @@ const FROZEN: Duration = Duration::from_millis(500);
 /// this many mean waits.
 const WAKES_PER_ROUND_TRIP: u32 = 5;
 
-/// The share of samples above the 99th percentile.
-const TAIL: f64 = 0.01;
+/// A reason names no more hosts than this.
+const MOST_NAMES: usize = 8;
 
 /// Whether the machine distorted what was measured in a lab.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -29,7 +30,7 @@ pub struct Verdict {
     pub reason: Option<String>,
     /// What was too slow, if that is the reason.
     pub cause: Option<Cause>,
-    /// Whether the 99th percentiles count.
+    /// Whether stalls touched too few samples to move a 99th percentile.
     pub is_tail_valid: bool,
 }
 
@@ -40,7 +41,10 @@ pub struct Health {
     pub stalls: Vec<Stall>,
     /// The event of the timeline that was most late for what its own place in it allows.
     pub late_event: Option<(String, Duration)>,
-    pub(super) round_trip: Duration,
+    /// The planned round trip of a typical path.
+    pub round_trip: Duration,
+    /// When the workload began.
+    pub(super) start: Moment,
     /// A fault of the shaper, of calibration or of a capture.
     pub(super) defect: Option<String>,
     pub(super) host_drops: u64,
@@ -53,6 +57,8 @@ pub struct Health {
     pub(super) wait: Option<(Duration, Cause)>,
     pub(super) cores: usize,
     pub(super) cores_wanted: f64,
+    /// The hosts that crowded the cores, the busiest first.
+    pub(super) crowd: Vec<String>,
     pub(super) quota: Option<f64>,
 }
 
@@ -64,14 +70,33 @@ impl Verdict {
 }
 
 impl Health {
+    /// Adds stalls of another kind than it has, which come on top of those.
+    pub fn add_stalls(&mut self, stalls: Vec<Stall>) {
+        self.stalls.extend(stall::distinct(stalls));
+        self.stalls.sort_by_key(|stall| stall.start);
+    }
+
+    /// What the machine added to a typical round trip, apart from stalls.
+    pub fn steady_delay(&self) -> Duration {
+        self.by_shaper().0 + self.by_waits().0
+    }
+
+    fn by_shaper(&self) -> (Duration, Cause) {
+        (2 * self.lateness.median(), Cause::Shaper)
+    }
+
+    fn by_waits(&self) -> (Duration, Cause) {
+        let (wait, cause) = self.wait.unwrap_or((Duration::ZERO, Cause::Outside));
+        (WAKES_PER_ROUND_TRIP * wait, cause)
+    }
+
     /// Judges a trial whose measurements were taken at the times of `samples`.
     pub fn verdict(&self, samples: Samples) -> Verdict {
         let allowed = tolerance(self.round_trip);
+        let cause_of_stalls = self.cause_of_stalls(&samples);
         let exposure = samples.exposure(&self.stalls, self.round_trip);
-        let (wait, cause_of_waits) = self.wait.unwrap_or((Duration::ZERO, Cause::Outside));
-        let by_shaper = (2 * self.lateness.median(), Cause::Shaper);
-        let by_waits = (WAKES_PER_ROUND_TRIP * wait, cause_of_waits);
-        let by_stalls = (allowed.mul_f64(exposure.shift), self.cause_of_stalls());
+        let (by_shaper, by_waits) = (self.by_shaper(), self.by_waits());
+        let by_stalls = (allowed.mul_f64(exposure.shift), cause_of_stalls);
         // Waits that are typical and long are stalls too, and must not count twice.
         let added_delay = by_shaper.0 + by_waits.0.max(by_stalls.0);
         let (_, slowest) = by_shaper.max(by_waits).max(by_stalls);
@@ -107,19 +132,22 @@ impl Health {
         };
         Verdict {
             added_delay,
-            is_tail_valid: reason.is_none() && exposure.touched < TAIL,
+            is_tail_valid: reason.is_none() && exposure.spares_tail(),
             reason,
             cause,
         }
     }
 
-    fn cause_of_stalls(&self) -> Cause {
+    /// The stalls of the start-up decide only if the workload had none.
+    fn cause_of_stalls(&self, samples: &Samples) -> Cause {
         let mut totals = BTreeMap::<_, Duration>::new();
-        for stall in &self.stalls {
-            *totals.entry(stall.cause).or_default() += stall.delay;
+        for stall in self.stalls.iter().copied().chain(samples.own_waits()) {
+            let key = (stall.end > self.start, stall.cause);
+            *totals.entry(key).or_default() += stall.delay;
         }
-        let greatest = totals.into_iter().max_by_key(|&(_, total)| total);
-        greatest.map_or(Cause::Shaper, |(cause, _)| cause)
+        let ranked = totals.into_iter();
+        let greatest = ranked.max_by_key(|&((is_of_workload, _), total)| (is_of_workload, total));
+        greatest.map_or(Cause::Shaper, |((_, cause), _)| cause)
     }
 
     fn describe(&self, cause: Cause) -> String {
@@ -129,16 +157,30 @@ impl Health {
                 self.quota.unwrap_or_default()
             ),
             Cause::Crowd => format!(
-                "hosts waited for each other, and need more cores; the lab wanted {:.0} cores and had {}",
+                "hosts waited for each other, and need more cores; the lab wanted {:.0} cores and had {}{}",
                 self.cores_wanted.ceil().max(self.cores as f64 + 1.0),
-                self.cores
+                self.cores,
+                self.describe_crowd()
             ),
+            Cause::Disk => "other programs kept the disk busy".into(),
+            Cause::Output => "a program waited for skewlab to read its output; let it print less, \
+                or write its samples to SKEWLAB_METRICS"
+                .into(),
             Cause::Outside => "other programs kept the cores busy".into(),
             Cause::Frozen => "the lab or the whole machine stood still".into(),
             Cause::Shaper => format!(
                 "the shaper ran late; the machine is too busy, or a link needs a lower rate{}",
                 self.describe_load()
             ),
+        }
+    }
+
+    fn describe_crowd(&self) -> String {
+        let (named, more) = self.crowd.split_at(self.crowd.len().min(MOST_NAMES));
+        match (named.join(", "), more.len()) {
+            (names, _) if names.is_empty() => names,
+            (names, 0) => format!(". The cores were crowded by {names}"),
+            (names, more) => format!(". The cores were crowded by {names} and {more} more"),
         }
     }
 
@@ -227,6 +269,17 @@ mod tests {
             assert!(verdict.reason.unwrap().contains(words));
             assert_eq!(verdict.cause, Some(cause));
         }
+    }
+
+    #[test]
+    fn the_reason_names_the_first_hosts_of_a_crowd_and_counts_the_rest() {
+        let crowd = |h: &mut Health| {
+            h.wait = Some((9 * MS, Cause::Crowd));
+            h.crowd = (1..=11).map(|number| format!("s{number}")).collect();
+        };
+        let reason = reason(10, crowd).unwrap();
+        let names = "crowded by s1, s2, s3, s4, s5, s6, s7, s8 and 3 more";
+        assert!(reason.ends_with(names), "{reason}");
     }
 
     #[test]

@@ -31,6 +31,10 @@ const BRIEF_CROWD: usize = 5;
 pub struct Waits {
     cores: usize,
     pub stalls: Vec<Stall>,
+    /// A wait for the disk comes on top of any wait for a core, so these are kept apart.
+    pub disk_stalls: Vec<Stall>,
+    /// Each host's time running and waiting, while hosts crowded each other.
+    pub crowd: HashMap<Host, Duration>,
     stretches: Vec<Stretch>,
     /// Recent CPU time in seconds, of the whole machine, of each host and of each thread.
     busy: f64,
@@ -38,8 +42,8 @@ pub struct Waits {
     by_thread: HashMap<i32, f64>,
     /// A standstill, which matters only if a host turns out to have had work to do.
     standstill: Option<Stall>,
-    /// While hosts crowded each other: their time running and waiting, and the time that passed.
-    demand: (Duration, Duration),
+    /// For how long hosts crowded each other.
+    crowded: Duration,
 }
 
 #[derive(Clone, Default)]
@@ -103,16 +107,17 @@ impl Waits {
             self.count(worst.0, 1, worst.1);
         }
         if worst.1 == Cause::Crowd && worst.0 >= stall::SHORTEST {
-            self.demand.0 += active
-                .iter()
-                .map(|it| it.account.ran + it.account.waited)
-                .sum();
-            self.demand.1 += elapsed;
+            for Activity { host, account, .. } in active {
+                *self.crowd.entry(*host).or_default() += account.ran + account.waited;
+            }
+            self.crowded += elapsed;
         }
         let stretch = self.stretches.last_mut().expect("one was begun above");
         stretch.watch.0 += window.own.waited.mul_f64(beyond_noise(outside, hosts));
         stretch.watch.1 += window.own.turns;
         self.stalls.extend(stall_in(window, worst));
+        self.disk_stalls
+            .extend(stall_in(window, (window.disk, Cause::Disk)));
 
         let throttled = (window.throttled / self.cores as u32).max(window.throttled.min(elapsed));
         let seen = window.overslept.saturating_sub(window.own.waited);
@@ -209,9 +214,8 @@ impl Waits {
 
     /// How many threads were ready to run, on average, while hosts crowded each other.
     pub fn cores_wanted(&self) -> f64 {
-        self.demand
-            .0
-            .div_duration_f64(self.demand.1.max(stall::SHORTEST))
+        let demand: Duration = self.crowd.values().sum();
+        demand.div_duration_f64(self.crowded.max(stall::SHORTEST))
     }
 }
 

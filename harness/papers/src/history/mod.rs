@@ -19,12 +19,13 @@ use skewlab_experiment::results::rows::{Row, TrialRow};
 use skewlab_experiment::results::{DataFile, Recount, Results};
 use skewlab_experiment::scenario::AnyKey;
 use skewlab_experiment::study::failures::{alarm, shortfall};
-use skewlab_experiment::study::{Reducer, Study};
+use skewlab_experiment::study::{Reducer, Stalls, Study};
 use skewlab_experiment::trial::{Driver, Trial};
 use skewlab_experiment::workload::{Checker, Outline, Sections};
 use skewlab_net::Problem;
 
 use self::keys::HISTORY;
+use self::measures::PUBLISH_P99_MS;
 use self::plan::HistoryLoad;
 use self::rows::{BlockRow, HistoryRow, Operation, Purpose, StorageRow};
 use crate::cluster::NodeSettings;
@@ -86,7 +87,20 @@ impl Workload for History {
     }
 
     fn reducer(&self, results: &Results) -> Result<Option<Reducer>> {
-        crowding::reducer(results).map(Some)
+        let mut crowding = crowding::reducer(results)?;
+        let (mut history, mut stalls) = (results.by_trial::<HistoryRow>()?, results.by_trial()?);
+        Ok(Some(Box::new(move |row, measured| {
+            if let Some(stalls) = Stalls::of(row, &stalls.rows(row.trial)?) {
+                let mut spans = Vec::new();
+                history.each(row.trial, |it| {
+                    let span = it.issued_ms.zip(it.latency_ms);
+                    spans.extend(span.filter(|_| it.operation == Operation::Publish));
+                })?;
+                let p99 = stalls.of_spans(&spans, |it| it.quantile(0.99));
+                measured.set(&PUBLISH_P99_MS, p99);
+            }
+            crowding(row, measured)
+        })))
     }
 
     fn summarise(&self, study: &Study, summary: &mut Sections) -> Result<()> {

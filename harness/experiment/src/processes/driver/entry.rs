@@ -4,14 +4,15 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use anyhow::Result;
+use skewlab_lab::health::Stall;
 use skewlab_lab::process::Usage;
 use skewlab_lab::trial::Moment;
 use skewlab_net::wording::printable;
 
-use super::sample::{Sample, place};
+use super::sample::{OwnTime, Sample, place};
 use crate::processes::keys::Process;
 use crate::processes::plan::Planned;
-use crate::results::rows::{Loss, LostRow, MetricRow, Phase, ProcessRow};
+use crate::results::rows::{Loss, LostRow, MetricRow, Phase, ProcessRow, StallRow};
 use crate::trial::Trial;
 
 const ROUNDING: Duration = Duration::from_secs(1);
@@ -39,6 +40,8 @@ pub enum Entry {
         samples: u64,
         cause: Loss,
     },
+    /// For its output to be read.
+    Wait { index: usize, wait: Stall },
     Run {
         started: Moment,
         row: ProcessRow,
@@ -61,15 +64,16 @@ impl Entry {
             Self::Sample {
                 index,
                 since,
-                mut at,
+                at,
                 sample,
             } => {
+                let mut own = None;
                 if let Some((key, text)) = &sample.time {
                     // A program may round its time to the second.
                     let possible = Moment(trial.built.0.saturating_sub(ROUNDING.as_nanos() as u64))
                         ..=at + ROUNDING;
                     match place((key, text), trial.clock, possible) {
-                        Some(own) => at = own,
+                        Some(time) => own = Some(time),
                         None if badly_timed.insert(index) => {
                             let label = &Planned::of(plan).instances[index].label;
                             let detail = printable(&format!(
@@ -84,7 +88,7 @@ impl Entry {
                         None => {}
                     }
                 }
-                write_sample(trial, index, since, at, sample)
+                write_sample(trial, index, since, (at, own), sample)
             }
             Self::BadSample { index, at, detail } => trial.write_event(
                 at,
@@ -117,6 +121,7 @@ impl Entry {
                     phase,
                 })
             }
+            Self::Wait { index, wait } => write_wait(trial, index, wait),
             Self::Run {
                 started,
                 row,
@@ -143,20 +148,41 @@ fn phase(trial: &Trial, table: &Process, start: Moment, at: Moment) -> Option<Ph
     }
 }
 
+/// A server that waits holds up its clients. What runs in the foreground holds up only itself.
+fn write_wait(trial: &mut Trial, index: usize, wait: Stall) -> Result<()> {
+    let instance = &Planned::of(trial.plan).instances[index];
+    if instance.spec.background {
+        trial.stalls.push(wait);
+        return Ok(());
+    }
+    trial.samples.add_own_wait(index, wait);
+    trial.write(&StallRow {
+        host: Some(trial.plan.network.name(instance.host).to_owned()),
+        process: Some(instance.spec.name.clone()),
+        ..StallRow::new(trial.id, trial.clock, &wait)
+    })
+}
+
 fn write_sample(
     trial: &mut Trial,
     index: usize,
     since: Since,
-    at: Moment,
+    (read, own): (Moment, Option<OwnTime>),
     sample: Sample,
 ) -> Result<()> {
-    let plan = trial.plan;
+    let (plan, at) = (trial.plan, own.map_or(read, |own| own.at));
     let (instance, at_ms) = (&Planned::of(plan).instances[index], trial.clock.ms(at));
     let (table, Since::Origin(start) | Since::Start(start)) = (&instance.spec.table, &since);
     let phase = phase(trial, table, *start, at);
     match since {
         _ if phase == Some(Phase::Warmup) => {}
-        Since::Origin(origin) => trial.samples.add(&sample.metric, index, origin, at),
+        Since::Origin(origin) => {
+            let exact = own.filter(|own| !own.is_rounded).map_or(read, |own| own.at);
+            let times = (exact, read);
+            trial
+                .samples
+                .add_stamped(&sample.metric, index, origin, times);
+        }
         Since::Start(start) => trial.samples.add_span(&sample.metric, index, start, at),
     }
     trial.write(&MetricRow {
@@ -168,5 +194,7 @@ fn write_sample(
         at_ms,
         labels: sample.labels,
         phase,
+        read_ms: own.map(|_| trial.clock.ms(read)),
+        time_is_rounded: own.map(|own| own.is_rounded),
     })
 }

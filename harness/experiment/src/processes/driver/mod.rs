@@ -1,5 +1,6 @@
 //! The user's programs in a trial: their order, readiness, timeouts, faults and end.
 
+mod backlog;
 mod child;
 mod entry;
 mod metrics;

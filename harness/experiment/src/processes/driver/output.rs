@@ -5,10 +5,12 @@ use std::io::{self, ErrorKind, Read, Seek, SeekFrom, Write};
 use std::path::Path;
 
 use anyhow::Result;
+use skewlab_lab::health::Stall;
 use skewlab_lab::trial::Moment;
 use skewlab_net::units::Size;
 use skewlab_net::wording::printable;
 
+use super::backlog::Backlog;
 use super::metrics::Line;
 use super::sample::Sample;
 use crate::processes::plan::Spec;
@@ -26,6 +28,8 @@ const MAX_LINE_BYTES: usize = 64 << 10;
 pub enum Notice {
     ReadyLine,
     Line(Moment, Line),
+    /// The program may have had to wait for its output to be read.
+    Waited(Stall),
     /// Of the run with this number.
     OutputEnded(u32, Result<()>),
 }
@@ -44,7 +48,9 @@ pub fn follow(mut output: File, log: File, spec: &Spec, tell: &impl Fn(Notice)) 
         is_ready: spec.ready_log.is_none(),
     };
     let mut buffer = vec![0; 64 << 10];
+    let mut backlog = Backlog::of(&output);
     loop {
+        let was_ready = Backlog::is_ready(&output);
         let length = match output.read(&mut buffer) {
             Err(error) if error.kind() == ErrorKind::Interrupted => continue,
             // A terminal reports its end as an error.
@@ -52,8 +58,14 @@ pub fn follow(mut output: File, log: File, spec: &Spec, tell: &impl Fn(Notice)) 
             Ok(length) => length,
         };
         let at = Moment::now();
+        if let Some(wait) = backlog.note(at, length, was_ready) {
+            tell(Notice::Waited(wait));
+        }
         log.write(&buffer[..length])?;
         scanner.feed(&buffer[..length], at, tell);
+    }
+    if let Some(wait) = backlog.end() {
+        tell(Notice::Waited(wait));
     }
     scanner.feed(b"\n", Moment::now(), tell);
     log.close()

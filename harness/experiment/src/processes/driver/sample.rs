@@ -93,31 +93,44 @@ impl Sample {
     }
 }
 
+/// The time that a sample itself gives.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct OwnTime {
+    pub at: Moment,
+    /// Whether it is a whole tenth of a second by its own clock. It is then too coarse to tell which
+    /// stalls the sample met.
+    pub is_rounded: bool,
+}
+
 /// When a sample says that it was taken, if that is `possible`. A trial is so short that only one
 /// clock and one unit can fit.
 pub fn place(
     (key, text): (&str, &str),
     clock: Clock,
     possible: RangeInclusive<Moment>,
-) -> Option<Moment> {
+) -> Option<OwnTime> {
     let since_epoch = |time: SystemTime| {
         Some(time.duration_since(SystemTime::UNIX_EPOCH).ok()?.as_nanos() as i128)
     };
     let lead = since_epoch(SystemTime::now())? - i128::from(Moment::now().0);
-    let nanos = match text.trim().parse::<f64>() {
+    // Each is the nanoseconds that it may mean, and where the zero of their clock lies.
+    let readings = match text.trim().parse::<f64>() {
         Ok(number) if number.is_finite() => {
-            let of_trial = (key == TIME_KEYS[0]).then(|| i128::from(clock.time(number).0));
+            let of_trial = ((number * 1e6) as i128, i128::from(clock.start.0));
             let of_clocks = UNITS
                 .map(|unit| (number * unit) as i128)
-                .map(|nanos| [nanos.saturating_sub(lead), nanos]);
+                .map(|nanos| [(nanos, -lead), (nanos, 0)]);
+            let of_trial = Some(of_trial).filter(|_| key == TIME_KEYS[0]);
             Vec::from_iter(of_trial.into_iter().chain(of_clocks.into_iter().flatten()))
         }
-        _ => vec![of_date(text.trim())?.checked_sub(lead)?],
+        _ => vec![(of_date(text.trim())?, -lead)],
     };
-    let mut moments = nanos
-        .into_iter()
-        .filter_map(|nanos| nanos.try_into().ok().map(Moment));
-    moments.find(|moment| possible.contains(moment))
+    readings.into_iter().find_map(|(nanos, zero)| {
+        let at = Moment(nanos.checked_add(zero)?.try_into().ok()?);
+        // A float holds today's Unix time only to a fraction of a microsecond.
+        let is_rounded = nanos.checked_add(500)?.rem_euclid(100_000_000) < 1000;
+        possible.contains(&at).then_some(OwnTime { at, is_rounded })
+    })
 }
 
 /// From RFC 3339 to nanoseconds since the epoch.
@@ -157,9 +170,14 @@ mod tests {
             ),
             ("at_ms", "250".into()),
         ] {
-            let at = placed(key, &text).unwrap();
+            let at = placed(key, &text).unwrap().at;
             assert!(at.0.abs_diff(now.0) < 100_000_000, "{text}");
         }
+        let is_rounded = |text: String| placed("ts", &text).unwrap().is_rounded;
+        let next = unix.as_secs() + 1;
+        assert!(is_rounded(format!("{next}")) && is_rounded(format!("{next}000")));
+        assert!(is_rounded(format!("{}.9", next - 1)));
+        assert!(!is_rounded(format!("{}.999", next - 1)));
         for text in ["0", "noon", "1e999", "2001-01-01T00:00:00+02:00"] {
             assert_eq!(placed("time", text), None);
         }

@@ -2,6 +2,7 @@
 
 mod alarms;
 mod distribution;
+mod doubt;
 mod samples;
 mod sources;
 mod statistics;

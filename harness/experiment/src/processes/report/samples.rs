@@ -18,6 +18,16 @@ pub struct Samples {
     pub survey: Survey,
 }
 
+/// A sample that counts, with what is known of when it was taken.
+pub struct Reading {
+    pub value: f64,
+    /// Its own time if it `is_stamped`, and otherwise when it was read.
+    pub at_ms: f64,
+    pub read_ms: f64,
+    /// Whether it gave a time of its own that is exact.
+    pub is_stamped: bool,
+}
+
 /// One metric in one trial.
 #[derive(Default)]
 pub struct Sampled {
@@ -27,6 +37,9 @@ pub struct Sampled {
     pub left_out: BTreeMap<Part, Vec<Timed>>,
     /// The parts by a label that has the same value throughout every trial.
     constant: BTreeSet<Part>,
+    pub readings: Vec<Reading>,
+    /// Where each part's samples are among the `readings`.
+    places: BTreeMap<Part, Vec<usize>>,
 }
 
 impl Samples {
@@ -50,11 +63,22 @@ impl Samples {
                 part: Part::All,
             };
             let sampled = metrics.entry(whole).or_default();
-            let kept = match row.phase {
-                None => &mut sampled.parts,
-                Some(Phase::Setup) if of_setup => &mut sampled.parts,
-                Some(_) => &mut sampled.left_out,
-            };
+            let mut kept = &mut sampled.left_out;
+            if row.phase.is_none() || of_setup && row.phase == Some(Phase::Setup) {
+                kept = &mut sampled.parts;
+                for part in &parts {
+                    let places = sampled.places.entry(part.clone()).or_default();
+                    places.push(sampled.readings.len());
+                }
+                let is_stamped = row.time_is_rounded == Some(false);
+                let read_ms = row.read_ms.unwrap_or(row.at_ms);
+                sampled.readings.push(Reading {
+                    value: row.value,
+                    at_ms: if is_stamped { row.at_ms } else { read_ms },
+                    read_ms,
+                    is_stamped,
+                });
+            }
             for part in parts {
                 kept.entry(part).or_default().push((row.at_ms, row.value));
             }
@@ -74,6 +98,10 @@ pub fn source(process: &str, host: &str) -> Part {
 impl Sampled {
     pub fn counted(&self, part: &Part) -> &[Timed] {
         self.parts.get(part).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn places(&self, part: &Part) -> &[usize] {
+        self.places.get(part).map_or(&[], Vec::as_slice)
     }
 
     pub fn left_out(&self, part: &Part) -> &[Timed] {

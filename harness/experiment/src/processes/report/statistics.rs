@@ -3,21 +3,21 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
+use skewlab_lab::health::MOST_SOURCES;
 
+use super::doubt::Machine;
 use super::samples::{Sampled, Samples, Timed, source};
 use super::sources::{self, Labelled, Reporters, Source, Span};
 use super::survey::{MOST_VALUES, Survey};
 use crate::results::Results;
-use crate::results::rows::{LostRow, Phase, ProcessRow, TrialRow};
+use crate::results::rows::{LostRow, Phase, ProcessRow};
 use crate::study::stats::Sorted;
 use crate::study::{Judged, Metric, Nature, Part, Reduced, Reducer, Statistic};
-
-/// The summary shows each source of a metric that has no more than this.
-const MOST_SOURCES: usize = 12;
 
 pub fn reducer(results: &Results) -> Result<Reducer> {
     let mut samples = Samples::open(results)?;
     let (mut runs, mut lost) = (results.by_trial::<ProcessRow>()?, results.by_trial()?);
+    let mut stalls = results.by_trial()?;
     let labelled = sources::labelled(results, &samples.survey)?;
     let manifest = results.manifest.clone();
     Ok(Box::new(move |trial, measured| {
@@ -25,12 +25,13 @@ pub fn reducer(results: &Results) -> Result<Reducer> {
         let mut metrics = samples.of(trial.trial)?;
         let mut lost: Vec<LostRow> = lost.rows(trial.trial)?;
         lost.retain(|row| row.phase != Some(Phase::Warmup));
+        let runs = runs.rows(trial.trial)?;
         let reduction = Reduction {
-            trial,
+            machine: Machine::new(trial, stalls.rows(trial.trial)?, &runs),
             survey: &samples.survey,
             labelled: &labelled,
             reporters: sources::reporters(&manifest, cell, &samples.survey),
-            sources: sources::sources(runs.rows(trial.trial)?, trial, cell),
+            sources: sources::sources(runs, trial, cell),
             counted: (cell.warmup_ms.unwrap_or(0.0), trial.duration_ms),
             lost,
         };
@@ -61,7 +62,7 @@ pub fn reducer(results: &Results) -> Result<Reducer> {
 
 /// One trial, with all that its statistics depend on besides the samples.
 struct Reduction<'a> {
-    trial: &'a TrialRow,
+    machine: Machine<'a>,
     survey: &'a Survey,
     labelled: &'a Labelled,
     reporters: Reporters,
@@ -99,6 +100,7 @@ impl Reduction<'_> {
             .iter()
             .filter(|it| matches!(it, Part::Source(_)))
             .count();
+        let doubts = (!nature.is_counter).then(|| self.machine.doubts(sampled, nature));
         let reduce = |part: &Part| {
             // What a source lacks, its whole lacks too, and so do the labels that its process gives.
             let share = |lacks: &[(Part, &String, u64)]| {
@@ -122,12 +124,12 @@ impl Reduction<'_> {
                     (spans.get(part).copied(), is_shown)
                 }
             };
-            let mut statistics = match nature.is_counter {
-                true => sums(
+            let mut statistics = match &doubts {
+                None => sums(
                     sampled.counted(part),
                     span.or(of_trial.then_some(self.counted)),
                 ),
-                false => self.of_values(sampled.counted(part), nature),
+                Some(doubts) => doubts.judge(sampled, part),
             };
             let times = span.map(|span| times(sampled.counted(part), sampled.left_out(part), span));
             statistics.extend([
@@ -137,7 +139,7 @@ impl Reduction<'_> {
                 ),
                 (
                     Statistic::LongestGap,
-                    times.map_or(Judged::Missing, |it| self.gap(&it)),
+                    times.map_or(Judged::Missing, |it| self.machine.longest_gap(&it)),
                 ),
                 (Statistic::Lost, lost.into()),
                 (Statistic::Silent, silent.into()),
@@ -176,26 +178,6 @@ impl Reduction<'_> {
             (source(process, host), process, samples)
         });
         each.collect()
-    }
-
-    fn of_values(&self, samples: &[Timed], nature: &Nature) -> Vec<(Statistic, Judged)> {
-        let sorted = Sorted::new(samples.iter().map(|sample| sample.1));
-        let judge = |statistic: Statistic| match Judged::from(statistic.of(&sorted)) {
-            Judged::Known(tail) if statistic.is_tail() && self.trial.tail_valid == Some(false) => {
-                match nature.time_unit {
-                    Some(_) => Judged::at_most(tail),
-                    None => Judged::unbounded(tail),
-                }
-            }
-            judged => judged,
-        };
-        let all = Statistic::ALL.into_iter().filter(|it| it.is_of_values());
-        all.map(|it| (it, judge(it))).collect()
-    }
-
-    fn gap(&self, times: &Sorted) -> Judged {
-        let gaps = times.values().windows(2).map(|pair| pair[1] - pair[0]);
-        gaps.reduce(f64::max).into()
     }
 }
 

@@ -19,7 +19,7 @@ use skewlab_experiment::results::Results;
 use skewlab_experiment::results::rows::TrialRow;
 use skewlab_experiment::study::failures::alarm;
 use skewlab_experiment::study::stats::Sorted;
-use skewlab_experiment::study::{Reducer, Study};
+use skewlab_experiment::study::{Reducer, Stalls, Study};
 use skewlab_experiment::workload::Sections;
 
 use self::contest::{BASELINES, RULE};
@@ -27,21 +27,31 @@ pub use self::factors::annotate;
 use super::keys::Finding;
 use super::rows::RequestRow;
 use crate::views::measures::{
-    ALGORITHM, CONTROL_MESSAGES, ELECTION_MESSAGES, FLOOR_MEDIAN_MS, NEEDED_MESSAGES, REQUESTS,
-    REQUESTS_FAILED, REQUESTS_FAILED_PERCENT, STALENESS_MAX_MS, STALENESS_MEAN_MS, VIEW_MESSAGES,
+    ALGORITHM, CONTROL_MESSAGES, ELECTION_MESSAGES, FLOOR_MEDIAN_MS, LATENCY_P99_MS,
+    LONGEST_GAP_MS, NEEDED_MESSAGES, REQUESTS, REQUESTS_FAILED, REQUESTS_FAILED_PERCENT,
+    STALENESS_MAX_MS, STALENESS_MEAN_MS, VIEW_MESSAGES,
 };
 
 pub fn reducer(results: &Results) -> Result<Reducer> {
     let mut requests = results.by_trial::<RequestRow>()?;
+    let mut stalls = results.by_trial()?;
     let cells = results.manifest.cells.clone();
     Ok(Box::new(move |row, measured| {
-        let (mut floors, mut staleness) = (Vec::new(), Vec::new());
+        let (mut floors, mut staleness, mut spans) = (Vec::new(), Vec::new(), Vec::new());
         requests.each(row.trial, |request| {
             if cells[row.cell as usize - 1].is_warm(request.issued_ms) {
                 floors.extend(request.latency_ms.and(request.floor_ms));
                 staleness.extend(request.staleness_ms);
+                spans.extend(request.latency_ms.map(|ms| (request.issued_ms, ms)));
             }
         })?;
+        if let Some(stalls) = Stalls::of(row, &stalls.rows(row.trial)?) {
+            let p99 = stalls.of_spans(&spans, |it| it.quantile(0.99));
+            measured.set(&LATENCY_P99_MS, p99);
+            if let Some(gap_ms) = row.get(&LONGEST_GAP_MS) {
+                measured.set(&LONGEST_GAP_MS, stalls.of_longest(gap_ms));
+            }
+        }
         let staleness = Sorted::new(staleness);
         measured.add(&FLOOR_MEDIAN_MS, Sorted::new(floors).median());
         measured.add(&STALENESS_MEAN_MS, staleness.mean());

@@ -21,6 +21,10 @@ impl Slot {
             }
             Notice::ReadyLine => {}
             Notice::Line(at, line) => self.take_line(trial, at, line, entries),
+            Notice::Waited(wait) => entries.push(Entry::Wait {
+                index: self.index,
+                wait,
+            }),
             Notice::OutputEnded(run, outcome) => {
                 self.open_outputs.remove(&run);
                 outcome?;
