@@ -115,7 +115,7 @@ fn a_refusal_shows_a_line_that_works() {
 fn a_file_that_would_unfold_past_a_limit_is_refused() {
     let long = "x".repeat(200_000);
     let default = format!("<key id='k' for='node'><default>{long}</default></key>");
-    let nodes = "<node id='a'/>".repeat(2_000);
+    let nodes = String::from_iter((0..2_000).map(|id| format!("<node id='{id}'/>")));
     for (file, limit) in [
         (
             format!("<graphml>{default}<graph>{nodes}</graph></graphml>"),

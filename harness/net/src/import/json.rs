@@ -7,7 +7,6 @@ use jiter::{Jiter, JiterError, Peek};
 use super::source::Source;
 use crate::Problem;
 
-const MAX_DEPTH: usize = 64;
 const MAX_VALUES: usize = 4_000_000;
 
 #[derive(Debug)]
@@ -27,20 +26,6 @@ pub enum Value {
     Object(Vec<(String, Json)>),
 }
 
-pub struct Mistake {
-    pub offset: usize,
-    pub message: String,
-}
-
-impl From<JiterError> for Mistake {
-    fn from(error: JiterError) -> Self {
-        Self {
-            offset: error.index,
-            message: format!("this is not well-formed JSON: {}", error.error_type),
-        }
-    }
-}
-
 /// A table may begin with a bracket too, as in `[ms],Oslo,Lima`.
 pub fn is_json(text: &str) -> bool {
     // JSON has no comments or fences, but its parser is the one to say so.
@@ -53,17 +38,15 @@ pub fn is_json(text: &str) -> bool {
 }
 
 impl Json {
-    pub fn read(source: &Source) -> Result<Self, Problem> {
-        Self::parse(&source.text).map_err(|it| source.problem_at(it.offset, it.message))
-    }
-
-    pub fn parse(text: &str) -> Result<Self, Mistake> {
+    /// `text` is the source's own, or a part of it.
+    pub fn read(source: &Source, text: &str) -> Result<Self, Problem> {
         let mut parser = Parser {
+            source,
             tokens: Jiter::new(text.as_bytes()).with_allow_inf_nan(),
             values: 0,
         };
         let whole = parser.value(0)?;
-        parser.tokens.finish()?;
+        parser.take(Jiter::finish)?;
         Ok(whole)
     }
 
@@ -94,70 +77,76 @@ impl Json {
         }
     }
 
-    /// The member of this name, in any letter case.
+    /// The members of this name, in any letter case.
+    pub fn all(&self, name: &str) -> impl Iterator<Item = &Json> {
+        let members = self.members().iter();
+        members.filter_map(move |(key, json)| key.eq_ignore_ascii_case(name).then_some(json))
+    }
+
     pub fn get(&self, name: &str) -> Option<&Json> {
-        let mut members = self.members().iter();
-        let (_, value) = members.find(|(key, _)| key.eq_ignore_ascii_case(name))?;
-        Some(value)
+        self.all(name).next()
     }
 }
 
 struct Parser<'a> {
+    source: &'a Source,
     tokens: Jiter<'a>,
     values: usize,
 }
 
-impl Parser<'_> {
-    fn value(&mut self, depth: usize) -> Result<Json, Mistake> {
-        let next = self.tokens.peek()?;
-        let offset = self.tokens.current_index();
-        let refuse = |message| Err(Mistake { offset, message });
+impl<'a> Parser<'a> {
+    fn take<'t, T>(
+        &'t mut self,
+        token: impl FnOnce(&'t mut Jiter<'a>) -> Result<T, JiterError>,
+    ) -> Result<T, Problem> {
+        token(&mut self.tokens).map_err(|error| {
+            let message = format!("this is not well-formed JSON: {}", error.error_type);
+            self.source.problem_at(error.index, message)
+        })
+    }
+
+    fn value(&mut self, depth: usize) -> Result<Json, Problem> {
+        let (next, offset) = (self.take(Jiter::peek)?, self.tokens.current_index());
+        self.source.within_depth(offset, depth)?;
         self.values += 1;
-        if depth > MAX_DEPTH {
-            return refuse(format!(
-                "values are nested deeper than the limit of {MAX_DEPTH}"
-            ));
-        } else if self.values > MAX_VALUES {
-            return refuse(format!(
-                "there are more values than the limit of {MAX_VALUES}"
-            ));
+        if self.values > MAX_VALUES {
+            let message = format!("there are more values than the limit of {MAX_VALUES}");
+            return Err(self.source.problem_at(offset, message));
         }
         let value = match next {
-            Peek::Null => self.tokens.known_null().map(|()| Value::Null)?,
-            Peek::True | Peek::False => Value::Text(self.tokens.known_bool(next)?.to_string()),
-            Peek::String => Value::Text(self.tokens.known_str()?.into()),
+            Peek::Null => self.take(Jiter::known_null).map(|()| Value::Null)?,
+            Peek::True | Peek::False => Value::Text(self.take(Jiter::next_bool)?.to_string()),
+            Peek::String => Value::Text(self.take(Jiter::known_str)?.into()),
             Peek::Array => self.list(depth)?,
             Peek::Object => self.object(depth)?,
             _ => {
-                self.tokens.known_skip(next)?;
+                self.take(Jiter::next_skip)?;
                 Value::Number(String::from_utf8_lossy(self.tokens.slice_to_current(offset)).into())
             }
         };
         Ok(Json { offset, value })
     }
 
-    fn list(&mut self, depth: usize) -> Result<Value, Mistake> {
-        let (mut items, mut next) = (Vec::new(), self.tokens.known_array()?);
+    fn list(&mut self, depth: usize) -> Result<Value, Problem> {
+        let (mut items, mut next) = (Vec::new(), self.take(Jiter::known_array)?);
         while next.is_some() {
             items.push(self.value(depth + 1)?);
-            next = self.tokens.array_step()?;
+            next = self.take(Jiter::array_step)?;
         }
         Ok(Value::List(items))
     }
 
-    fn object(&mut self, depth: usize) -> Result<Value, Mistake> {
+    fn object(&mut self, depth: usize) -> Result<Value, Problem> {
         let (mut members, mut seen) = (Vec::new(), HashSet::new());
-        let mut next = self.tokens.known_object()?.map(String::from);
+        let mut next = self.take(Jiter::known_object)?.map(String::from);
         while let Some(key) = next {
             let value = self.value(depth + 1)?;
             if !seen.insert(key.clone()) {
-                return Err(Mistake {
-                    offset: value.offset,
-                    message: format!("{key:?} is given twice in one object"),
-                });
+                let message = format!("{key:?} is given twice in one object");
+                return Err(self.source.problem_at(value.offset, message));
             }
             members.push((key, value));
-            next = self.tokens.next_key()?.map(String::from);
+            next = self.take(Jiter::next_key)?.map(String::from);
         }
         Ok(Value::Object(members))
     }

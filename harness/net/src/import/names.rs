@@ -8,6 +8,7 @@ use regex::Regex;
 
 use super::some_of;
 use crate::Problem;
+use crate::network::{Host, RESERVED_NAMES, Role};
 
 /// Leaves room for a suffix within the 63 characters of a host name.
 const LONGEST_STEM: usize = 48;
@@ -24,7 +25,7 @@ pub struct Namer {
 impl Namer {
     /// `reserved` names are never handed out, nor are those that mean something else in a lab.
     pub fn new(reserved: impl IntoIterator<Item = String>) -> Self {
-        let special = crate::network::RESERVED_NAMES.map(String::from);
+        let special = RESERVED_NAMES.map(String::from);
         Self {
             taken: reserved.into_iter().chain(special).collect(),
             last_suffix: HashMap::new(),
@@ -40,6 +41,31 @@ impl Namer {
             name = format!("{stem}-{suffix}");
         }
         name
+    }
+
+    /// A host for a site, named after `stem`.
+    pub fn host(&mut self, stem: &str, label: &str, role: Role) -> Host {
+        Host {
+            label: Some(label.into()),
+            ..Host::new(self.name(stem), role)
+        }
+    }
+}
+
+/// The sites of a table. Each keeps the spelling with which the file first names it.
+#[derive(Default)]
+pub struct Sites {
+    pub labels: Vec<String>,
+    positions: HashMap<String, usize>,
+}
+
+impl Sites {
+    /// The position of a site, which is added if it is new.
+    pub fn position(&mut self, label: &str) -> usize {
+        *self.positions.entry(folded(label)).or_insert_with(|| {
+            self.labels.push(tidy(label));
+            self.labels.len() - 1
+        })
     }
 }
 
@@ -140,59 +166,52 @@ pub fn loose(label: &str) -> String {
 }
 
 /// The positions of the sites in the list at `key`, each of which may be named once.
-pub fn find_sites(
-    key: &str,
-    wanted: &[String],
-    sites: &[(&str, &str)],
-) -> Result<Vec<usize>, Problem> {
+pub fn find_sites(key: &str, wanted: &[String], sites: &[Host]) -> Result<Vec<usize>, Problem> {
     let mut found = Vec::new();
     for (index, wanted) in wanted.iter().enumerate() {
         let key = format!("{key}[{index}]");
         let site = find_site(&key, wanted, sites)?;
         if found.contains(&site) {
-            return Err(Problem::at(
-                key,
-                format!("{} is named twice", sites[site].0),
-            ));
+            let message = format!("{} is named twice", sites[site].name);
+            return Err(Problem::at(key, message));
         }
         found.push(site);
     }
     Ok(found)
 }
 
-/// The position of the site that `wanted` means. Each site is its host name and its label.
+/// The position of the site that `wanted` means.
 ///
 /// An exact match wins; after that, letter case, spaces, accents and punctuation do not count.
-fn find_site(key: &str, wanted: &str, sites: &[(&str, &str)]) -> Result<usize, Problem> {
-    if let Some(exact) = sites.iter().position(|(name, _)| *name == wanted) {
+fn find_site(key: &str, wanted: &str, sites: &[Host]) -> Result<usize, Problem> {
+    if let Some(exact) = sites.iter().position(|site| site.name == wanted) {
         return Ok(exact);
     }
+    let spellings = |index: usize| sites[index].label.iter().chain([&sites[index].name]);
     for form in [folded, loose] {
-        let wanted_form = form(wanted);
-        let means = |&index: &usize| {
-            let (name, label) = sites[index];
-            !wanted_form.is_empty() && (form(name) == wanted_form || form(label) == wanted_form)
-        };
+        let wanted_form = Some(form(wanted)).filter(|it| !it.is_empty());
+        let means = |&index: &usize| spellings(index).any(|it| Some(form(it)) == wanted_form);
         match Vec::from_iter((0..sites.len()).filter(means))[..] {
             [] => {}
             [only] => return Ok(only),
             ref several => {
-                let names = some_of(several.iter().map(|&index| sites[index].0));
-                return Err(
-                    Problem::at(key, format!("{wanted:?} could mean several sites"))
-                        .remedy(format!("write one of {names}")),
-                );
+                let names = some_of(several.iter().map(|&index| &sites[index].name));
+                let problem = Problem::at(key, format!("{wanted:?} could mean several sites"));
+                return Err(problem.remedy(format!("write one of {names}")));
             }
         }
     }
-    let known = sites.iter().flat_map(|&(name, label)| [label, name]);
+    let known = (0..sites.len()).flat_map(spellings).map(String::as_str);
     let mut problem = Problem::unknown(key, "site", wanted, known);
-    problem.remedy.get_or_insert_with(|| {
-        let containing = |site: &&(&str, &str)| loose(site.0).contains(&loose(wanted));
-        match some_of(sites.iter().filter(containing).map(|site| site.0)) {
-            near if !near.is_empty() => format!("did you mean {near}?"),
-            _ => format!("the file has {}", some_of(sites.iter().map(|site| site.0))),
-        }
+    let names = sites.iter().map(|site| &site.name);
+    let near = some_of(
+        names
+            .clone()
+            .filter(|it| loose(it).contains(&loose(wanted))),
+    );
+    problem.remedy.get_or_insert(match near.is_empty() {
+        true => format!("the file has {}", some_of(names)),
+        false => format!("did you mean {near}?"),
     });
     Err(problem)
 }
@@ -232,11 +251,8 @@ mod tests {
 
     #[test]
     fn a_site_is_found_however_it_is_typed() {
-        let sites = [
-            ("N-Virginia", "N_Virginia"),
-            ("BBN", "BBN"),
-            ("BBN-2", "BBN"),
-        ];
+        let mut namer = Namer::new([]);
+        let sites = ["N_Virginia", "BBN", "BBN"].map(|it| namer.host(it, it, Role::Host));
         assert_eq!(find_site("k", "n virginia", &sites), Ok(0));
         assert_eq!(find_site("k", "bbn-2", &sites), Ok(2));
         let remedy = |wanted| find_site("k", wanted, &sites).unwrap_err().remedy.unwrap();

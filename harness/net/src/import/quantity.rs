@@ -70,6 +70,11 @@ impl Meaning {
         }
     }
 
+    /// Whether it names the unit of a delay, as a plain `unit` may.
+    pub fn is_unit_of_time(self) -> bool {
+        matches!(self, Self::Unit(of) if of.is_none_or(Quantity::is_time))
+    }
+
     /// None for an attribute that has no bearing on a link's shape.
     pub fn of(name: &str) -> Option<Self> {
         let mut words = heading_words(name);
@@ -106,21 +111,21 @@ impl Meaning {
 }
 
 impl Quantity {
-    pub fn is_time(self) -> bool {
-        matches!(self, Delay | RoundTrip | Jitter)
-    }
-
-    pub fn is_rate(self) -> bool {
-        matches!(self, Rate | RateUp | RateDown)
-    }
-
-    /// The setting of a link that it bears on.
-    pub fn setting(self) -> Self {
+    /// The quantity whose units it has.
+    pub fn kind(self) -> Self {
         match self {
-            RoundTrip => Delay,
+            RoundTrip | Jitter => Delay,
             RateUp | RateDown => Rate,
             other => other,
         }
+    }
+
+    pub fn is_time(self) -> bool {
+        self.kind() == Delay
+    }
+
+    pub fn is_rate(self) -> bool {
+        self.kind() == Rate
     }
 
     /// Refuses a value, in its base unit, that no link can have.
@@ -132,10 +137,8 @@ impl Quantity {
             // Beyond the Moon, so most likely a length in metres.
             Length => (1e6, "a million kilometres"),
         };
-        let is_within = (0.0..=most).contains(&value);
-        is_within
-            .then_some(value)
-            .ok_or_else(|| format!("is not between zero and {limit}"))
+        let within = Some(value).filter(|value| (0.0..=most).contains(value));
+        within.ok_or_else(|| format!("is not between zero and {limit}"))
     }
 
     /// What a column with this name and such a cell could hold. It is never passed over in silence.
@@ -223,7 +226,9 @@ impl Quantity {
             ],
         };
         let find = |unit: &str| sizes.iter().find(|(names, _)| is_among(names, unit));
-        let found = find(unit).or_else(|| find(unit.strip_suffix(['s', 'S'])?));
+        // `ms` is not the plural of `m`.
+        let singular = unit.strip_suffix(['s', 'S']).filter(|it| it.len() > 1);
+        let found = find(unit).or_else(|| find(singular?));
         found.map(|(_, size)| *size)
     }
 }

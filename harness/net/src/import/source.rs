@@ -13,6 +13,7 @@ use crate::Problem;
 
 const MAX_MIB: u64 = 64;
 const MAX_UNFOLDED_MIB: usize = 256;
+const MAX_DEPTH: usize = 64;
 
 pub struct Source {
     /// The scenario's table that names the file, such as `topology.graph`.
@@ -81,6 +82,15 @@ impl Source {
         Err(self.problem_at(offset, message))
     }
 
+    /// The parsers recurse, so a deeper file would overflow the stack.
+    pub fn within_depth(&self, offset: usize, depth: usize) -> Result<(), Problem> {
+        if depth <= MAX_DEPTH {
+            return Ok(());
+        }
+        let message = format!("values are nested deeper than the limit of {MAX_DEPTH}");
+        Err(self.problem_at(offset, message))
+    }
+
     /// The whole key of one of the settings.
     pub fn key_of(&self, setting: &str) -> String {
         format!("{}.{setting}", self.key)
@@ -92,6 +102,11 @@ impl Source {
         settings.extend(keys_of(changes));
         let key = self.key.trim_start_matches("topology.");
         format!("{key} = {}", toml::Value::Table(settings))
+    }
+
+    /// The remedy for a file that leaves these keys open.
+    pub fn guess(&self, keys: impl Serialize) -> String {
+        format!("check what is guessed here, and write {}", self.line(keys))
     }
 
     /// A mistake in the file as a whole.

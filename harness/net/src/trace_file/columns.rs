@@ -7,7 +7,7 @@ use super::layout::{Layout, Reading};
 use super::time;
 use crate::Problem;
 use crate::import::matrix::Values;
-use crate::import::quantity::Quantity::{Delay, Loss, Rate, RoundTrip};
+use crate::import::quantity::Quantity::{Delay, Jitter, Loss, Rate, RoundTrip};
 use crate::import::quantity::{Meaning, Quantity};
 use crate::import::table::Table;
 use crate::import::table::cell::{self, Decimal, is_number};
@@ -30,15 +30,17 @@ pub struct Used {
 impl Used {
     /// In bits per second or nanoseconds, or as a fraction.
     pub fn value(&self, cell: &str, decimal: Option<Decimal>) -> Result<f64, String> {
-        let (number, size) = cell::amount(cell, decimal, self.quantity, self.size())?;
+        let (number, size) = self.amount(cell, decimal)?;
         let is_halved = self.reading.values == Some(Values::Rtt);
         (self.quantity).within_limits(number * size / if is_halved { 2.0 } else { 1.0 })
     }
 
-    /// A column without a unit has no bare number but zero.
-    pub fn size(&self) -> f64 {
-        let unit = self.reading.unit.as_ref();
-        unit.and_then(|it| self.quantity.unit(it)).unwrap_or(0.0)
+    /// A cell's number and the size of its unit. A column without a unit has no bare number but
+    /// zero.
+    pub fn amount(&self, cell: &str, decimal: Option<Decimal>) -> Result<(f64, f64), &'static str> {
+        let (number, own) = cell::amount(cell, decimal, self.quantity)?;
+        let size = own.or_else(|| self.quantity.unit(self.reading.unit.as_ref()?));
+        Ok((number, size.unwrap_or(0.0)))
     }
 }
 
@@ -54,22 +56,17 @@ pub fn choose(layout: &Layout, table: &Table) -> Result<Vec<Used>, Problem> {
     let (mut chooser, mut used) = (Chooser { table, doubts }, Vec::<Used>::new());
     for ((key, quantity), reading) in KEYS.into_iter().zip(named) {
         let index = match table.find(key, reading.map(|it| &it.column))? {
-            Some(index) => Some(index),
             None if key == "time" => Some(chooser.time()),
             None if named[1..] == [None; 3] => chooser.driving(key, quantity, used[0].index),
-            None => None,
+            index => index,
         };
-        if let Some(index) = index {
-            if let Some(other) = used.iter().find(|it| it.index == index) {
-                let message = format!(
-                    "{} cannot be both the {} and the {key}",
-                    table.column(index),
-                    other.key
-                );
-                return Err(table.source.problem(message));
-            }
-            used.push(chooser.complete(key, quantity, index, reading)?);
+        let Some(index) = index else { continue };
+        if let Some(Used { key: other, .. }) = used.iter().find(|it| it.index == index) {
+            let column = table.column(index);
+            let message = format!("{column} cannot be both the {other} and the {key}");
+            return Err(table.source.problem(message));
         }
+        used.push(chooser.complete(key, quantity, index, reading)?);
     }
     if used.len() == 1 {
         chooser.doubt("nothing says which column is a rate, a delay or a loss".into());
@@ -85,23 +82,17 @@ pub fn choose(layout: &Layout, table: &Table) -> Result<Vec<Used>, Problem> {
     };
     let doubts = Vec::from_iter(chooser.doubts.into_iter().map(|(_, doubt)| doubt));
     let problem = table.source.problem_at(offset, doubts.join("; "));
-    let is_readable = |it: &Used| {
-        table
-            .cells(it.index)
-            .all(|cell| it.value(cell, None).is_ok())
-    };
-    let is_likely =
-        |it: &Used| layout.loss.is_some() || it.quantity.is_likely_in(&table.headings[it.index]);
-    used.retain(|it| it.key == "time" || is_readable(it) && is_likely(it));
-    if used.len() == 1 {
-        return Err(problem
-            .remedy("a trace needs a column of rates, delays or losses that a link can have"));
-    }
+    used.retain(|it| {
+        let mut values = table.cells(it.index).map(|cell| it.value(cell, None));
+        let is_likely =
+            layout.loss.is_some() || it.quantity.is_likely_in(&table.headings[it.index]);
+        it.key == "time" || is_likely && values.all(|value| value.is_ok())
+    });
     let keys = Value::from_iter(used.iter().map(|it| (it.key, json!(it.reading))));
-    let line = table.source.line(keys);
-    Err(problem.remedy(format!(
-        "check the columns and units that are guessed here, and write {line}"
-    )))
+    Err(problem.remedy(match used.len() {
+        1 => "a trace needs a column of rates, delays or losses that a link can have".into(),
+        _ => table.source.guess(keys),
+    }))
 }
 
 impl Chooser<'_> {
@@ -121,17 +112,16 @@ impl Chooser<'_> {
     fn driving(&mut self, key: &str, quantity: Quantity, time: usize) -> Option<usize> {
         let (table, headings) = (self.table, &self.table.headings);
         let has_no_unit = |index: usize| quantity.unit_in(&headings[index]).is_none();
-        let is_plain = |index: usize| match Meaning::of(&headings[index]) {
-            Some(Meaning::Value(named, _)) => named == quantity,
-            _ => false,
-        };
+        let meaning = |index: usize| Meaning::of(&headings[index]);
+        let is_plain = |it| matches!(meaning(it), Some(Meaning::Value(of, _)) if of == quantity);
         let could_be = |&index: &usize| {
-            let suspected = table.suspected(index).map(Quantity::setting);
+            let is_setting = |it: Quantity| it != Jitter && it.kind() == quantity;
+            let is_suspected = table.suspected(index).is_some_and(is_setting);
             let is_clock = time::is_plain(&headings[index])
                 && time::speaks_of_time(&headings[index])
                 && time::rises(table, index);
             let has_values = !is_clock && table.cells(index).any(is_number);
-            index != time && suspected == Some(quantity) && (is_plain(index) || has_values)
+            index != time && is_suspected && (is_plain(index) || has_values)
         };
         let mut columns = Vec::from_iter((0..headings.len()).filter(could_be));
         let has_own_unit = |cell: &str| cell.ends_with(|last: char| !last.is_ascii_digit());
@@ -142,14 +132,9 @@ impl Chooser<'_> {
         }
         // In a recording of a drive, `speed` is that of the car.
         let is_speed = |index: usize| headings[index].to_lowercase().contains("speed");
-        columns.sort_by_key(|&it| {
-            (
-                !quantity.is_likely_in(&headings[it]),
-                has_no_unit(it),
-                is_speed(it),
-            )
-        });
-        let names = table.list(columns.iter().copied());
+        let is_unlikely = |index: usize| !quantity.is_likely_in(&headings[index]);
+        columns.sort_by_key(|&it| (is_unlikely(it), has_no_unit(it), is_speed(it)));
+        let names = table.list(&columns);
         match columns[..] {
             [] => return None,
             [only] if is_plain(only) => {}
@@ -177,15 +162,11 @@ impl Chooser<'_> {
             values: is_round_trip.then_some(Values::Rtt),
         });
         if reading.format.is_some() && !is_time || reading.values.is_some() && key != "delay" {
-            return Err(Problem::at(
-                key,
-                "only the time takes a format, and only the delay takes values",
-            ));
+            let message = "only the time takes a format, and only the delay takes values";
+            return Err(Problem::at(key, message));
         }
-        if let Some(unit) = reading
-            .unit
-            .as_ref()
-            .filter(|it| quantity.unit(it).is_none())
+        if let Some(unit) = &reading.unit
+            && quantity.unit(unit).is_none()
         {
             let units = quantity.usual().1.join(", ");
             let problem = Problem::at(key, format!("{unit:?} is not a unit of {key}"));
@@ -196,19 +177,21 @@ impl Chooser<'_> {
         let [first, last] =
             [table.cells(index).next(), table.cells(index).last()].map(Option::unwrap_or_default);
         let number = |cell| cell::number_and_unit(cell, None).map_or(0.0, |it| it.0);
+        let is_bare =
+            |cell| matches!(cell::number_and_unit(cell, None), Some((it, "")) if it != 0.0);
+        let bare = table.located(index).find(|&(_, cell)| is_bare(cell));
         if reading.format.is_some() || is_time && !is_number(first) {
             if reading.format.is_none()
                 && time::date(first, None).is_none()
                 && let Some(format) = time::guess_format(first, last)
             {
                 reading.format = Some(format);
-                self.doubt(format!(
-                    "the time {first:?} is neither a number nor ISO 8601"
-                ));
+                let doubt = format!("the time {first:?} is neither a number nor ISO 8601");
+                self.doubt(doubt);
             }
-        } else if let (None, Some(row)) = (&reading.unit, table.first_bare(index)) {
-            let doubt = format!("{:?} under {column} has no unit", row.cell(index));
-            self.doubts.push((row.offset, doubt));
+        } else if let (None, Some((offset, cell))) = (&reading.unit, bare) {
+            let doubt = format!("{cell:?} under {column} has no unit");
+            self.doubts.push((offset, doubt));
             let step = (number(last) - number(first)) / table.body.len() as f64;
             let largest = table.cells(index).map(number).fold(0.0, f64::max);
             reading.unit = Some(match is_time {

@@ -41,6 +41,13 @@ pub struct Reading {
 }
 
 impl Layout {
+    pub fn of(file: &str) -> Self {
+        Self {
+            file: file.into(),
+            ..Self::default()
+        }
+    }
+
     pub fn readings(&self) -> [Option<&Reading>; 4] {
         [&self.time, &self.rate, &self.delay, &self.loss].map(Option::as_ref)
     }

@@ -6,15 +6,18 @@ use std::io::{BufRead, Read};
 
 use super::LONGEST;
 use crate::trace::chances::Chances;
+use crate::wording::clip;
 
 const LONGEST_LINE: u64 = 4_096;
 
 /// A mistake comes with its line.
 pub fn read(mut file: impl BufRead) -> Result<Chances, (usize, String)> {
     let (mut chances, mut line, mut last_line) = (Chances::default(), Vec::new(), 1);
+    let has_line_feeds = file.fill_buf().is_ok_and(|it| it.contains(&b'\n'));
+    let end = if has_line_feeds { b'\n' } else { b'\r' };
     for number in 1.. {
         line.clear();
-        let read = (&mut file).take(LONGEST_LINE).read_until(b'\n', &mut line);
+        let read = (&mut file).take(LONGEST_LINE).read_until(end, &mut line);
         match read.map_err(|error| (number, error.to_string()))? as u64 {
             0 => break,
             LONGEST_LINE => return Err((number, "the line is too long".into())),
@@ -42,20 +45,13 @@ pub fn read(mut file: impl BufRead) -> Result<Chances, (usize, String)> {
 }
 
 fn millisecond(text: &[u8]) -> Result<u32, String> {
-    let mut time = 0u64;
-    for &digit in text {
-        if !digit.is_ascii_digit() {
-            let text = String::from_iter(String::from_utf8_lossy(text).chars().take(40));
-            return Err(format!("{text:?} is not a whole number of milliseconds"));
-        }
-        time = time
-            .saturating_mul(10)
-            .saturating_add((digit - b'0').into());
+    let text = String::from_utf8_lossy(text);
+    match text.parse::<u64>() {
+        Ok(time) if time <= LONGEST.as_secs() * 1_000 => Ok(time as u32),
+        Ok(time) => Err(format!("{time} ms is beyond the limit of 24 hours")),
+        Err(_) => Err(format!(
+            "{:?} is not a whole number of milliseconds",
+            clip(&text, 40)
+        )),
     }
-    if time > LONGEST.as_secs() * 1_000 {
-        return Err(format!(
-            "{time} ms is beyond the limit of 24 hours from the trace's start"
-        ));
-    }
-    Ok(time as u32)
 }

@@ -67,16 +67,7 @@ impl TraceFile {
             _ if self.name().eq_ignore_ascii_case(NONE) => return Ok(&[]),
             _ if self.name() == sample::CELLULAR => &CELLULAR,
             (_, Either::Long(layout)) => shared(base_dir, layout)?,
-            (_, Either::Short(name)) => {
-                let file = name.clone();
-                shared(
-                    base_dir,
-                    &Layout {
-                        file,
-                        ..Layout::default()
-                    },
-                )?
-            }
+            (_, Either::Short(name)) => shared(base_dir, &Layout::of(name))?,
         };
         Ok(&self.loaded.get_or_init(|| loaded).1)
     }
@@ -101,10 +92,8 @@ fn shared(base_dir: &Path, layout: &Layout) -> Result<&'static Loaded, Problem> 
     let opening = file.fill_buf().map_err(unreadable)?;
     let (course, notes) = if layout.readings() == [None; 4] && is_mahimahis(opening) {
         let mistake = |(line, message)| Problem::at("", format!("{name}, line {line}: {message}"));
-        (
-            Course::Chances(mahimahi::read(file).map_err(mistake)?),
-            Vec::new(),
-        )
+        let chances = mahimahi::read(file).map_err(mistake)?;
+        (Course::Chances(chances), Vec::new())
     } else {
         let (steps, notes) = table::read(layout, &Source::read("trace", layout, base_dir)?)?;
         (Course::Steps(steps), notes)
@@ -134,8 +123,10 @@ fn version(path: &Path) -> io::Result<Version> {
 /// Whether at least half of the lines are a lone number. So a bad line is named as such.
 fn is_mahimahis(opening: &[u8]) -> bool {
     let text = String::from_utf8_lossy(opening);
-    let lines = text.trim_start_matches('\u{feff}').lines().map(str::trim);
-    let lines = lines.filter(|line| !line.is_empty() && !line.starts_with('#'));
+    let lines = text.trim_start_matches('\u{feff}').split(['\n', '\r']);
+    let lines = lines
+        .map(str::trim)
+        .filter(|line| !line.is_empty() && !line.starts_with('#'));
     let numbers = lines.clone().filter(|line| line.parse::<f64>().is_ok());
     (1..=2 * numbers.count()).contains(&lines.count())
 }

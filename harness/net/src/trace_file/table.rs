@@ -8,8 +8,8 @@ use super::{LONGEST, time};
 use crate::Problem;
 use crate::import::matrix::Values::Rtt;
 use crate::import::source::Source;
-use crate::import::table::cell::{self, Decimal, is_missing, is_number};
-use crate::import::table::{Table, rows};
+use crate::import::table::cell::{Decimal, is_missing, is_number};
+use crate::import::table::{Table, describe, rows};
 use crate::import::tally;
 use crate::trace::steps::{Steps, Values};
 use crate::units::{Rate, Share};
@@ -23,29 +23,20 @@ pub fn read(layout: &Layout, source: &Source) -> Result<(Steps, Vec<String>), Pr
     if table.body.is_empty() {
         let remedy = "write rows under a header such as time_s,rate_mbit,delay_ms,loss_percent, \
             or only a whole millisecond on each line, as Mahimahi does";
-        return Err(source
-            .problem_at(table.offset, "this trace has no rows")
-            .remedy(remedy));
+        let problem = source.problem_at(table.offset, "this trace has no rows");
+        return Err(problem.remedy(remedy));
     }
     table.refuse_wide_rows()?;
     let used = columns::choose(layout, &table)?;
     let numeric = used.iter().filter(|it| it.reading.format.is_none());
-    let cells = numeric.flat_map(|it| {
-        table
-            .body
-            .iter()
-            .map(|row| (row.offset, row.cell(it.index)))
-    });
+    let cells = numeric.flat_map(|it| table.located(it.index));
     let decimal = Decimal::among(layout.decimal, source, cells)?;
 
     let (clock, driving) = (&used[0], &used[1..]);
     let (mut steps, mut start) = (Vec::<(u64, Values)>::new(), None);
     // Above its first value, a column has that value.
-    let mut held = Vec::from_iter(
-        driving
-            .iter()
-            .map(|it| table.cells(it.index).next().unwrap_or_default()),
-    );
+    let first = |used: &Used| table.cells(used.index).next().unwrap_or_default();
+    let (mut held, mut empty) = (Vec::from_iter(driving.iter().map(first)), 0);
     for row in &table.body {
         let mistake = |used: &Used, cell: &str, why: &str| {
             let column = table.column(used.index);
@@ -57,18 +48,16 @@ pub fn read(layout: &Layout, source: &Source) -> Result<(Steps, Vec<String>), Pr
         if steps.last().is_some_and(|last| since < last.0.into()) {
             return Err(refuse_time("is earlier than the time before it"));
         } else if since > LONGEST.as_nanos() as i128 {
-            return Err(refuse_time(
-                "is beyond the limit of 24 hours from the first time",
-            ));
+            return Err(refuse_time("takes the trace past its limit of 24 hours"));
         }
         let mut values = Values::default();
         for (used, held) in driving.iter().zip(&mut held) {
-            *held = Some(row.cell(used.index))
-                .filter(|it| !is_missing(it))
-                .unwrap_or(held);
-            let value = used
-                .value(held, decimal)
-                .map_err(|why| mistake(used, held, &why))?;
+            match row.cell(used.index) {
+                cell if is_missing(cell) => empty += 1,
+                cell => *held = cell,
+            }
+            let value = used.value(held, decimal);
+            let value = value.map_err(|why| mistake(used, held, &why))?;
             match used.key {
                 "rate" => values.rate = Some(Rate(value.round() as u64)),
                 "delay" => values.delay = Some(Duration::from_nanos(value.round() as u64)),
@@ -78,28 +67,22 @@ pub fn read(layout: &Layout, source: &Source) -> Result<(Steps, Vec<String>), Pr
         steps.pop_if(|last| last.0 == since as u64);
         steps.push((since as u64, values));
     }
-    let mut notes = vec![table.describe(used.iter().map(|it| (it.index, purpose(it))))];
-    let fate = format!(
-        "of {} replaced by a later row with the same time",
-        source.name
-    );
+    let (uses, file) = (used.iter().map(|it| (it.index, purpose(it))), &source.name);
+    let mut notes = vec![describe(source, &table.columns(), uses)];
+    let fate = format!("of {file} replaced by a later row with the same time");
     tally(&mut notes, table.body.len() - steps.len(), "row", &fate);
-    let empty = driving
-        .iter()
-        .map(|it| table.body.len() - table.cells(it.index).count());
-    let fate = format!(
-        "of {} without a value, given that of a row next to it",
-        source.name
-    );
-    tally(&mut notes, empty.sum(), "cell", &fate);
+    let fate = format!("of {file} without a value, given that of a row next to it");
+    tally(&mut notes, empty, "cell", &fate);
     Ok((Steps::new(steps), notes))
 }
 
 /// In nanoseconds, from any origin.
 fn moment(clock: &Used, cell: &str, decimal: Option<Decimal>) -> Result<i128, &'static str> {
     match clock.reading.format.as_deref() {
-        None if is_number(cell) => cell::amount(cell, decimal, clock.quantity, clock.size())
-            .and_then(|(number, size)| time::nanoseconds(number, size).ok_or("is too large")),
+        None if is_number(cell) => {
+            let (number, size) = clock.amount(cell, decimal)?;
+            time::nanoseconds(number, size).ok_or("is negative or too large")
+        }
         None => time::date(cell, None)
             .ok_or("is neither a number nor ISO 8601, and the time has no `format`"),
         format => time::date(cell, format).ok_or("does not fit the time's format"),
@@ -110,7 +93,7 @@ fn purpose(Used { key, reading, .. }: &Used) -> String {
     let is_halved = reading.values == Some(Rtt);
     let noun = if is_halved { "round trip" } else { key };
     match reading.format.as_ref().or(reading.unit.as_ref()) {
-        Some(unit) => format!("the {noun} in {unit}"),
-        None => format!("the {noun}"),
+        Some(unit) => format!("{noun} in {unit}"),
+        None => noun.into(),
     }
 }

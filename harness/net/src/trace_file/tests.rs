@@ -29,6 +29,7 @@ fn chances_repeat_at_the_last_time() {
     assert_eq!(trace.offered_before(5 * MS), 4_512);
     assert_eq!(trace.mean_rate(), Some(Rate(9_600_000)));
     assert!(trace == parse("\u{feff}0\r\n# a remark\r\n 2\r\n\r\n2\r\n5").unwrap());
+    assert!(trace == parse("0\r2\r2\r5\r").unwrap());
     assert!(trace != parse("0\n2\n3\n5\n").unwrap());
 }
 

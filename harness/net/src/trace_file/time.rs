@@ -103,5 +103,6 @@ pub fn nanoseconds(number: f64, size: f64) -> Option<i128> {
     let digits = number.to_string();
     let fraction = digits.find('.').and_then(|at| digits[at..].parse().ok());
     let fraction: f64 = fraction.unwrap_or(0.0);
-    (number < 1e20).then(|| number as i128 * size as i128 + (fraction * size).round() as i128)
+    let is_within = (0.0..1e20).contains(&number);
+    is_within.then(|| number as i128 * size as i128 + (fraction * size).round() as i128)
 }

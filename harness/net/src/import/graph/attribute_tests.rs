@@ -27,6 +27,7 @@ fn a_plain_name_gives_the_delay_in_its_unit() {
         ("distance 4000 distanceUnits \"meters\"", 0.02),
         ("length_m 4000", 0.02),
         ("length 4000 unit \"m\"", 0.02),
+        ("length 4000 unit \"ms\"", 20.0),
         ("dist \"1000 miles\"", 8.04672),
         ("LinkDelay 12 dist 1", 12.0),
         ("linkdelay 12", 12.0),
@@ -134,6 +135,7 @@ fn a_capacity_without_a_unit_is_named_in_the_notes() {
     let text = pair("dist 1 Capacity 40");
     assert!(import("", &text).unwrap().notes[0].contains("\"Capacity\" limits no link"));
     assert_eq!(shape("", &text).rate, None);
+    assert_eq!(shape("", &pair("dist 1 Capacity -1")).rate, None);
     let settled = shape("attributes.capacity = 'rate_gbit'", &text);
     assert_eq!(settled.rate, Some(Rate(40_000_000_000)));
     for mistake in [

@@ -12,6 +12,8 @@ pub struct Drawing {
     /// Those of the graph as a whole.
     pub attributes: Attributes,
     pub nodes: Vec<Node>,
+    /// Of each id among the nodes.
+    pub positions: HashMap<String, usize>,
     pub edges: Vec<Edge>,
     /// Only an edge list has them.
     pub columns: Option<Columns>,
@@ -33,7 +35,8 @@ pub struct Node {
 
 #[derive(Debug)]
 pub struct Edge {
-    pub ends: [String; 2],
+    /// Positions among the nodes.
+    pub ends: [usize; 2],
     pub directed: bool,
     pub attributes: Attributes,
 }
@@ -57,15 +60,10 @@ impl Attributes {
         Ok(())
     }
 
-    /// The value of the first of `names` that has one, in any letter case.
-    pub fn value(&self, names: &[&str]) -> Option<&str> {
-        names.iter().find_map(|name| {
-            let (_, value) = self
-                .values
-                .iter()
-                .find(|it| it.0.eq_ignore_ascii_case(name))?;
-            Some(value.trim()).filter(|value| !value.is_empty())
-        })
+    /// The names and values, without those that are blank.
+    pub fn filled(&self) -> impl Iterator<Item = (&str, &str)> {
+        let values = self.values.iter().map(|it| (it.0.as_str(), it.1.trim()));
+        values.filter(|(_, text)| !text.is_empty())
     }
 }
 
@@ -76,24 +74,24 @@ impl Drawing {
         nodes.chain(edges).chain([&self.attributes])
     }
 
-    /// The positions in `nodes` of each edge's ends.
-    pub fn resolve(&self, source: &Source) -> Result<Vec<[usize; 2]>, Problem> {
-        let mut positions = HashMap::new();
-        for (position, node) in self.nodes.iter().enumerate() {
-            if positions.insert(node.id.as_str(), position).is_some() {
-                let message = format!("a second node has the id {:?}", node.id);
-                return Err(source.problem_at(node.attributes.offset, message));
-            }
+    pub fn add_node(&mut self, source: &Source, node: Node) -> Result<(), Problem> {
+        if (self.positions.insert(node.id.clone(), self.nodes.len())).is_some() {
+            let message = format!("a second node has the id {:?}", node.id);
+            return Err(source.problem_at(node.attributes.offset, message));
         }
-        let ends = |edge: &Edge| {
-            let [a, b] = edge.ends.each_ref().map(|id| {
-                positions.get(id.as_str()).copied().ok_or_else(|| {
-                    let message = format!("an edge ends at {id:?}, which is the id of no node");
-                    source.problem_at(edge.attributes.offset, message)
-                })
-            });
-            Ok([a?, b?])
-        };
-        self.edges.iter().map(ends).collect()
+        self.nodes.push(node);
+        Ok(())
     }
+
+    /// The position of the node at which the edge at `offset` ends.
+    pub fn end(&self, source: &Source, offset: usize, id: &str) -> Result<usize, Problem> {
+        let message = || format!("an edge ends at {id:?}, which is the id of no node");
+        let position = self.positions.get(id).copied();
+        position.ok_or_else(|| source.problem_at(offset, message()))
+    }
+}
+
+pub fn second_graph(source: &Source, offset: usize) -> Problem {
+    let problem = source.problem_at(offset, "a second graph starts here");
+    problem.remedy("keep one graph in a file")
 }

@@ -1,9 +1,8 @@
 //! Edge lists: a line for each edge, with its two ends and then its values.
 
-use std::collections::{HashMap, HashSet};
-use std::sync::LazyLock;
+use std::collections::HashSet;
 
-use regex::{Captures, Regex};
+use regex::Captures;
 use serde_json::json;
 
 use super::drawing::{Attributes, Columns, Drawing, Edge, Node};
@@ -11,10 +10,10 @@ use super::glossary::IGNORE;
 use super::{Graph, node_link};
 use crate::Problem;
 use crate::import::json::Json;
-use crate::import::names::{ends, folded, regex};
+use crate::import::names::{Sites, ends, regex};
 use crate::import::source::Source;
 use crate::import::table::cell::is_number;
-use crate::import::table::rows::{self, Row};
+use crate::import::table::rows;
 use crate::import::table::{Column, Table, is_header_of_pairs};
 
 /// `None` if the file has no edges.
@@ -32,41 +31,47 @@ pub fn parse(settings: &Graph, source: &Source) -> Result<Option<Drawing>, Probl
     // A first column without a heading is a data frame's row number.
     let start = usize::from(table.has_header && headings[0].is_empty());
     let [from, to] = ends(headings).unwrap_or([start, start + 1]);
-    let ends = [
-        table.find("from", named[0])?.unwrap_or(from),
-        table.find("to", named[1])?.unwrap_or(to),
-    ];
+    let from = table.find("from", named[0])?.unwrap_or(from);
+    let ends = [from, table.find("to", named[1])?.unwrap_or(to)];
     let names = attribute_names(settings, &table, ends)?;
 
-    let (mut drawing, mut spellings) = (Drawing::default(), HashMap::new());
+    let (mut drawing, mut sites) = (Drawing::default(), Sites::default());
     for row in &table.body {
-        let mut edge = edge(source, row, &names, ends)?;
-        for id in &mut edge.ends {
-            // As in a matrix, a site has the spelling with which the file first names it.
-            let first = spellings.entry(folded(id)).or_insert_with(|| {
-                let (id, attributes) = (id.clone(), Attributes::at(row.offset));
-                drawing.nodes.push(Node { id, attributes });
-                drawing.nodes.len() - 1
-            });
-            id.clone_from(&drawing.nodes[*first].id);
+        if ends.iter().any(|&column| row.cell(column).is_empty()) {
+            let message = "this line does not name the two ends of an edge";
+            let remedy = "separate its cells as in the first line, or put # before a remark";
+            return Err(source.problem_at(row.offset, message).remedy(remedy));
         }
-        drawing.edges.push(edge);
+        let mut attributes = dictionary(source, row.offset)?;
+        for (column, (name, cell)) in names.iter().zip(row.cells()).enumerate() {
+            if !ends.contains(&column) && !cell.is_empty() {
+                attributes.add(source, name, cell)?;
+            }
+        }
+        drawing.edges.push(Edge {
+            ends: ends.map(|column| sites.position(row.cell(column))),
+            directed: false,
+            attributes,
+        });
+    }
+    for id in sites.labels {
+        let attributes = Attributes::default();
+        drawing.add_node(source, Node { id, attributes })?;
     }
     // Rocketfuel has a line for each direction, and networkx one for each link.
-    let pairs = HashSet::<_>::from_iter(drawing.edges.iter().map(|edge| edge.ends.each_ref()));
+    let pairs = HashSet::<_>::from_iter(drawing.edges.iter().map(|edge| edge.ends));
     if (pairs.iter()).any(|&[a, b]| a != b && pairs.contains(&[b, a])) {
         drawing.edges.iter_mut().for_each(|it| it.directed = true);
     }
-    let all = Vec::from_iter((0..names.len()).map(|index| table.column(index)));
+    let all = table.columns();
     drawing.columns = Some(Columns { all, names, ends });
     Ok(Some(drawing))
 }
 
 /// The text with spaces in place of what follows a line's cells: a dictionary or a remark.
 fn cells_only(text: &str) -> String {
-    static AFTER: LazyLock<Regex> =
-        LazyLock::new(|| regex(r"(?m)(\{.*\}[ \t]*$)|[^\s#][ \t,;|]+(#(?: .*)?$)"));
-    let cells = AFTER.replace_all(text, |found: &Captures| {
+    let after = regex(r"(?m)(\{.*\}[ \t]*$)|[^\s#][ \t,;|]+(#(?: .*)?$)");
+    let cells = after.replace_all(text, |found: &Captures| {
         let after = found.get(1).or(found.get(2)).map_or(0, |it| it.len());
         found[0][..found[0].len() - after].to_owned() + &" ".repeat(after)
     });
@@ -90,12 +95,11 @@ fn attribute_names(
     let source = table.source;
     let position = |index: usize| (index + 1).to_string();
     let is_settled = |&index: &usize| settings.attributes.contains_key(&position(index));
-    let mut names = Vec::from_iter((0..table.headings.len()).map(
-        |index| match table.column(index) {
-            Column::Heading(heading) if !is_settled(&index) => heading,
-            _ => position(index),
-        },
-    ));
+    let name = |index| match table.column(index) {
+        Column::Heading(heading) if !is_settled(&index) => heading,
+        _ => position(index),
+    };
+    let mut names = Vec::from_iter((0..table.headings.len()).map(name));
     // A column that has no heading of its own may hold anything.
     let is_open = |&index: &usize| {
         let has_heading = !table.headings[index].is_empty();
@@ -107,53 +111,23 @@ fn attribute_names(
         // Rocketfuel's `weights.intra` looks just like its `latencies.intra`.
         [only] if names.len() == 3 => {
             let file = source.name.rsplit('/').next().unwrap_or_default();
-            names[only] = if file.starts_with("weights.") {
-                "weight"
-            } else {
-                "delay"
-            }
-            .into();
+            let is_weight = file.starts_with("weights.");
+            names[only] = if is_weight { "weight" } else { "delay" }.into();
         }
         ref open => {
             let mut attributes = settings.attributes.clone();
-            let is_first = |index| index == open[0] && !table.has_header && attributes.is_empty();
-            let plain = |index| if is_first(index) { "delay_ms" } else { IGNORE };
-            let added = Vec::from_iter(open.iter().map(|&it| (position(it), plain(it).into())));
-            attributes.extend(added);
-            let message = format!(
-                "nothing says what is in {}",
-                table.list(open.iter().copied())
-            );
+            for &index in open {
+                let is_delay = !table.has_header && attributes.is_empty();
+                let plain = if is_delay { "delay_ms" } else { IGNORE };
+                attributes.insert(position(index), plain.into());
+            }
+            let message = format!("nothing says what is in {}", table.list(open));
             let line = source.line(json!({ "attributes": attributes }));
-            let remedy = format!("say what each is, by its position, as in {line}");
-            return Err(source
-                .problem_at(table.body[0].offset, message)
-                .remedy(remedy));
+            let problem = source.problem_at(table.body[0].offset, message);
+            return Err(problem.remedy(format!("say what each is, by its position, as in {line}")));
         }
     }
     Ok(names)
-}
-
-fn edge(source: &Source, row: &Row, names: &[String], ends: [usize; 2]) -> Result<Edge, Problem> {
-    if ends.iter().any(|&column| row.cell(column).is_empty()) {
-        return Err(source
-            .problem_at(
-                row.offset,
-                "this line does not name the two ends of an edge",
-            )
-            .remedy("separate its cells as in the first line, or put # before a remark"));
-    }
-    let mut attributes = dictionary(source, row.offset)?;
-    for (column, (name, cell)) in names.iter().zip(row.cells()).enumerate() {
-        if !ends.contains(&column) && !cell.is_empty() {
-            attributes.add(source, name, cell)?;
-        }
-    }
-    Ok(Edge {
-        ends: ends.map(|column| row.cell(column).into()),
-        directed: false,
-        attributes,
-    })
 }
 
 /// The attributes that networkx writes at the end of the line at `offset`, as in `{'delay': '3ms'}`.
@@ -161,15 +135,9 @@ fn dictionary(source: &Source, offset: usize) -> Result<Attributes, Problem> {
     let line = source.text[offset..].lines().next().unwrap_or_default();
     let start = line.find('{').filter(|_| line.trim_end().ends_with('}'));
     let text = start.map_or("{}", |start| &line[start..]);
-    let spellings = [
-        ("'", "\""),
-        (": True", ": true"),
-        (": False", ": false"),
-        (": None", ": null"),
-    ];
-    let respell = |text: String, (python, json)| text.replace(python, json);
-    let refuse = || source.problem_at(offset, "these attributes are not a plain dictionary");
-    let object =
-        Json::parse(&spellings.into_iter().fold(text.into(), respell)).map_err(|_| refuse())?;
-    node_link::attributes(source, &object, offset).map_err(|_| refuse())
+    let text = text.replace('\'', "\"").replace(": None", ": null");
+    let text = text.replace(": True", ": true");
+    let object = Json::read(source, &text.replace(": False", ": false"));
+    let attributes = object.and_then(|object| node_link::attributes(source, &object, offset));
+    attributes.map_err(|_| source.problem_at(offset, "these attributes are not a plain dictionary"))
 }

@@ -1,9 +1,5 @@
 //! Tells a graph file's format from its content.
 
-use std::sync::LazyLock;
-
-use regex::Regex;
-
 use super::drawing::Drawing;
 use super::{Graph, edge_list, gml, graphml, node_link};
 use crate::Problem;
@@ -14,22 +10,18 @@ use crate::import::source::Source;
 const FORMATS: &str = "a graph can be GraphML, GML, node-link JSON, or an edge list with \
     `FROM TO DELAY` on each line; a table of latencies goes in topology.matrix";
 
+const DOT: &str = r"(?im)^\s*(strict\s+)?(di)?graph(\s+[^\[{\n]*)?\s*\{";
+const GML: &str = r"(?im)^[^#\n]*\bgraph\s*(#.*\s*)*\[";
+
 pub fn parse(settings: &Graph, source: &Source) -> Result<Drawing, Problem> {
-    static SIGNS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
-        [
-            r"(?im)^\s*(strict\s+)?(di)?graph(\s+[^\[{\n]*)?\s*\{",
-            r"(?im)^[^#\n]*\bgraph\s*(#.*\s*)*\[",
-        ]
-        .map(regex)
-    });
-    let ([dot, gml], text) = (&*SIGNS, source.text.trim_start());
+    let text = source.text.trim_start();
     let drawing = if text.starts_with('<') {
         graphml::parse(source)?
     } else if is_json(text) {
         node_link::parse(source)?
-    } else if dot.is_match(text) {
+    } else if regex(DOT).is_match(text) {
         None
-    } else if gml.is_match(text) {
+    } else if regex(GML).is_match(text) {
         gml::parse(source)?
     } else {
         edge_list::parse(settings, source)?

@@ -2,16 +2,17 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 use serde_json::json;
 
-use super::tests::{assert_sound, between, import};
+use super::tests::{between, import};
 use super::*;
+use crate::shape::Loss;
 use crate::units::{Rate, Share, millis};
 
-const TOPOHUB: &str = r#"{"directed": false, "multigraph": false,
+pub(super) const TOPOHUB: &str = r#"{"directed": false, "multigraph": false,
  "graph": {"name": "two", "demands": {"0": {"1": 5}}, "stats": {"avg_link_len": 300.0}},
  "nodes": [{"id": 0, "name": "a", "pos": [8.0, 50.0]}, {"id": 1, "name": "b", "pos": [12.0, 50.0]}],
  "edges": [{"source": 0, "target": 1, "dist": 300.0, "ecmp_fwd": {"uni": 100.0}}]}"#;
 
-const ROCKETFUEL: &str = "Oslo,+Norway12 Bergen,+Norway7 3
+pub(super) const ROCKETFUEL: &str = "Oslo,+Norway12 Bergen,+Norway7 3
 Bergen,+Norway7 Oslo,+Norway12 3
 Oslo,+Norway12 Malmo,+Sweden4 4
 Malmo,+Sweden4 Oslo,+Norway12 5
@@ -160,22 +161,6 @@ fn another_format_is_told_those_that_are_read() {
 
 proptest! {
     #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
-
-    #[test]
-    fn damaged_json_and_edge_lists_are_refused_or_give_a_sound_network(
-        sample in prop::sample::select(vec![TOPOHUB, ROCKETFUEL, "from,to,delay\na,b,1\nb,c,2", "a b {'delay': 1}"]),
-        edits in prop::collection::vec((any::<prop::sample::Index>(), 0..12_usize, "[-\\[\\]{}\"',:#e0-9é \t\n]{0,3}"), 1..4),
-    ) {
-        let mut text: Vec<char> = sample.chars().collect();
-        for (at, length, new) in edits {
-            let start = at.index(text.len() + 1);
-            text.splice(start..(start + length).min(text.len()), new.chars());
-        }
-        match import("cns = 'auto'", &String::from_iter(text)) {
-            Ok(imported) => assert_sound(&imported.network),
-            Err(problem) => prop_assert!(problem.message.starts_with("net")),
-        }
-    }
 
     #[test]
     fn any_graph_reads_the_same_from_json_and_from_an_edge_list(

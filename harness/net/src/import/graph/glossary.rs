@@ -5,14 +5,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::Graph;
 use super::drawing::{Attributes, Drawing};
 use crate::Problem;
+use crate::import::names::is_among;
+use crate::import::quantity::Quantity::{RateDown, RateUp};
 use crate::import::quantity::{Meaning, Quantity};
 use crate::import::source::Source;
 use crate::import::table::cell::is_number;
 
-const KEY: &str = "topology.graph.attributes";
 pub const IGNORE: &str = "ignore";
-/// The Topology Zoo's speed in bit/s, which repeats its `LinkSpeed` and `LinkSpeedUnits`.
+/// The Topology Zoo's speed in bit/s, which repeats two other attributes.
 const ZOO_RAW: &str = "LinkSpeedRaw";
+const ZOO_REPEATED: &str = "LinkSpeed LinkSpeedUnits";
 
 /// An attribute that is a quantity, or may be.
 #[derive(Clone, Copy)]
@@ -34,17 +36,14 @@ impl<'a> Glossary<'a> {
     pub fn of(settings: &Graph, source: &Source, drawing: &'a Drawing) -> Result<Self, Problem> {
         let values = drawing.all_attributes().flat_map(|it| &it.values);
         let names = BTreeSet::from_iter(values.map(|(name, _)| name.as_str()));
-        let mut meanings: BTreeMap<_, _> = names
-            .iter()
-            .filter_map(|&name| match name.eq_ignore_ascii_case(ZOO_RAW) {
-                true => Some((name, Meaning::Value(Quantity::Rate, Some(1.0)))),
-                false => Some((name, Meaning::of(name)?)),
-            })
-            .collect();
-        let on_edges = drawing
-            .edges
-            .iter()
-            .flat_map(|edge| &edge.attributes.values);
+        let meaning = |name: &'a str| match is_among(ZOO_RAW, name) {
+            true => Some((name, Meaning::Value(Quantity::Rate, Some(1.0)))),
+            false => Some((name, Meaning::of(name)?)),
+        };
+        let mut meanings = BTreeMap::from_iter(names.iter().copied().filter_map(meaning));
+        let is_host_rate = |it: &Meaning| matches!(it.quantity(), Some(RateUp | RateDown));
+        let is_shadows = drawing.is_gml && meanings.values().any(is_host_rate);
+        let on_edges = drawing.edges.iter().flat_map(|it| &it.attributes.values);
         let numeric = on_edges.rev().filter(|(_, text)| is_number(text.trim()));
         for (name, text) in BTreeMap::from_iter(numeric.map(|(name, text)| (name.as_str(), text))) {
             // Outside a table, a value such as `10 Gbps` may be a mere label, as it is in the Zoo.
@@ -54,23 +53,17 @@ impl<'a> Glossary<'a> {
             }
         }
         for (wanted, plain) in &settings.attributes {
-            let key = format!("{KEY}.{wanted}");
-            let mut spellings = names
-                .iter()
-                .filter(|name| name.eq_ignore_ascii_case(wanted))
-                .peekable();
-            if spellings.peek().is_none() {
-                return Err(Problem::at(
-                    key,
-                    format!("{} has no attribute {wanted:?}", source.name),
-                ));
+            let key = source.key_of(&format!("attributes.{wanted}"));
+            let is_wanted = |name: &&str| name.eq_ignore_ascii_case(wanted);
+            let spellings = Vec::from_iter(names.iter().copied().filter(is_wanted));
+            if spellings.is_empty() {
+                let message = format!("{} has no attribute {wanted:?}", source.name);
+                return Err(Problem::at(key, message));
             }
             match Meaning::of(plain) {
-                _ if plain == IGNORE => {
-                    meanings.retain(|name, _| !name.eq_ignore_ascii_case(wanted))
-                }
-                Some(meaning @ Meaning::Value(..)) => {
-                    meanings.extend(spellings.map(|&name| (name, meaning)))
+                _ if plain == IGNORE => meanings.retain(|name, _| !is_wanted(name)),
+                Some(it @ Meaning::Value(..)) => {
+                    meanings.extend(spellings.iter().map(|&name| (name, it)))
                 }
                 _ => {
                     return Err(Problem::at(key, format!("{plain:?} is no quantity of a link"))
@@ -78,20 +71,7 @@ impl<'a> Glossary<'a> {
                 }
             }
         }
-        let is_host_rate = |meaning: &Meaning| {
-            matches!(
-                meaning.quantity(),
-                Some(Quantity::RateUp | Quantity::RateDown)
-            )
-        };
-        let is_shadows = drawing.is_gml
-            && names
-                .iter()
-                .filter_map(|name| Meaning::of(name))
-                .any(|it| is_host_rate(&it));
-        meanings.retain(|_, meaning| {
-            settings.rates || !meaning.quantity().is_some_and(Quantity::is_rate)
-        });
+        meanings.retain(|_, it| settings.rates || !it.quantity().is_some_and(Quantity::is_rate));
         Ok(Self {
             meanings,
             is_shadows,
@@ -100,32 +80,18 @@ impl<'a> Glossary<'a> {
 
     /// Each name once: a GraphML default comes after the value that overrides it.
     pub fn fields(&self, attributes: &'a Attributes) -> Vec<Field<'a>> {
-        let (mut fields, mut seen) = (Vec::<Field>::new(), BTreeSet::new());
-        for (name, text) in &attributes.values {
-            if let Some(&meaning) = self.meanings.get(name.as_str())
-                && !text.trim().is_empty()
-                && seen.insert(name)
-            {
-                let (text, offset) = (text.trim(), attributes.offset);
-                fields.push(Field {
-                    name,
-                    text,
-                    meaning,
-                    offset,
-                });
-            }
-        }
-        if fields
-            .iter()
-            .any(|field| field.name.eq_ignore_ascii_case(ZOO_RAW))
-        {
-            let is_repeat = |name: &str| {
-                ["LinkSpeed", "LinkSpeedUnits"]
-                    .iter()
-                    .any(|zoo| zoo.eq_ignore_ascii_case(name))
-            };
-            fields.retain(|field| !is_repeat(field.name));
-        }
+        let field = |(name, text)| {
+            Some(Field {
+                name,
+                text,
+                meaning: *self.meanings.get(name)?,
+                offset: attributes.offset,
+            })
+        };
+        let mut fields = Vec::from_iter(attributes.filled().filter_map(field));
+        let has_raw = fields.iter().any(|it| is_among(ZOO_RAW, it.name));
+        let mut seen = BTreeSet::new();
+        fields.retain(|it| seen.insert(it.name) && !(has_raw && is_among(ZOO_REPEATED, it.name)));
         fields
     }
 }

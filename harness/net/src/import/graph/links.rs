@@ -1,21 +1,19 @@
 //! From a file's edges to links: one for each pair of nodes, with a delay in each direction.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde_json::json;
 
-use super::drawing::Drawing;
-use super::edge::Stated;
-use super::geography::Point;
+use super::drawing::{Drawing, Node};
 use super::reading::Reader;
 use super::{Graph, geography};
 use crate::Problem;
 use crate::import::source::Source;
 use crate::import::{Imported, tally};
-use crate::network::{HostId, Link, Network};
-use crate::shape::{Loss, Shape};
+use crate::network::{HostId, Link};
+use crate::shape::Shape;
 
 /// A node with a single neighbour is placed on it, which says nothing of their link.
 const ONE_SPOT: Duration = Duration::from_micros(1);
@@ -43,26 +41,31 @@ pub fn add<'a>(
     imported: &mut Imported,
 ) -> Result<(), Problem> {
     let mut edges = Vec::new();
-    for (edge, ends) in drawing.edges.iter().zip(drawing.resolve(source)?) {
-        if ends[0] != ends[1] {
-            let stated = Stated::read(reader, &edge.attributes)?;
-            edges.push((edge, ends, stated));
-        }
+    for edge in drawing.edges.iter().filter(|it| it.ends[0] != it.ends[1]) {
+        edges.push((edge, reader.link(&edge.attributes)?));
     }
     reader.refuse_doubts()?;
-    let needs_places = edges.iter().any(|(_, _, stated)| stated.delay.is_none());
-    set_places(source, drawing, needs_places, &mut imported.network)?;
-    let network = &imported.network;
-    let points = locate(network, edges.iter().map(|(_, ends, _)| *ends));
+    let place = |node: &Node| geography::place(source, &node.attributes);
+    let places = match drawing.nodes.iter().map(place).collect() {
+        // TopoHub keeps positions on a page under these names when every edge has its length.
+        Err(_) if edges.iter().all(|(_, (delay, _))| delay.is_some()) => {
+            vec![None; drawing.nodes.len()]
+        }
+        places => places?,
+    };
+    let points = geography::locate(&places, edges.iter().map(|(edge, _)| edge.ends));
+    let network = &mut imported.network;
+    for (host, &place) in network.hosts.iter_mut().zip(&places) {
+        host.place = place;
+    }
 
     let mut pairs: BTreeMap<[usize; 2], [Option<Candidate>; 2]> = BTreeMap::new();
     let mut parallel = 0;
-    for &(edge, [from, to], stated) in &edges {
-        let placed = [from, to]
-            .iter()
-            .all(|&end| network.hosts[end].place.is_some());
+    for &(edge, (stated, shape)) in &edges {
+        let [from, to] = edge.ends;
+        let placed = places[from].and(places[to]).is_some();
         let flight = points[from].zip(points[to]).map(|(a, b)| a.delay_to(b));
-        let (basis, delay) = match (stated.delay, flight, settings.default_delay) {
+        let (basis, delay) = match (stated, flight, settings.default_delay) {
             (Some(delay), ..) => (Basis::File, delay),
             (None, Some(delay), _) if placed => (Basis::File, delay),
             (None, Some(delay), _) if delay >= ONE_SPOT => (Basis::Neighbours, delay),
@@ -74,18 +77,11 @@ pub fn add<'a>(
                     "the edge from {a} to {b} has no latency or length, and no node that it leads to has coordinates"
                 );
                 let line = source.line(json!({ "default_delay": "2ms" }));
-                let remedy = format!("give such links a delay, as in {line}");
-                return Err(source
-                    .problem_at(edge.attributes.offset, message)
-                    .remedy(remedy));
+                let problem = source.problem_at(edge.attributes.offset, message);
+                return Err(problem.remedy(format!("give such links a delay, as in {line}")));
             }
         };
-        let shape = Shape {
-            jitter: stated.jitter,
-            loss: Loss::Independent(stated.loss),
-            rate: stated.rate,
-            ..Shape::with_delay(delay)
-        };
+        let shape = Shape { delay, ..shape };
         let sides = pairs.entry([from.min(to), from.max(to)]).or_default();
         let forward = usize::from(from > to);
         parallel += usize::from(sides[forward].is_some());
@@ -103,9 +99,9 @@ pub fn add<'a>(
         };
         let basis = forward.basis.max(backward.basis);
         from_neighbours += usize::from(basis == Basis::Neighbours);
-        zero += usize::from(basis == Basis::Neighbours && forward.shape.delay == Duration::ZERO);
+        zero += usize::from(basis == Basis::Neighbours && forward.shape.delay.is_zero());
         defaulted += usize::from(basis == Basis::Default);
-        imported.network.add_link(Link {
+        network.add_link(Link {
             ends: ends.map(HostId),
             shapes: [forward.shape, backward.shape],
             estimated: basis != Basis::File,
@@ -130,48 +126,8 @@ pub fn add<'a>(
 
 /// Keeps the better of two parallel edges, whichever order the file has them in.
 fn offer(kept: &mut Option<Candidate>, new: Candidate) {
-    let rank = |candidate: &Candidate| {
-        (
-            candidate.basis,
-            candidate.shape.delay,
-            Reverse(candidate.shape.rate),
-        )
-    };
+    let rank = |Candidate { basis, shape }: &Candidate| (*basis, shape.delay, Reverse(shape.rate));
     if kept.is_none_or(|kept| rank(&new) < rank(&kept)) {
         *kept = Some(new);
     }
-}
-
-fn set_places(
-    source: &Source,
-    drawing: &Drawing,
-    needed: bool,
-    network: &mut Network,
-) -> Result<(), Problem> {
-    let places = drawing.nodes.iter().map(|node| {
-        geography::place(&node.attributes)
-            .map_err(|message| source.problem_at(node.attributes.offset, message))
-    });
-    match places.collect::<Result<Vec<_>, _>>() {
-        Ok(places) => network
-            .hosts
-            .iter_mut()
-            .zip(places)
-            .for_each(|(host, place)| host.place = place),
-        Err(problem) if needed => return Err(problem),
-        // TopoHub keeps positions on a page under these names when every edge has its length.
-        Err(_) => {}
-    }
-    Ok(())
-}
-
-fn locate(network: &Network, edges: impl Iterator<Item = [usize; 2]>) -> Vec<Option<Point>> {
-    let mut neighbours = vec![BTreeSet::new(); network.hosts.len()];
-    for [a, b] in edges {
-        neighbours[a].insert(b);
-        neighbours[b].insert(a);
-    }
-    let neighbours: Vec<_> = neighbours.into_iter().map(Vec::from_iter).collect();
-    let places: Vec<_> = network.hosts.iter().map(|host| host.place).collect();
-    geography::locate(&places, &neighbours)
 }

@@ -27,16 +27,15 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use self::drawing::Node;
-use self::edge::Access;
 use self::placement::Backbone;
 use self::reading::Reader;
-use super::names::{Namer, find_sites, tidy, words};
+use super::names::{Namer, is_among, tidy, words};
 use super::source::Source;
 use super::table::Column;
 use super::table::cell::Decimal;
 use super::{Imported, MAX_HOSTS, some_of, tally};
-use crate::network::{Host, HostId, Link, Network, Role};
-use crate::shape::{Loss, Shape};
+use crate::network::{Host, HostId, Link, Role};
+use crate::shape::Shape;
 use crate::units::Span;
 use crate::{Problem, wording};
 
@@ -116,9 +115,9 @@ impl Graph {
         };
         let hosts = drawing.nodes.len().saturating_add(cns);
         if hosts > MAX_HOSTS {
-            return Err(source.problem(format!(
-                "{hosts} nodes and CNs are more than the limit of {MAX_HOSTS} hosts"
-            )));
+            let message =
+                format!("{hosts} nodes and CNs are more than the limit of {MAX_HOSTS} hosts");
+            return Err(source.problem(message));
         }
         if drawing.nodes.is_empty() {
             return Err(source.problem("the graph has no nodes"));
@@ -126,62 +125,46 @@ impl Graph {
 
         let mut imported = Imported::default();
         let mut namer = Namer::new((1..=cns).map(|number| format!("cn{number}")));
-        imported.network.hosts = drawing
-            .nodes
-            .iter()
-            .map(|node| router(node, &mut namer))
-            .collect();
+        let routers = drawing.nodes.iter().map(|node| router(node, &mut namer));
+        imported.network.hosts = routers.collect();
         let mut reader = Reader::new(self, source, &drawing)?;
         reader.reject_others(&drawing.attributes, &[], "the whole graph");
-        let nodes = drawing.nodes.iter();
-        let access = nodes.map(|node| Access::read(&mut reader, &node.attributes));
+        let access = drawing.nodes.iter().map(|it| reader.access(&it.attributes));
         let access = access.collect::<Result<Vec<_>, _>>()?;
         links::add(self, source, &drawing, &mut reader, &mut imported)?;
-        imported.notes.extend(reader.notes());
-        let backbone = Backbone::of(&imported.network);
-        imported
-            .notes
-            .extend(describe_components(&imported.network, &backbone));
+        let Imported { network, notes, .. } = &mut imported;
+        let backbone = Backbone::of(network);
+        notes.extend(reader.notes().chain(backbone.describe(network)));
         let sites = match &self.cns {
-            Some(Cns::Sites(wanted)) => named_sites(wanted, &imported.network, &backbone)?,
+            Some(Cns::Sites(wanted)) => backbone.named(wanted, network)?,
             _ => backbone.spread(cns),
         };
         if sites.len() < cns && !matches!(self.cns, Some(Cns::Auto(_))) {
             let routers = wording::count(sites.len(), "connected router");
-            return Err(Problem::at(
-                CNS,
-                format!(
-                    "{cns} CNs need a router each, but {} has {routers}",
-                    source.name
-                ),
-            )
-            .remedy(format!("write {} or fewer", sites.len())));
+            let file = &source.name;
+            let message = format!("{cns} CNs need a router each, but {file} has {routers}");
+            return Err(Problem::at(CNS, message).remedy(format!("write {} or fewer", sites.len())));
         }
         self.attach(&sites, &access, &mut imported);
         Ok(imported)
     }
 
-    fn attach(&self, sites: &[HostId], access: &[Access], imported: &mut Imported) {
-        let network = &mut imported.network;
+    fn attach(&self, sites: &[HostId], access: &[[Shape; 2]], imported: &mut Imported) {
+        let (network, delay) = (&mut imported.network, self.access_delay.0);
         let mut placed = Vec::new();
         for (index, &site) in sites.iter().enumerate() {
             let cn = network.add_host(Host::new(format!("cn{}", index + 1), Role::Cn));
-            let mut link = Link::new(cn, site, Shape::with_delay(self.access_delay.0));
-            let Access { rates, loss } = access[site.0];
-            for (shape, rate) in link.shapes.iter_mut().zip(rates) {
-                (shape.rate, shape.loss) = (rate, Loss::Independent(loss));
-            }
+            let mut link = Link::new(cn, site, Shape::default());
+            link.shapes = access[site.0].map(|shape| Shape { delay, ..shape });
             network.add_link(link);
             imported.domains.insert(site, cn);
             placed.push(format!("{} at {}", network.name(cn), network.name(site)));
         }
         if !placed.is_empty() {
-            imported
-                .notes
-                .push(some_of(placed.iter().map(String::as_str)));
+            imported.notes.push(some_of(placed));
         }
         let is_unused =
-            |&node: &usize| access[node] != Access::default() && !sites.contains(&HostId(node));
+            |&node: &usize| access[node] != [Shape::default(); 2] && !sites.contains(&HostId(node));
         let unused = (0..access.len()).filter(is_unused).count();
         let fate = "with a bandwidth or a loss for hosts, which is not used: it applies only to the link of a CN";
         tally(&mut imported.notes, unused, "node", fate);
@@ -189,47 +172,9 @@ impl Graph {
 }
 
 fn router(node: &Node, namer: &mut Namer) -> Host {
-    let label = node.attributes.value(&["label", "name"]).map(tidy);
-    let telling = label
-        .as_deref()
-        .filter(|label| *label != "None" && !words(label).is_empty());
-    let name = namer.name(telling.unwrap_or(&node.id));
-    Host {
-        label: label.or_else(|| Some(node.id.clone())),
-        ..Host::new(name, Role::Router)
-    }
-}
-
-fn describe_components(network: &Network, backbone: &Backbone) -> Option<String> {
-    let (largest, others) = backbone
-        .components
-        .split_first()
-        .filter(|(_, others)| !others.is_empty())?;
-    let apart = some_of(others.iter().flatten().map(|&router| network.name(router)));
-    Some(format!(
-        "{} separate components, kept apart: the largest has {} and cannot reach {apart}",
-        backbone.components.len(),
-        wording::count(largest.len(), "router"),
-    ))
-}
-
-fn named_sites(
-    wanted: &[String],
-    network: &Network,
-    backbone: &Backbone,
-) -> Result<Vec<HostId>, Problem> {
-    let hosts = network.hosts.iter();
-    let known = hosts.map(|host| (&*host.name, host.label.as_deref().unwrap_or_default()));
-    let sites = find_sites(CNS, wanted, &Vec::from_iter(known))?;
-    let sites = Vec::from_iter(sites.into_iter().map(HostId));
-    let component = |site| backbone.components.iter().position(|it| it.contains(site));
-    let Some(apart) = sites
-        .iter()
-        .position(|site| component(site) != component(&sites[0]))
-    else {
-        return Ok(sites);
-    };
-    let [first, other] = [0, apart].map(|index| network.name(sites[index]));
-    let message = format!("no path leads from {first} to {other}");
-    Err(Problem::at(format!("{CNS}[{apart}]"), message).remedy("choose sites in one component"))
+    let value = |name| node.attributes.filled().find(|it| is_among(name, it.0));
+    let label = value("label").or(value("name")).map(|(_, text)| tidy(text));
+    let is_telling = |label: &&str| *label != "None" && !words(label).is_empty();
+    let stem = label.as_deref().filter(is_telling).unwrap_or(&node.id);
+    namer.host(stem, label.as_ref().unwrap_or(&node.id), Role::Router)
 }

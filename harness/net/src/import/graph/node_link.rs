@@ -8,14 +8,12 @@ use crate::import::json::{Json, Value};
 use crate::import::names::is_among;
 use crate::import::source::Source;
 
-const ENDS: [[&str; 2]; 2] = [["source", "from"], ["target", "to"]];
-
 /// Members that hold no attributes. The last two are TopoHub's traffic matrix and its statistics.
 const STRUCTURE: &str = "node nodes links edge edges graph demands stats";
 
 /// `None` if the file is some other JSON.
 pub fn parse(source: &Source) -> Result<Option<Drawing>, Problem> {
-    let whole = Json::read(source)?;
+    let whole = Json::read(source, &source.text)?;
     let edges = match (whole.get("links"), whole.get("edges")) {
         (Some(_), Some(second)) => {
             let problem = source.problem_at(second.offset, "there are both links and edges");
@@ -42,43 +40,34 @@ pub fn drawing<'a>(
     let mut drawing = Drawing::default();
     for part in [whole].into_iter().chain(whole.get("graph")) {
         drawing.attributes.offset = part.offset;
-        for (name, value) in part
-            .members()
-            .iter()
-            .filter(|it| !is_among(STRUCTURE, &it.0))
-        {
+        let members = part.members().iter();
+        for (name, value) in members.filter(|(name, _)| !is_among(STRUCTURE, name)) {
             flatten(source, name, value, &mut drawing.attributes)?;
         }
     }
     for (position, node) in nodes.into_iter().enumerate() {
-        let id = ["id", "name"].iter().find_map(|name| node.get(name));
-        drawing.nodes.push(Node {
-            id: id.map_or(position.to_string(), spelled),
-            attributes: attributes(source, node, node.offset)?,
-        });
+        let id = node.get("id").or(node.get("name"));
+        let id = id.map_or(position.to_string(), spelled);
+        let attributes = attributes(source, node, node.offset)?;
+        drawing.add_node(source, Node { id, attributes })?;
     }
     // D3, and networkx before version 2, give an end as its position among the nodes.
-    let has_numbers = drawing
-        .nodes
-        .iter()
-        .any(|node| node.id.parse::<f64>().is_ok());
+    let has_numbers = drawing.nodes.iter().any(|it| it.id.parse::<f64>().is_ok());
+    let counted = 0..if has_numbers { 0 } else { drawing.nodes.len() };
     for edge in edges {
-        let [from, to] = ENDS.map(|names| {
-            let missing =
-                || source.problem_at(edge.offset, format!("this edge has no {}", names[0]));
-            let end = names
-                .iter()
-                .find_map(|name| edge.get(name))
+        let end = |name, other_name| {
+            let missing = || source.problem_at(edge.offset, format!("this edge has no {name}"));
+            let end = edge
+                .get(name)
+                .or(edge.get(other_name))
                 .ok_or_else(missing)?;
-            let counted = match &end.value {
-                Value::Number(text) if !has_numbers => text.parse::<usize>().ok(),
-                _ => None,
-            };
-            let node = counted.and_then(|position| drawing.nodes.get(position));
-            Ok::<_, Problem>(node.map_or_else(|| spelled(end), |node| node.id.clone()))
-        });
+            match (&end.value, spelled(end).parse()) {
+                (Value::Number(_), Ok(position)) if counted.contains(&position) => Ok(position),
+                _ => drawing.end(source, edge.offset, &spelled(end)),
+            }
+        };
         drawing.edges.push(Edge {
-            ends: [from?, to?],
+            ends: [end("source", "from")?, end("target", "to")?],
             directed,
             attributes: attributes(source, edge, edge.offset)?,
         });
@@ -87,15 +76,13 @@ pub fn drawing<'a>(
 }
 
 fn objects<'a>(source: &Source, list: &'a Json, noun: &str) -> Result<&'a [Json], Problem> {
-    let refuse = |offset| {
-        let message = format!("node-link JSON has a list with an object for each {noun}");
-        source.problem_at(offset, message)
+    let items = list.items();
+    let Some(stray) = items.map_or(Some(list), |it| it.iter().find(|item| !item.is_object()))
+    else {
+        return Ok(items.unwrap_or_default());
     };
-    let items = list.items().ok_or_else(|| refuse(list.offset))?;
-    match items.iter().find(|item| !item.is_object()) {
-        Some(item) => Err(refuse(item.offset)),
-        None => Ok(items),
-    }
+    let message = format!("node-link JSON has a list with an object for each {noun}");
+    Err(source.problem_at(stray.offset, message))
 }
 
 /// An id may be a list, as in networkx's grids.

@@ -9,9 +9,11 @@ use super::Graph;
 use super::drawing::{Attributes, Columns, Drawing};
 use super::glossary::{Field, Glossary, IGNORE};
 use crate::Problem;
+use crate::import::names::is_among;
+use crate::import::quantity::Quantity::{Delay, Length, Loss, Rate, RoundTrip};
 use crate::import::quantity::{Meaning, Quantity};
 use crate::import::source::Source;
-use crate::import::table::cell::{Decimal, number_and_unit};
+use crate::import::table::cell::{Decimal, amount, number_and_unit};
 use crate::import::table::describe;
 
 pub struct Reader<'a> {
@@ -62,34 +64,27 @@ impl<'a> Reader<'a> {
         wanted: &[Quantity],
     ) -> Result<Option<f64>, Problem> {
         let fields = self.glossary.fields(attributes);
-        let (mut found, mut open) = (None::<(Field, f64)>, Vec::new());
+        let mut found = None::<(Field, f64)>;
         for &field in &fields {
-            let (quantity, value) = match field.meaning {
-                Meaning::Value(quantity, unit) if wanted.contains(&quantity) => {
-                    (quantity, self.value(field, quantity, unit, &fields)?)
+            if let Meaning::Value(quantity, unit) = field.meaning
+                && wanted.contains(&quantity)
+                && let Some(value) = self.value(field, quantity, unit, &fields)?
+            {
+                self.used.insert(field.name, quantity);
+                let (first, earlier) = *found.get_or_insert((field, value));
+                if (earlier - value).abs() > 1e-9 * earlier {
+                    let why = format!("disagrees with the {} {:?}", first.name, first.text);
+                    self.doubt(field, None, &why);
                 }
-                Meaning::Open(quantity) if wanted.contains(&quantity) => {
-                    open.push((field, quantity));
-                    continue;
-                }
-                _ => continue,
-            };
-            let Some(value) = value else { continue };
-            self.used.insert(field.name, quantity);
-            let (first, earlier) = *found.get_or_insert((field, value));
-            if (earlier - value).abs() > 1e-9 * earlier {
-                let why = format!("disagrees with the {} {:?}", first.name, first.text);
-                self.doubt(field, None, &why);
             }
         }
-        for (index, &(field, quantity)) in open.iter().enumerate() {
+        let is_open = |it: &Field| wanted.iter().any(|&of| it.meaning == Meaning::Open(of));
+        for (index, field) in fields.into_iter().filter(is_open).enumerate() {
             if let Some((Field { name, .. }, _)) = found {
-                self.note(
-                    field,
-                    &format!("is not used, because {name:?} gives the same setting"),
-                );
+                let fate = format!("is not used, because {name:?} gives the same setting");
+                self.note(field, &fate);
             } else {
-                let guess = (index == 0).then_some(quantity);
+                let guess = field.meaning.quantity().filter(|_| index == 0);
                 self.set_aside(field, guess, "may or may not be that of the link");
             }
         }
@@ -100,7 +95,7 @@ impl<'a> Reader<'a> {
     pub fn reject_others(&mut self, attributes: &'a Attributes, used: &[Quantity], owner: &str) {
         for field in self.glossary.fields(attributes) {
             if let Meaning::Value(quantity, _) | Meaning::Open(quantity) = field.meaning
-                && quantity != Quantity::Length
+                && quantity != Length
                 && !used.contains(&quantity)
             {
                 self.set_aside(field, None, &format!("has no plain meaning on {owner}"));
@@ -128,34 +123,21 @@ impl<'a> Reader<'a> {
         named: Option<f64>,
         beside: &[Field],
     ) -> Result<Option<f64>, Problem> {
-        let digits = field.text.replace('_', "");
-        let Some((number, own)) = number_and_unit(&digits, self.decimal) else {
-            return Err(self.refuse(field, "is not a number"));
-        };
-        let size = match own {
-            "" if named.is_some() => named,
-            "" => self.declared_unit(quantity, beside),
-            _ => Some(
-                quantity
-                    .unit(own)
-                    .ok_or_else(|| self.refuse(field, "has an unknown unit"))?,
-            ),
-        };
-        let is_shadows_loss = ["packet_loss", "packetloss"]
-            .iter()
-            .any(|name| name.eq_ignore_ascii_case(field.name));
-        let size = match size {
+        let amount = amount(&field.text.replace('_', ""), self.decimal, quantity);
+        let (number, own) = amount.map_err(|why| self.refuse(field, why))?;
+        let is_shadows_loss = is_among("packet_loss packetloss", field.name);
+        let size = match own.or(named).or_else(|| self.declared(quantity, beside)) {
             // The Zoo writes zero for a speed that it does not know.
-            _ if number == 0.0 && quantity.is_rate() && own.is_empty() => return Ok(None),
+            _ if number == 0.0 && quantity.is_rate() && own.is_none() => return Ok(None),
             Some(size) => size,
-            None if number == 0.0 || quantity == Quantity::Length || is_shadows_loss => 1.0,
+            None if number == 0.0 || quantity == Length || is_shadows_loss => 1.0,
             None if quantity.is_time() && !self.glossary.is_shadows => {
                 self.note(field, "has no unit, and is read as milliseconds");
                 1e6
             }
             None => {
                 let why = match quantity {
-                    Quantity::Loss => "may be a fraction or a percentage",
+                    Loss => "may be a fraction or a percentage",
                     _ if quantity.is_rate() => "has no unit",
                     _ => "has no unit: Shadow reads seconds, and others mean milliseconds",
                 };
@@ -163,39 +145,23 @@ impl<'a> Reader<'a> {
                 return Ok(None);
             }
         };
-        let legs = f64::from(1 + u8::from(quantity == Quantity::RoundTrip));
+        let legs = f64::from(1 + u8::from(quantity == RoundTrip));
         let value = quantity.within_limits(number * size / legs);
         value.map(Some).map_err(|why| self.refuse(field, &why))
     }
 
     /// The unit that another attribute gives, beside the value or for the whole graph.
-    fn declared_unit(&mut self, quantity: Quantity, beside: &[Field]) -> Option<f64> {
+    fn declared(&mut self, quantity: Quantity, beside: &[Field]) -> Option<f64> {
         for field in [beside, &self.units.clone()].concat() {
             let Meaning::Unit(of) = field.meaning else {
                 continue;
             };
-            // Alone, `m` is metres: neither minutes nor megabits.
-            let is_length = Quantity::Length.unit(field.text).is_some();
-            let fits = |quantity: Quantity| {
-                quantity
-                    .unit(field.text)
-                    .filter(|_| of.is_some() || is_length == (quantity == Quantity::Length))
-            };
-            let is_ours = of.is_none_or(|of| {
-                of == quantity
-                    || of == Quantity::Rate && quantity.is_rate()
-                    || of == Quantity::Delay && quantity.is_time()
-            });
-            let kinds = [
-                Quantity::Delay,
-                Quantity::Loss,
-                Quantity::Rate,
-                Quantity::Length,
-            ];
-            match fits(quantity) {
-                _ if !is_ours => {}
+            // Length comes first, because `m` alone is metres: neither minutes nor megabits.
+            let mut kinds = [Length, Delay, Loss, Rate].into_iter();
+            let of = of.or_else(|| kinds.find(|kind| kind.unit(field.text).is_some()));
+            match quantity.unit(field.text) {
+                _ if of.is_some_and(|of| of != quantity && of != quantity.kind()) => {}
                 Some(size) => return Some(size),
-                None if of.is_none() && kinds.into_iter().any(|other| fits(other).is_some()) => {}
                 None => self.doubt(field, None, "is an unknown unit"),
             }
         }
@@ -205,13 +171,11 @@ impl<'a> Reader<'a> {
     /// What the scenario could say that an attribute is.
     fn plain_name(&self, field: Field, guess: Option<Quantity>) -> String {
         let (number, _) = number_and_unit(field.text, self.decimal).unwrap_or_default();
-        let name = |quantity: Quantity| {
-            let unit =
-                (quantity.unit_in(field.name)).unwrap_or(quantity.likely_unit(number).into());
-            quantity
-                .within_limits(number * quantity.unit(&unit)?)
-                .ok()?;
-            Some(format!("{}_{unit}", quantity.usual().0))
+        let name = |of: Quantity| {
+            let unit = of.unit_in(field.name);
+            let unit = unit.unwrap_or(of.likely_unit(number).into());
+            of.within_limits(number * of.unit(&unit)?).ok()?;
+            Some(format!("{}_{unit}", of.usual().0))
         };
         let likely = guess.filter(|it| it.is_likely_in(field.name));
         likely.and_then(name).unwrap_or(IGNORE.into())
@@ -229,11 +193,10 @@ impl<'a> Reader<'a> {
     }
 
     pub fn refuse_doubts(&mut self) -> Result<(), Problem> {
-        let line = self.source.line(json!({ "attributes": self.settled }));
-        let remedy = format!("check the meanings that are guessed here, and write {line}");
-        self.doubt
-            .take()
-            .map_or(Ok(()), |it| Err(it.remedy(remedy)))
+        let Some(doubt) = self.doubt.take() else {
+            return Ok(());
+        };
+        Err(doubt.remedy(self.source.guess(json!({ "attributes": self.settled }))))
     }
 
     fn refuse(&self, field: Field, why: &str) -> Problem {
@@ -253,11 +216,7 @@ impl<'a> Reader<'a> {
             let ends = ends.iter().copied().zip(["source", "destination"]);
             let used = |index: usize| Some((index, self.used.get(&*names[index])?.usual().0));
             let uses = ends.chain((0..names.len()).filter_map(used));
-            describe(
-                self.source,
-                all,
-                uses.map(|(index, noun)| (index, format!("the {noun}"))),
-            )
+            describe(self.source, all, uses)
         });
         columns.into_iter().chain(self.notes.into_values())
     }

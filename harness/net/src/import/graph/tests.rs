@@ -1,7 +1,9 @@
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
+use super::format_tests::{ROCKETFUEL, TOPOHUB};
 use super::*;
+use crate::network::Network;
 use crate::shape::Loss;
 use crate::units::{Rate, Share, millis};
 
@@ -201,7 +203,7 @@ fn a_mistake_is_reported_with_its_line() {
     }
 }
 
-pub(super) fn assert_sound(network: &Network) {
+fn assert_sound(network: &Network) {
     let mut names = std::collections::BTreeSet::new();
     for Host { name, .. } in &network.hosts {
         assert!(name.starts_with(|c: char| c.is_ascii_alphabetic()) && name.len() <= 63);
@@ -215,16 +217,16 @@ pub(super) fn assert_sound(network: &Network) {
 }
 
 proptest! {
-    #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+    #![proptest_config(Config { cases: 512, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
 
     #[test]
     fn a_damaged_file_is_refused_or_gives_a_sound_network(
-        sample in prop::sample::select(vec![GML, GRAPHML]),
-        edits in prop::collection::vec((any::<prop::sample::Index>(), 0..12_usize, "[-\\[\\]<>\"/#&;e0-9é \n]{0,3}"), 1..4),
+        sample in prop::sample::select(vec![GML, GRAPHML, TOPOHUB, ROCKETFUEL, "from,to,delay\na,b,1\nb,c,2", "a b {'delay': 1}"]),
+        edits in prop::collection::vec((any::<prop::sample::Index>(), 0..12_usize, "[-\\[\\]{}<>\"',:/#&;e0-9é \t\n]{0,3}"), 1..4),
     ) {
         let mut text: Vec<char> = sample.chars().collect();
         for (at, length, new) in edits {
-            let start = at.index(text.len());
+            let start = at.index(text.len() + 1);
             text.splice(start..(start + length).min(text.len()), new.chars());
         }
         match import("cns = 'auto'", &String::from_iter(text)) {

@@ -16,8 +16,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use self::delays::Delays;
-use self::nested::Unfolded;
+use self::pairs::Pairs;
 use super::Imported;
 use super::json::is_json;
 use super::names::{Namer, find_sites};
@@ -123,92 +122,67 @@ impl Matrix {
             let remedy = format!("write {line}, with \"one-way\" there if they are not");
             Problem::at(KEY, message).remedy(remedy)
         })?;
-        let Unfolded {
-            mut rows,
-            unit,
-            notes,
-        } = match is_json(&source.text) {
-            true => nested::read(source, self.unit.is_some())?,
-            false => Unfolded {
-                rows: rows::read(source, &source.text, 2)?,
-                ..Unfolded::default()
-            },
+        let mut pairs = Pairs::default();
+        let mut rows = match is_json(&source.text) {
+            true => nested::read(self, source, &mut pairs)?,
+            false => rows::read(source, &source.text, 2)?,
         };
         if !rows.iter().any(|row| row.has_values(2)) {
-            return Err(source
-                .problem_at(0, "there is no table of latencies in this file")
-                .remedy(FORMATS));
+            let problem = source.problem_at(0, "there is no table of latencies in this file");
+            return Err(problem.remedy(FORMATS));
         }
-        let mut pairs = match long::read(self, source, &rows)? {
-            Some(pairs) => pairs,
-            None if self.column.is_some() => {
-                let message = format!(
-                    "{} has a column for each site, so there is none to choose",
-                    source.name
-                );
-                return Err(Problem::at("topology.matrix.column", message)
-                    .remedy("remove column, or name the columns of the sites with from and to"));
-            }
-            None => {
-                square::put_names_first(&mut rows);
-                square::read(source, &rows, self.mirror)?
-            }
+        let mut pairs = if let Some((table, ends)) = long::table(self, source, &rows)? {
+            long::read(self, &table, ends, pairs)?
+        } else {
+            square::put_names_first(&mut rows);
+            square::read(self, source, &rows, pairs)?
         };
-        pairs.unit = pairs.unit.or(unit);
+
+        let role = match self.role {
+            SiteRole::Host => Role::Host,
+            SiteRole::Cn => Role::Cn,
+            SiteRole::Router => Role::Router,
+        };
         let mut namer = Namer::new([]);
-        let names: Vec<String> = pairs.sites.iter().map(|label| namer.name(label)).collect();
-        let known: Vec<_> = names
-            .iter()
-            .zip(&pairs.sites)
-            .map(|(name, label)| (name.as_str(), label.as_str()))
-            .collect();
-        let picked = self.picked(source, &known)?;
-        let delays = Delays::among(&picked, &pairs, self, source)?;
+        let sites = Vec::from_iter(pairs.sites.labels.iter().map(|it| namer.host(it, it, role)));
+        let picked = self.picked(source, &sites)?;
+        let delays = delays::among(&picked, &mut pairs, self, source)?;
 
         let mut imported = Imported::default();
-        let network = &mut imported.network;
-        let mut mesh = Vec::new();
-        for (name, label) in picked.iter().map(|&site| known[site]) {
-            let role = match self.role {
-                SiteRole::Host => Role::Host,
-                SiteRole::Cn => Role::Cn,
-                SiteRole::Router => Role::Router,
-            };
-            let site = network.add_host(Host {
-                label: Some(label.to_owned()),
-                ..Host::new(name, role)
-            });
+        let (network, mut mesh) = (&mut imported.network, Vec::new());
+        for &site in &picked {
+            let mut end = network.add_host(sites[site].clone());
             if role == Role::Cn {
-                let router =
-                    network.add_host(Host::new(namer.name(&format!("r-{name}")), Role::Router));
-                network.add_link(Link::new(site, router, Shape::default()));
-                imported.domains.insert(router, site);
-                mesh.push(router);
-            } else {
-                mesh.push(site);
+                let name = namer.name(&format!("r-{}", sites[site].name));
+                let router = network.add_host(Host::new(name, Role::Router));
+                network.add_link(Link::new(end, router, Shape::default()));
+                imported.domains.insert(router, end);
+                end = router;
             }
+            mesh.push((site, end));
         }
         let legs = if values == Values::Rtt { 2 } else { 1 };
-        for a in 0..mesh.len() {
-            for b in a + 1..mesh.len() {
-                let shape = |from, to| Shape {
-                    rate: self.rate,
-                    ..Shape::with_delay(delays.between(from, to) / legs)
-                };
+        let delay = |a, b| *delays.get(&[a, b]).unwrap_or_else(|| &delays[&[b, a]]);
+        let shape = |from, to| Shape {
+            rate: self.rate,
+            ..Shape::with_delay(delay(from, to) / legs)
+        };
+        for (index, &(a, near)) in mesh.iter().enumerate() {
+            for &(b, far) in &mesh[index + 1..] {
                 network.add_link(Link {
-                    ends: [mesh[a], mesh[b]],
+                    ends: [near, far],
                     shapes: [shape(a, b), shape(b, a)],
-                    estimated: delays.is_mirrored(a, b),
+                    estimated: !delays.contains_key(&[a, b]) || !delays.contains_key(&[b, a]),
                     measured: true,
                 });
             }
         }
-        imported.notes = [notes, pairs.notes, delays.notes].concat();
+        imported.notes = pairs.notes;
         Ok(imported)
     }
 
     /// The positions among the `known` sites of those to use.
-    fn picked(&self, source: &Source, known: &[(&str, &str)]) -> Result<Vec<usize>, Problem> {
+    fn picked(&self, source: &Source, known: &[Host]) -> Result<Vec<usize>, Problem> {
         let find = |list, wanted| find_sites(&source.key_of(list), wanted, known);
         let mut picked = match &self.pick {
             Some(wanted) => find("pick", wanted)?,
@@ -223,10 +197,9 @@ impl Matrix {
             0 | 1 => Err(source.problem("a matrix needs at least two sites")),
             count if count > MAX_SITES => {
                 let message = format!("{count} sites are more than the limit of {MAX_SITES}");
-                let line = source.line(json!({ "pick": [known[picked[0]].1, known[picked[1]].1] }));
-                Err(source
-                    .problem(message)
-                    .remedy(format!("choose some, as in {line}")))
+                let two = [0, 1].map(|index| &known[picked[index]].label);
+                let remedy = format!("choose some, as in {}", source.line(json!({ "pick": two })));
+                Err(source.problem(message).remedy(remedy))
             }
             _ => Ok(picked),
         }

@@ -1,46 +1,42 @@
 //! The sites and values of a matrix, whichever way the file lays them out.
 
-use std::collections::HashMap;
+use serde_json::json;
 
-use crate::import::names::{folded, tidy};
-use crate::import::table::cell::is_missing;
+use crate::Problem;
+use crate::import::names::Sites;
+use crate::import::quantity::Quantity::Delay;
+use crate::import::source::Source;
+
+/// Two positions among the sites: the source and the destination.
+pub type Pair = [usize; 2];
+
+/// A text of the file, after the offset of its row.
+pub type Cell<'a> = (usize, &'a str);
 
 #[derive(Default)]
 pub struct Pairs<'a> {
-    /// The labels, in the order in which the file first names them.
-    pub sites: Vec<String>,
-    positions: HashMap<String, usize>,
-    pub entries: Vec<Entry<'a>>,
-    /// The unit that a heading names.
+    pub sites: Sites,
+    pub entries: Vec<(Pair, Cell<'a>)>,
+    /// The unit that the file gives its bare numbers.
     pub unit: Option<String>,
     pub notes: Vec<String>,
 }
 
-pub struct Entry<'a> {
-    pub from: usize,
-    pub to: usize,
-    pub cell: &'a str,
-    /// Where its row starts in the file.
-    pub offset: usize,
-}
-
-impl<'a> Pairs<'a> {
-    /// The position of a site, which is added if it is new.
-    pub fn site(&mut self, label: &str) -> usize {
-        *self.positions.entry(folded(label)).or_insert_with(|| {
-            self.sites.push(tidy(label));
-            self.sites.len() - 1
-        })
-    }
-
-    pub fn add(&mut self, from: usize, to: usize, cell: &'a str, offset: usize) {
-        if !is_missing(cell) {
-            self.entries.push(Entry {
-                from,
-                to,
-                cell,
-                offset,
-            });
-        }
-    }
+/// The unit of time that all of these cells name.
+pub fn one_unit(source: &Source, cells: &[Cell]) -> Result<Option<String>, Problem> {
+    let size = |text: &str| {
+        Delay
+            .unit(text)
+            .or_else(|| Delay.unit(&Delay.unit_in(text)?))
+    };
+    let first = cells.first().map_or("", |&(_, text)| text);
+    let differs =
+        |(_, text): &&Cell| size(text).is_none_or(|it| it > 1e9 || Some(it) != size(first));
+    let Some(&(offset, text)) = cells.iter().find(differs) else {
+        return Ok(Delay.unit_in(first));
+    };
+    let message = format!("the unit {text:?} is not the file's one unit of time");
+    let line = source.line(json!({ "unit": "ms" }));
+    let remedy = format!("write each value with its unit, or give the unit of all as in {line}");
+    Err(source.problem_at(offset, message).remedy(remedy))
 }

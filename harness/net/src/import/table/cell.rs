@@ -105,19 +105,14 @@ pub fn number_and_unit(cell: &str, decimal: Option<Decimal>) -> Option<(f64, &st
     number.is_finite().then_some((number, unit))
 }
 
-/// A cell's number, and the size of its unit. A number without a unit of its own has that `size`.
+/// A cell's number, and the size of its unit if it has one.
 pub fn amount(
     cell: &str,
     decimal: Option<Decimal>,
     quantity: Quantity,
-    size: f64,
-) -> Result<(f64, f64), &'static str> {
-    match number_and_unit(cell, decimal) {
-        Some((number, "")) if number >= 0.0 => Ok((number.abs(), size)),
-        Some((number, unit)) if number >= 0.0 => {
-            let size = quantity.unit(unit).ok_or("has an unknown unit")?;
-            Ok((number.abs(), size))
-        }
-        _ => Err("is not a number of zero or more"),
-    }
+) -> Result<(f64, Option<f64>), &'static str> {
+    let (number, unit) = number_and_unit(cell, decimal).ok_or("is not a number")?;
+    let size = (!unit.is_empty()).then(|| quantity.unit(unit).ok_or("has an unknown unit"));
+    // Adding zero turns a rounded `-0.0` into zero.
+    Ok((number + 0.0, size.transpose()?))
 }

@@ -97,9 +97,14 @@ impl<'a> Table<'a> {
         }
     }
 
+    /// Every cell of a column, after the offset of its row.
+    pub fn located(&self, index: usize) -> impl Iterator<Item = (usize, &'a str)> {
+        (self.body.iter()).map(move |row| (row.offset, row.cell(index)))
+    }
+
     /// The cells of a column that are not missing.
     pub fn cells(&self, index: usize) -> impl Iterator<Item = &'a str> {
-        let cells = self.body.iter().map(move |row| row.cell(index));
+        let cells = self.located(index).map(|(_, cell)| cell);
         cells.filter(|it| !cell::is_missing(it))
     }
 
@@ -111,16 +116,6 @@ impl<'a> Table<'a> {
     pub fn suspected(&self, index: usize) -> Option<Quantity> {
         let first = self.cells(index).next().unwrap_or_default();
         Quantity::suspected_in(&self.headings[index], first)
-    }
-
-    /// The first row whose number in that column needs a unit, and has none of its own.
-    pub fn first_bare(&self, index: usize) -> Option<&'a Row> {
-        let is_bare =
-            |cell| matches!(cell::number_and_unit(cell, None), Some((it, "")) if it != 0.0);
-        self.body
-            .iter()
-            .copied()
-            .find(|row| is_bare(row.cell(index)))
     }
 
     pub fn mostly(&self, index: usize, test: fn(&str) -> bool) -> bool {
@@ -146,7 +141,7 @@ impl<'a> Table<'a> {
         let headings = self.headings.iter().map(String::as_str);
         let remedy = match nearest(column.to_string().trim_matches('"'), headings) {
             Some(near) => format!("did you mean {near:?}?"),
-            None => format!("it has {}", self.list(0..width)),
+            None => format!("it has {}", some_of(self.columns())),
         };
         let message = format!("{} has no {column}", self.source.name);
         Err(Problem::at(self.source.key_of(key), message).remedy(remedy))
@@ -162,8 +157,8 @@ impl<'a> Table<'a> {
     }
 
     /// Some columns, for a message.
-    pub fn list(&self, indexes: impl IntoIterator<Item = usize>) -> String {
-        some_of(indexes.into_iter().map(|index| self.column(index)))
+    pub fn list(&self, indexes: &[usize]) -> String {
+        some_of(indexes.iter().map(|&index| self.column(index)))
     }
 
     /// A surplus cell means that a value was split, which shifts those after it.
@@ -178,10 +173,8 @@ impl<'a> Table<'a> {
         Err(self.source.problem_at(row.offset, message).remedy(remedy))
     }
 
-    /// Says what the columns at some indexes were used as.
-    pub fn describe(&self, uses: impl IntoIterator<Item = (usize, impl fmt::Display)>) -> String {
-        let columns = Vec::from_iter((0..self.headings.len()).map(|index| self.column(index)));
-        describe(self.source, &columns, uses)
+    pub fn columns(&self) -> Vec<Column> {
+        Vec::from_iter((0..self.headings.len()).map(|index| self.column(index)))
     }
 }
 
@@ -191,16 +184,14 @@ pub fn describe(
     columns: &[Column],
     uses: impl IntoIterator<Item = (usize, impl fmt::Display)>,
 ) -> String {
-    let say = |(index, what)| (index, format!("{} is {what}", columns[index]));
+    let say = |(index, what)| (index, format!("{} is the {what}", columns[index]));
     let (indexes, used): (Vec<usize>, Vec<_>) = uses.into_iter().map(say).unzip();
     let unused = (0..columns.len()).filter(|index| !indexes.contains(index));
-    let unused = some_of(unused.map(|index| &columns[index]));
-    let label = if unused.is_empty() {
-        ""
-    } else {
-        "; not used: "
-    };
-    format!("in {}, {}{label}{unused}", source.name, used.join(", "))
+    let used = format!("in {}, {}", source.name, used.join(", "));
+    match some_of(unused.map(|index| &columns[index])) {
+        unused if unused.is_empty() => used,
+        unused => format!("{used}; not used: {unused}"),
+    }
 }
 
 /// Whether a row names the two ends of a pair, or a quantity after them.
@@ -228,13 +219,9 @@ fn find_header(rows: &[Row], least: usize, is_header: impl Fn(&[String]) -> bool
     let form = |at: usize| rows.get(at).map(|row| (row.filled(), row.numbers()));
     let is_amid =
         |at: usize| least > 2 && at > start && (!fits(at) || form(at - 1) == form(at + 1));
-    let is_of_units = |at: usize| {
-        rows[at]
-            .cells()
-            .all(|it| !is_name(it) || unit(it).is_some())
-    };
+    let has_words = |at: usize| rows[at].cells().any(|it| is_name(it) && unit(it).is_none());
     let could_head =
-        |&at: &usize| rows[at].numbers() == 0 && !is_amid(at) && (at == 0 || !is_of_units(at));
+        |&at: &usize| rows[at].numbers() == 0 && !is_amid(at) && (at == 0 || has_words(at));
     let candidates = near.clone().filter(could_head);
     let candidates = candidates.filter(|&at| is_plain(at) || at <= start && fits(at));
     let known = (candidates.clone()).filter(|&at| is_header(&rows[at].headings()));

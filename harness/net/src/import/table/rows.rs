@@ -30,7 +30,7 @@ pub struct Row {
 }
 
 impl Row {
-    pub fn new<'a>(offset: usize, cells: impl IntoIterator<Item = &'a str>) -> Self {
+    pub fn new(offset: usize, cells: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
         Self {
             offset,
             is_comment: false,
@@ -48,9 +48,8 @@ impl Row {
     }
 
     pub fn width(&self) -> usize {
-        (0..self.cells.len())
-            .rfind(|&column| !self.cell(column).is_empty())
-            .map_or(0, |last| last + 1)
+        let empty = self.cells.iter().rev().take_while(|cell| cell.is_empty());
+        self.cells.len() - empty.count()
     }
 
     /// The width with the empty cells at the end.
@@ -60,11 +59,8 @@ impl Row {
 
     pub fn move_to_front(&mut self, column: usize) {
         let others = (0..self.cells.len()).filter(|&other| other != column);
-        self.cells = [column]
-            .into_iter()
-            .chain(others)
-            .map(|column| self.cell(column))
-            .collect();
+        let order = [column].into_iter().chain(others);
+        self.cells = order.map(|column| self.cell(column)).collect();
     }
 
     pub fn filled(&self) -> usize {
@@ -99,10 +95,8 @@ pub fn read(source: &Source, text: &str, least: usize) -> Result<Vec<Row>, Probl
     }
     let mut rows = Vec::from_iter(split(text, separator(text, least)));
     let table = rows.iter().filter(|row| row.filled() > 1);
-    let margin = table
-        .map(|row| row.cells().take_while(|cell| cell.is_empty()).count())
-        .min();
-    if let Some(margin @ 1..) = margin {
+    let margins = table.map(|row| row.cells().take_while(|cell| cell.is_empty()).count());
+    if let Some(margin @ 1..) = margins.min() {
         for row in &mut rows {
             row.cells = row.cells.iter().skip(margin).collect();
         }
@@ -118,10 +112,8 @@ fn separator(text: &str, least: usize) -> u8 {
     let mut scores = samples.each_ref().map(|rows| {
         let mut above = rows.iter().take_while(|row| !row.has_values(least));
         let has_header = above.any(|row| ends(&row.headings()).is_some());
-        (rows
-            .iter()
-            .filter(|row| has_header || row.has_values(least)))
-        .count()
+        let is_data = |row: &&Row| has_header || row.has_values(least);
+        rows.iter().filter(is_data).count()
     });
     // Spaces split prose too, but not into rows of one width.
     let ([.., spaced], [.., commas, spaces]) = (&samples, &mut scores);
@@ -159,13 +151,10 @@ fn uncommented(row: Row, separator: u8) -> Row {
     let Some(mark) = mark else { return row };
     let first =
         Some(&row.cell(0)[mark[0].len()..]).filter(|it| !it.is_empty() || separator != b' ');
-    Row {
-        is_comment: true,
-        ..Row::new(
-            row.offset,
-            first.into_iter().chain(row.cells.iter().skip(1)),
-        )
-    }
+    let cells = first.into_iter().chain(row.cells.iter().skip(1));
+    let mut comment = Row::new(row.offset, cells);
+    comment.is_comment = true;
+    comment
 }
 
 fn split_at(text: &str, separator: u8) -> impl Iterator<Item = Row> {
@@ -178,11 +167,8 @@ fn split_at(text: &str, separator: u8) -> impl Iterator<Item = Row> {
     reader.into_records().flatten().map(|record| {
         let start = record.position().map_or(0, |it| it.byte() as usize);
         let blank_lines = text.bytes().skip(start).take_while(|&it| it == b'\n');
-        Row {
-            offset: start + blank_lines.count(),
-            is_comment: false,
-            cells: record.iter().map(unquoted).map(ungrouped).collect(),
-        }
+        let cells = record.iter().map(unquoted).map(ungrouped);
+        Row::new(start + blank_lines.count(), cells)
     })
 }
 
