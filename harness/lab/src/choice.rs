@@ -40,10 +40,8 @@ impl ShaperChoice {
 
     /// The same for links with these queues, which the kernel may lack.
     pub fn given_queues(self, queues: impl IntoIterator<Item = Discipline>) -> Result<Self> {
-        let is_missing = |&queue: &Discipline| self != Self::Builtin && !netem::is_available(queue);
-        let missing = queues.into_iter().find(is_missing);
-        let obstacle =
-            missing.map(|queue| format!("netem needs sch_{queue}, which this kernel lacks"));
+        let mut queues = queues.into_iter().filter(|_| self != Self::Builtin);
+        let obstacle = queues.find_map(netem::queue_obstacle);
         self.given(obstacle.as_deref())
     }
 

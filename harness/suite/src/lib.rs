@@ -15,6 +15,8 @@ pub enum Need {
     Program(&'static str),
     /// This shell command succeeds.
     Succeeds(&'static str),
+    /// The kernel has at least this version.
+    Linux(&'static str),
     /// The tests run as root.
     Root,
     /// The machine is thrown away afterwards, so the case may change its settings.
@@ -149,6 +151,7 @@ impl Place {
         let script = match need {
             Need::Program(name) => &format!("PATH=$PATH:/usr/sbin:/sbin command -v {name}"),
             Need::Succeeds(script) => script,
+            Need::Linux(version) => &format!("(echo {version}; uname -r) | sort -VC"),
             Need::Root => "test $(id -u) = 0",
             Need::Guest => return self != Self::Machine,
             _ => return true,
@@ -184,5 +187,6 @@ mod tests {
         assert!(is_ignored(&[Program("sh"), Program("no-such-program")]));
         assert!(is_ignored(&[Succeeds("false")]));
         assert!(is_ignored(&[Guest]));
+        assert!(is_ignored(&[Linux("99.0")]) && !is_ignored(&[Linux("5.10")]));
     }
 }

@@ -8,6 +8,7 @@ use crate::shell::{PAIR, SKEWLAB, Shell, project_file};
 skewlab_suite::cases![
     the_system_is_set_up_as_cloud_images_are needs [EachSystem, Guest],
     doctor_passes_and_the_readmes_example_gives_a_result needs [EachSystem, Guest],
+    root_gets_netem_for_codel_unless_it_would_stop needs [EachSystem, Guest],
     a_confined_program_is_paused_and_killed needs [EachSystem, Guest],
     a_user_of_a_directory_service_has_a_name_in_a_host needs [EachSystem, Guest],
     the_docs_apparmor_profile_lets_faults_reach_a_confined_program
@@ -41,6 +42,17 @@ fn doctor_passes_and_the_readmes_example_gives_a_result(shell: &Shell) {
         times.len() >= 8 && times.iter().all(|&time| time >= 210.0),
         "{times:?}"
     );
+}
+
+fn root_gets_netem_for_codel_unless_it_would_stop(shell: &Shell) {
+    let scenario = PAIR.replace("delay =", "rate = '1mbit', queue = 'codel', delay =");
+    shell.write("codel.toml", &scenario);
+    let outcome = shell.sh(&format!("sudo '{SKEWLAB}' exec codel.toml a -- uname -r"));
+    match outcome.out.starts_with("5.10.") {
+        true => outcome.says("stops for good").says("shaped by builtin"),
+        false => outcome.says("shaped by netem"),
+    }
+    .exits(0);
 }
 
 /// Gives the AppArmor profile of the programs that skewlab starts.

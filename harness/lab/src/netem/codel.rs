@@ -1,12 +1,15 @@
 //! The queue below a direction's token bucket: the kernel's codel or fq_codel, or a FIFO again.
 
 use std::collections::BTreeMap;
+use std::net::{Ipv4Addr, UdpSocket};
 use std::sync::Mutex;
+use std::time::Duration;
 
 use anyhow::Result;
 use skewlab_net::network::Direction;
 use skewlab_net::queue::{Discipline, Queue};
-use skewlab_net::shape::Shape;
+use skewlab_net::shape::{Buffer, Shape};
+use skewlab_net::units::Rate;
 
 use super::buffer::{SENDING_MTU, buffer_hop};
 use super::qdisc::{self, Place};
@@ -38,21 +41,49 @@ pub struct Installed {
     pub earlier_marks: u64,
 }
 
-/// Whether the kernel has the qdisc.
-pub fn is_available(discipline: Discipline) -> bool {
-    static KNOWN: Mutex<BTreeMap<Discipline, bool>> = Mutex::new(BTreeMap::new());
-    let try_it = || -> Result<()> {
-        let mut netlink = Namespace::create(|| Ok(()))?.enter(Netlink::open)??;
-        let shape = Shape {
-            queue: Queue::of(discipline),
-            ..Shape::default()
-        };
-        netlink.execute([qdisc::netem(interface::LOOPBACK, &shape, 1, true)])?;
-        netlink.execute([qdisc::bucket(interface::LOOPBACK, &shape, true)])?;
-        netlink.execute([request(interface::LOOPBACK, &shape, 0, true)])
+/// Why netem cannot have such a queue on this kernel, if it cannot.
+pub fn queue_obstacle(discipline: Discipline) -> Option<String> {
+    static KNOWN: Mutex<BTreeMap<Discipline, Option<String>>> = Mutex::new(BTreeMap::new());
+    let find = || match counts_what_is_queued(discipline) {
+        Ok(true) => None,
+        Ok(false) => Some(format!(
+            "this kernel's netem stops for good when {discipline} drops a packet (CVE-2024-56770)"
+        )),
+        Err(_) => Some(format!(
+            "netem needs sch_{discipline}, which this kernel lacks"
+        )),
     };
+    if discipline == Discipline::Fifo {
+        return None;
+    }
     let mut known = KNOWN.lock().expect("a probe does not panic");
-    discipline == Discipline::Fifo || *known.entry(discipline).or_insert_with(|| try_it().is_ok())
+    known.entry(discipline).or_insert_with(find).clone()
+}
+
+/// Whether netem's length includes the packets in such a queue below it. If not, a drop in the queue
+/// takes that length below zero, and netem thinks itself full from then on.
+fn counts_what_is_queued(discipline: Discipline) -> Result<bool> {
+    let index = interface::LOOPBACK;
+    let shape = Shape {
+        queue: Queue::of(discipline),
+        rate: Some(Rate(8_000)),
+        buffer: Some(Buffer::Time(Duration::from_secs(60))),
+        ..Shape::default()
+    };
+    Namespace::create(|| Ok(()))?.enter(|| {
+        let mut netlink = Netlink::open()?;
+        netlink.execute([Interface::at(index).up(true).change()])?;
+        netlink.execute([qdisc::netem(index, &Shape::default(), 1, true)])?;
+        netlink.execute([qdisc::bucket(index, &shape, true)])?;
+        netlink.execute([request(index, &shape, 0, true)])?;
+        let socket = UdpSocket::bind((Ipv4Addr::LOCALHOST, 0))?;
+        for _ in 0..5 {
+            socket.send_to(&[0; 1_400], socket.local_addr()?)?;
+        }
+        let reports = qdisc::read_all(&mut netlink)?;
+        let held = |place| reports.get(&(index, place)).map(|it| it.held);
+        Ok(held(Place::Root) >= held(Place::Queue))
+    })?
 }
 
 impl Netem {

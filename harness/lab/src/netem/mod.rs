@@ -37,7 +37,7 @@ use crate::sieve::Sieve;
 use crate::{ends, interface, offload};
 use buffer::buffer_hop;
 use codel::Installed;
-pub use codel::is_available;
+pub use codel::queue_obstacle;
 use filter::Rank;
 pub use filter::intercept;
 use qdisc::{Place, Settings};

@@ -23,7 +23,8 @@ use crate::rig::*;
 
 skewlab_suite::cases![
     every_connection_gets_any_congestion_control_that_the_kernel_has needs [Program("ip")],
-    a_congestion_control_that_is_no_allowed_default_needs_no_root needs [Guest, Root, Program("ip")],
+    a_congestion_control_that_is_no_allowed_default_needs_no_root
+        needs [Guest, Root, Program("ip"), Succeeds("grep bbr /proc/sys/net/ipv4/tcp_available_congestion_control")],
     doctor_hands_over_its_findings,
     a_ping_socket_needs_no_privilege,
     a_ping_socket_needs_no_root,

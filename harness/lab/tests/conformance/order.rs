@@ -13,7 +13,7 @@ skewlab_suite::cases![
     no_packet_overtakes_through_a_router_a_switch_and_a_rate needs [SeveralCores],
     no_packet_overtakes_while_the_shaper_is_behind needs [SeveralCores],
     a_flood_is_delivered_or_counted_as_dropped_by_the_machine,
-    no_packet_overtakes_or_vanishes_for_an_ordinary_user needs [Program("ip"), SeveralCores],
+    no_packet_overtakes_or_vanishes_for_an_ordinary_user needs [Program("ip"), SeveralCores, Linux("5.17")],
 ];
 
 /// The sender changes its core between bursts, while earlier packets fall due on the other.

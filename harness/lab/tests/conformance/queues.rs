@@ -15,13 +15,14 @@ use crate::flow::Flow;
 use crate::rig::*;
 use crate::tcp::connect;
 
+// The Linux 5.10 that is tested has a netem that cannot take these queues.
 skewlab_suite::cases![
-    a_bulk_flow_bloats_a_fifo_and_neither_codel needs [ExactClock],
-    with_ecn_tcp_is_marked_and_not_dropped needs [ExactClock],
-    codel_marks_what_allows_it_and_drops_the_rest needs [ExactClock],
-    fq_codel_lets_a_sparse_flow_past_a_full_buffer needs [ExactClock],
-    every_packet_is_counted_while_the_queue_changes,
-    written_settings_keep_the_parameters_that_still_apply,
+    a_bulk_flow_bloats_a_fifo_and_neither_codel needs [ExactClock, Linux("6.1")],
+    with_ecn_tcp_is_marked_and_not_dropped needs [ExactClock, Linux("6.1")],
+    codel_marks_what_allows_it_and_drops_the_rest needs [ExactClock, Linux("6.1")],
+    fq_codel_lets_a_sparse_flow_past_a_full_buffer needs [ExactClock, Linux("6.1")],
+    every_packet_is_counted_while_the_queue_changes needs [Linux("6.1")],
+    written_settings_keep_the_parameters_that_still_apply needs [Linux("6.1")],
 ];
 
 /// So many queues that two flows hardly ever share one.
