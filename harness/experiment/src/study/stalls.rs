@@ -4,7 +4,7 @@
 
 use std::time::Duration;
 
-use skewlab_lab::health::tolerance;
+use skewlab_lab::health::{SHORTEST_STALL, tolerance};
 use skewlab_net::units::millis;
 
 use super::judged::Judged;
@@ -53,20 +53,22 @@ impl Stalls {
         })
     }
 
-    /// A statistic of operations, each given by its start and its length. The statistic must not
+    /// A tail of operations, each given by its start and its length. The statistic must not
     /// fall when a value rises.
     pub fn of_spans(&self, spans: &[(f64, f64)], of: impl Fn(&Sorted) -> Option<f64>) -> Judged {
         let lowered = |&(from, length): &(f64, f64)| less(length, self.held(from, from + length));
         let measured = of(&Sorted::new(spans.iter().map(|span| span.1)));
         let least = of(&Sorted::new(spans.iter().map(lowered)));
         let both = measured.zip(least);
-        both.map_or(Judged::Missing, |(it, least)| self.judge(it, least, least))
+        both.map_or(Judged::Missing, |(it, least)| {
+            self.judge(it, [least; 2], true)
+        })
     }
 
     /// The length of a stretch that may lie anywhere in the trial.
     pub fn of_longest(&self, length: f64) -> Judged {
         let least = less(length, self.worst(length, 0.0, f64::INFINITY));
-        self.judge(length, least, least)
+        self.judge(length, [least; 2], true)
     }
 
     /// How many stalls reach into a stretch, and their delays together.
@@ -89,16 +91,18 @@ impl Stalls {
         each.fold(self.held(from.max(until - length), until), f64::max)
     }
 
-    /// Judges a time that would be no less than `likely` without the stalls that it probably met,
-    /// and no less than `least` without all that it can have met.
-    pub(crate) fn judge(&self, measured: f64, likely: f64, least: f64) -> Judged {
-        let [likely, least] = [likely, least].map(|time| less(time, self.steady_ms));
+    /// Judges a time by its lower `bounds`: without the stalls that it probably met, and without all
+    /// that it can have met.
+    pub(crate) fn judge(&self, measured: f64, bounds: [f64; 2], is_tail: bool) -> Judged {
+        // The slowest operations are those that met a hold-up, even one too brief to be recorded.
+        let brief = if is_tail { millis(SHORTEST_STALL) } else { 0.0 };
+        let [likely, least] = bounds.map(|time| less(time, self.steady_ms));
         let allowed = |ms: f64| {
             millis(tolerance(
                 Duration::try_from_secs_f64(ms / 1e3).unwrap_or_default(),
             ))
         };
-        match measured - likely <= allowed(likely) {
+        match measured - less(likely, (brief - self.steady_ms).max(0.0)) <= allowed(likely) {
             true => measured.into(),
             false => Judged::Uncertain {
                 measured,
@@ -154,10 +158,11 @@ mod tests {
     #[test]
     fn the_steady_delay_and_the_stalls_share_the_tolerance() {
         let is_known = |length, steady| {
-            let judged = stalls(&[(5.0, 1.5)], steady).of_longest(length);
+            let judged = stalls(&[(5.0, 0.75)], steady).of_longest(length);
             judged.known().is_some()
         };
-        assert!(is_known(20.0, 0.4) && !is_known(20.0, 0.6));
+        assert!(is_known(20.0, 1.2) && !is_known(20.0, 1.3));
+        assert!(stalls(&[(5.0, 1.5)], 0.0).of_longest(20.0).is_uncertain());
         assert!(is_known(100.0, 3.0) && is_known(1.9, 3.0));
     }
 

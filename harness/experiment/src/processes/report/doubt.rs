@@ -213,7 +213,7 @@ impl Doubts<'_> {
                 each(&|statistic, value| {
                     let [likely, least] =
                         [&likely, &least].map(|it| statistic.of(it).unwrap_or(0.0));
-                    match stalls.judge(value * unit_ms, likely, least) {
+                    match stalls.judge(value * unit_ms, [likely, least], statistic.is_tail()) {
                         Judged::Uncertain { least, .. } => Judged::Uncertain {
                             measured: value,
                             least: least / unit_ms,
