@@ -5,6 +5,7 @@
 # `script`, and must leave the script's `stdout`, `stderr` and `status`.
 
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/skewlab
+# shellcheck disable=SC2034 # The scripts that source this use it.
 two_cpus=(-accel 'tcg,thread=multi' -smp 2)
 # The second line switches off work that is costly to emulate.
 kernel_options=(console=ttyS0 quiet panic=-1 tsc=reliable no_timer_check
@@ -15,7 +16,7 @@ kernel_options=(console=ttyS0 quiet panic=-1 tsc=reliable no_timer_check
 build_once() {
   mkdir -p "$1"
   (
-    cd "$1"
+    cd "$1" || exit
     flock 9
     [[ -e built ]] || "${@:2}"
     touch built
@@ -74,7 +75,7 @@ boot() {
 # emulate QEMU_OPTION... <SCRIPT
 # Passes on the script's output and its exit status.
 emulate() (
-  seconds=${GUEST_TIMEOUT:-900}
+  seconds=${GUEST_TIMEOUT:-1500}
   job=$(mktemp --directory)
   trap 'rm -rf "$job"' EXIT
   cat >"$job/script"

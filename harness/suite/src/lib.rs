@@ -6,7 +6,7 @@
 use std::cell::Cell;
 use std::process::{Command, Stdio};
 
-use libtest_mimic::{Failed, Trial};
+use libtest_mimic::{Completion, Failed, Trial};
 
 /// What a case asks of the place where it runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -109,12 +109,12 @@ impl<R> Case<R> {
 pub fn trial(
     name: String,
     needs: &[Need],
-    run: impl FnOnce() -> Result<(), Failed> + Send + 'static,
+    run: impl FnOnce() -> Result<Completion, Failed> + Send + 'static,
 ) -> Trial {
     let place = Place::current();
     let is_under_netem = chosen_shaper().as_deref() != Some("builtin");
     let runs = place.takes(needs, is_under_netem) && needs.iter().all(|&it| place.meets(it));
-    Trial::test(name, run).with_ignored_flag(!runs)
+    Trial::ignorable_test(name, run).with_ignored_flag(!runs)
 }
 
 impl Place {
@@ -182,7 +182,8 @@ mod tests {
 
     #[test]
     fn a_case_is_ignored_where_a_need_is_not_met() {
-        let is_ignored = |needs| trial(String::new(), needs, || Ok(())).has_ignored_flag();
+        let run = || Ok(Completion::Completed);
+        let is_ignored = |needs| trial(String::new(), needs, run).has_ignored_flag();
         assert!(!is_ignored(&[Program("sh"), Succeeds("true"), ExactClock]));
         assert!(is_ignored(&[Program("sh"), Program("no-such-program")]));
         assert!(is_ignored(&[Succeeds("false")]));

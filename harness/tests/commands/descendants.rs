@@ -262,7 +262,7 @@ fn parents_that_watch_their_children_survive_pauses(shell: &Shell) {
           {{ name = "script", host = "a", timeout = "20s", env.SHELL = "/bin/sh", command = ["script", "-qec", "sleep 2", "/dev/null"] }},
         ]"#
     );
-    shell.try_tables(&tables).measured();
+    shell.try_tables(&tables).strained();
     assert_eq!(shell.read("out/logs/trial-1/jobs@a.log"), "0\n");
 }
 

@@ -15,7 +15,8 @@ skewlab_suite::cases![
 
 fn only_the_published_election_splits_its_brain(shell: &Shell) {
     shell
-        .run("split-brain", &["views.duration=5s", "event.1.at=4s"])
+        .try_run("split-brain", &["views.duration=5s", "event.1.at=4s"])
+        .strained()
         .says("two PCNs could serve");
     let violations = |rule| {
         shell.rows_where("trials.csv", "node.election", rule)[0]
@@ -42,15 +43,13 @@ fn an_expected_violation_that_does_not_appear_fails_the_run(shell: &Shell) {
 
 fn a_random_schedule_of_faults_violates_nothing(shell: &Shell) {
     let faults = "faults.random={rate='3/s',duration='3s',lasting='1s'}";
-    shell.run(
-        "churn",
-        &[
-            "topology.generate={cns=5,routers=8}",
-            "views.algorithm=scvca",
-            "views.rate=5/s",
-            faults,
-        ],
-    );
+    let settings = [
+        "topology.generate={cns=5,routers=8}",
+        "views.algorithm=scvca",
+        "views.rate=5/s",
+        faults,
+    ];
+    shell.try_run("churn", &settings).strained();
     assert_eq!(shell.rows("requests.csv").len(), 5 * 5 * 4);
     assert!(shell.rows_where("events.csv", "event", "down").len() > 5);
     assert!(!shell.rows_where("requests.csv", "outcome", "ok").is_empty());

@@ -47,7 +47,7 @@ fn script(shell: &Shell, host: &str, script: &str) -> Outcome {
 }
 
 fn run(shell: &Shell) -> Row {
-    shell.run("star.toml", &[]);
+    shell.try_run("star.toml", &[]).strained();
     let trial = shell.rows("trials.csv").remove(0);
     assert_eq!(
         (trial.text("violations"), trial.text("records_lost")),

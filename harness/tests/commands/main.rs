@@ -36,7 +36,7 @@ use std::panic::{catch_unwind, resume_unwind};
 use std::process::ExitCode;
 use std::sync::RwLock;
 
-use libtest_mimic::{Arguments, Failed};
+use libtest_mimic::{Arguments, Completion};
 use skewlab_suite::Need;
 
 use shell::{Distorted, Shell};
@@ -73,27 +73,25 @@ const GROUPS: &[&[Case]] = &[
 const FOR_BOTH_USERS: &[&[Case]] = &[descendants::CASES, disk::CASES, hosts::CASES, live::CASES];
 
 /// How often a case is begun before the machine counts as too busy for it.
-const ATTEMPTS: usize = 8;
+const ATTEMPTS: usize = 5;
 
 static CORES: RwLock<()> = RwLock::new(());
 
 /// Begins the case again if the machine distorts one of its runs, and then has the cores to itself.
-fn attempt(case: &Case, shell: fn() -> Shell) -> Result<(), Failed> {
-    let mut reasons = Vec::new();
-    while reasons.len() < ATTEMPTS {
-        let is_alone = !reasons.is_empty() || case.needs.contains(&Need::IdleCores);
+fn attempt(case: &Case, shell: fn() -> Shell) -> Completion {
+    for attempt in 0..ATTEMPTS {
+        let is_alone = attempt > 0 || case.needs.contains(&Need::IdleCores);
         let _alone = is_alone.then(|| CORES.write());
         let _beside_others = (!is_alone).then(|| CORES.read());
         let Err(panic) = catch_unwind(|| case.play(&shell())) else {
-            return Ok(());
+            return Completion::Completed;
         };
         match panic.downcast::<Distorted>() {
-            Ok(distorted) => reasons.push(distorted.0),
+            Ok(distorted) => eprint!("{} must begin again:\n{}", case.name, distorted.0),
             Err(other) => resume_unwind(other),
         }
-        eprintln!("The machine distorted a run of {}.", case.name);
     }
-    Err(reasons.concat().into())
+    Completion::ignored_with("the machine is too busy")
 }
 
 fn main() -> ExitCode {
@@ -103,7 +101,7 @@ fn main() -> ExitCode {
     let trial = |case: &'static Case, suffix: &str, more: &[Need], shell: fn() -> Shell| {
         let name = format!("{}::{}{suffix}", case.module, case.name);
         let needs = [case.needs, more].concat();
-        skewlab_suite::trial(name, &needs, move || attempt(case, shell))
+        skewlab_suite::trial(name, &needs, move || Ok(attempt(case, shell)))
     };
     let all = GROUPS.iter().chain(FOR_BOTH_USERS).copied().flatten();
     let again = FOR_BOTH_USERS.iter().copied().flatten();

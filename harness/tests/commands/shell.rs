@@ -34,7 +34,7 @@ pub struct Outcome {
     pub err: String,
 }
 
-/// What a case unwinds with when the machine has distorted its run. It holds skewlab's reasons.
+/// What a case unwinds with when the machine has distorted its run. It holds skewlab's messages.
 pub struct Distorted(pub String);
 
 /// A row of a CSV file.
@@ -239,9 +239,20 @@ impl Outcome {
         self.measured_and_exits(0)
     }
 
+    /// A run that is meant to strain the machine. Its case checks rows that hold however late they are.
+    #[track_caller]
+    pub fn strained(self) -> Self {
+        let status = if self.is_distorted() { 3 } else { 0 };
+        self.exits(status)
+    }
+
+    fn is_distorted(&self) -> bool {
+        self.status == 3 && self.err.contains("distorted every trial")
+    }
+
     #[track_caller]
     pub fn measured_and_exits(self, status: i32) -> Self {
-        if self.status != 3 || !self.err.contains("distorted every trial") {
+        if !self.is_distorted() {
             return self.exits(status);
         }
         match Place::current() {

@@ -273,7 +273,7 @@ for count in range(14000):
 time.sleep(1)
 ''']"#;
     shell.write("test.toml", scenario);
-    shell.run("test.toml", &[]);
+    shell.try_run("test.toml", &[]).strained();
     assert!(
         shell
             .rows("links.csv")

@@ -33,7 +33,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitCode};
 
-use libtest_mimic::{Arguments, Failed};
+use libtest_mimic::{Arguments, Completion, Failed, Trial};
 use skewlab_lab::machine::Machine;
 use skewlab_lab::{Ip, Shaper, ShaperChoice, sandbox};
 use skewlab_suite::Need::{EachShaper, EachSystem, Patience};
@@ -104,7 +104,7 @@ fn main() -> ExitCode {
             let run = move || run_apart(&inner, shaper);
             trials.push(match works {
                 true => skewlab_suite::trial(name, &[case.needs, more].concat(), run),
-                false => libtest_mimic::Trial::test(name, run).with_ignored_flag(true),
+                false => Trial::ignorable_test(name, run).with_ignored_flag(true),
             });
         };
         for case in GROUPS.iter().copied().flatten() {
@@ -163,10 +163,10 @@ fn as_ordinary_user(name: &str, shaper: Shaper) {
     assert!(command.status().unwrap().success());
 }
 
-fn run_apart(name: &str, shaper: Shaper) -> Result<(), Failed> {
+fn run_apart(name: &str, shaper: Shaper) -> Result<Completion, Failed> {
     let output = program_for(name, shaper).output()?;
     match output.status.success() {
-        true => Ok(()),
+        true => Ok(Completion::Completed),
         false => Err(format!(
             "{}\n{}",
             output.status,
