@@ -1,11 +1,11 @@
 //! One cell's lines, judged together so that more statistics bring no more false alarms.
 
-use super::line::Line;
+use super::line::{Line, Verdict};
 use super::mishap::Mishap;
 use super::rarity::PAIRS_FOR_A_PASS;
 use super::readings::{Pair, Readings};
 use super::subject::Subject;
-use super::verdict::{self, Standard, Verdict};
+use super::verdict::{self, Standard};
 use super::{ALPHA, Criteria, pace};
 use crate::Status;
 

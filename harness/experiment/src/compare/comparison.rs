@@ -4,14 +4,22 @@ use anyhow::{Result, bail};
 use skewlab_net::BadInput;
 
 use super::cell::{CellComparison, Decision};
-use super::line::Line;
-use super::output::Invocation;
+use super::line::{Line, Verdict};
 use super::readings::Pair;
 use super::resources::Resources;
-use super::verdict::Verdict;
 use super::{Criteria, cell, selection, trials};
 use crate::results::RequiredPattern;
 use crate::study::{CellStudy, Part, Study};
+
+/// What was compared and how, for a reader who did not run the command.
+#[derive(Debug)]
+pub struct Invocation {
+    pub scenario: String,
+    /// The base and the head in words.
+    pub sides: [String; 2],
+    /// The words of a command that repeats the comparison.
+    pub command: Vec<String>,
+}
 
 #[derive(Debug)]
 pub struct Comparison {

@@ -6,9 +6,8 @@ use skewlab_net::wording::{count, printable};
 
 use super::cell::Decision;
 use super::comparison::Comparison;
-use super::line::Line;
+use super::line::{Line, Verdict};
 use super::rarity::{PAIRS_FOR_A_PASS, Strikes};
-use super::verdict::Verdict;
 use crate::results::measure::Kind;
 use crate::study::wording::number;
 

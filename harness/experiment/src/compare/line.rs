@@ -3,9 +3,29 @@
 use super::change::Change;
 use super::readings::Pair;
 use super::subject::Subject;
-use super::verdict::Verdict;
 use crate::results::measure::Kind;
 use crate::study::{Judged, Statistic};
+
+/// From the least alarming to the most.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Verdict {
+    /// The statistic has no say.
+    Shown,
+    /// `--ignore` took its say.
+    Ignored,
+    Better,
+    /// Not worse by as much as the threshold.
+    Fine,
+    /// A watched statistic that is too noisy for `Fine`, and does not look worse.
+    NoAlarm,
+    /// Too little is known of it.
+    Undecided,
+    /// It looks worse, but that is not certain.
+    Suspect,
+    /// It certainly fell, and nothing says whether that is good.
+    Fell,
+    Worse,
+}
 
 #[derive(Debug)]
 pub struct Line {

@@ -3,11 +3,11 @@
 use skewlab_net::wording::count;
 
 use super::change::ENOUGH_PAIRS;
-use super::line::Line;
+use super::line::{Line, Verdict};
 use super::rarity::Strikes;
 use super::readings::{Pair, Readings};
 use super::subject::{Subject, measure_of, title};
-use super::verdict::{Standard, Verdict};
+use super::verdict::Standard;
 use crate::results::measure::{Direction, Kind};
 use crate::study::{Judged, Part};
 

@@ -27,8 +27,8 @@ use anyhow::Result;
 
 use crate::Catalogue;
 pub use cell::Decision;
-pub use comparison::Comparison;
-pub use output::{Format, Invocation};
+pub use comparison::{Comparison, Invocation};
+pub use output::Format;
 pub use schedule::{Budget, Side};
 
 /// The chance that any interval of a comparison, at any look, misses the true change.

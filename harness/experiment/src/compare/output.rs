@@ -7,9 +7,8 @@ use skewlab_net::wording::{count, printable};
 
 use super::cell::{CellComparison, Decision};
 use super::change::Change;
-use super::comparison::Comparison;
-use super::line::Line;
-use super::verdict::Verdict;
+use super::comparison::{Comparison, Invocation};
+use super::line::{Line, Verdict};
 use crate::report::summary_csv::field;
 use crate::results::as_text;
 use crate::results::measure::{Direction, Kind};
@@ -27,16 +26,6 @@ pub enum Format {
     Table,
     Markdown,
     Csv,
-}
-
-/// What was compared and how, for a reader who did not run the command.
-#[derive(Debug)]
-pub struct Invocation {
-    pub scenario: String,
-    /// The base and the head in words.
-    pub sides: [String; 2],
-    /// The words of a command that repeats the comparison.
-    pub command: Vec<String>,
 }
 
 impl Comparison {

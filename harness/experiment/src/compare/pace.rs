@@ -1,9 +1,8 @@
 //! Counts and rates that only follow from how fast a run went.
 
-use super::line::Line;
+use super::line::{Line, Verdict};
 use super::readings::Pair;
 use super::subject::Subject;
-use super::verdict::Verdict;
 use crate::results::measure::{Direction, Kind};
 use crate::study::Statistic;
 

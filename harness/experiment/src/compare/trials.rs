@@ -4,11 +4,10 @@ use std::collections::BTreeSet;
 
 use skewlab_net::wording::clip;
 
-use super::line::Line;
+use super::line::{Line, Verdict};
 use super::mishap::{Mishap, tally};
 use super::rarity::Strikes;
 use super::subject::Subject;
-use super::verdict::Verdict;
 use crate::results::Cell;
 use crate::results::measure::Kind;
 use crate::results::rows::{Cause, TrialRow};

@@ -3,7 +3,7 @@
 use skewlab_net::wording::count;
 
 use super::change::{Change, ENOUGH_PAIRS, Harm};
-use super::line::Line;
+use super::line::{Line, Verdict};
 use super::rarity::Strikes;
 use crate::results::measure::{Direction, Kind};
 use crate::study::Statistic;
@@ -15,27 +15,6 @@ const MOST_PAIRS: f64 = 0.75;
 /// The room that the ranges of a gap must leave. Hosts that start together can hold each other up
 /// for this long in a valid trial, which makes the first gap of every source uncertain on both sides.
 const CLEAR_OUTAGE_MS: f64 = 500.0;
-
-/// From the least alarming to the most.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Verdict {
-    /// The statistic has no say.
-    Shown,
-    /// `--ignore` took its say.
-    Ignored,
-    Better,
-    /// Not worse by as much as the threshold.
-    Fine,
-    /// A watched statistic that is too noisy for `Fine`, and does not look worse.
-    NoAlarm,
-    /// Too little is known of it.
-    Undecided,
-    /// It looks worse, but that is not certain.
-    Suspect,
-    /// It certainly fell, and nothing says whether that is good.
-    Fell,
-    Worse,
-}
 
 /// What one statistic is held to, after the chances of error have been shared out.
 #[derive(Clone, Copy)]

@@ -8,7 +8,8 @@ use skewlab_net::units::Span;
 
 use super::Effort;
 use super::far::MOST_PAIRS;
-use super::probe::{FEWEST_PAIRS, USUAL_PAIRS};
+use super::probe::FEWEST_PAIRS;
+use super::slope::USUAL_PAIRS;
 use super::subject::Subject;
 use crate::Status;
 use crate::plan::{DelayChange, Variation};

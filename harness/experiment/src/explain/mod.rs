@@ -18,7 +18,7 @@ use anyhow::{Result, bail};
 use skewlab_net::BadInput;
 
 use self::inquiry::Inquiry;
-use self::probe::USUAL_PAIRS;
+use self::slope::USUAL_PAIRS;
 use self::subject::{Subject, latencies};
 use crate::results::Folder;
 use crate::run::{Bar, Runner};

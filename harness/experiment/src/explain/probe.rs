@@ -6,15 +6,13 @@ use std::time::Duration;
 use skewlab_net::network::{Direction, LinkId, Network};
 use skewlab_net::units::millis;
 
-use super::slope::Slope;
+use super::slope::{Slope, USUAL_PAIRS};
 use crate::breakdown::Crossings;
 use crate::plan::Plan;
 use crate::results::rows::LinkRow;
 
 /// So many pairs are run whatever the budget.
 pub const FEWEST_PAIRS: usize = 3;
-/// Two of each step tell noise from a change of the critical path.
-pub const USUAL_PAIRS: usize = 4;
 /// A probe goes on until its margin is this many crossings, or a twentieth.
 const PRECISE: f64 = 0.15;
 /// A step that changes the critical path is halved, down to this part of the first.

@@ -2,8 +2,10 @@
 
 use statrs::distribution::{ContinuousCDF, StudentsT};
 
-use super::probe::USUAL_PAIRS;
 use crate::study::stats::ALPHA;
+
+/// Two of each step tell noise from a change of the critical path.
+pub const USUAL_PAIRS: usize = 4;
 
 /// Steps whose slopes differ by less than this many crossings, or a tenth, have the same critical path.
 const SAME_PATH: f64 = 0.25;

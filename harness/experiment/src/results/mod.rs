@@ -4,6 +4,7 @@
 //! in [`row_of!`](crate::row_of): the file appears with its first row.
 
 mod append;
+mod clock;
 #[cfg(test)]
 mod damage_tests;
 mod fields;
@@ -25,6 +26,7 @@ mod tests;
 mod trial_files;
 mod verify;
 
+pub use clock::Clock;
 pub use fields::{as_text, label};
 pub use folder::Folder;
 pub use layout::{DataFile, Layout};

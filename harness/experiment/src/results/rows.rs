@@ -11,8 +11,8 @@ use skewlab_lab::health::Stall;
 use skewlab_net::network::Role;
 use skewlab_net::units::millis;
 
+use super::clock::Clock;
 use super::measure::{Measure, Quantity, Value};
-use crate::trial::Clock;
 
 /// A row of one of the folder's CSV files.
 pub trait Row: Serialize + DeserializeOwned {

@@ -1,6 +1,5 @@
 //! A trial as its drivers see it: a built lab, a clock, and the place where rows go.
 
-mod clock;
 mod driver;
 mod folders;
 mod on_disk;
@@ -17,12 +16,12 @@ use skewlab_lab::trial::{Moment, Options, Traffic};
 use skewlab_lab::{Counters, Lab, Shaper};
 use skewlab_net::network::HostId;
 
-pub use self::clock::Clock;
 pub use self::driver::{Applied, Driver, LinksChanged, Progress, State, Wake};
 pub use self::folders::Folders;
 pub(crate) use self::shapes::Shapes;
 pub use self::usage::TotalUsage;
 use crate::plan::{Parts, Plan};
+pub use crate::results::Clock;
 use crate::results::TrialFiles;
 use crate::results::rows::{EventRow, Row, TrialId, TrialRow};
 

@@ -7,12 +7,12 @@ use std::ops::Range;
 use etherparse::{IpNumber, TcpHeaderSlice};
 use skewlab_net::network::HostId;
 
-use super::flows::MOST_FLOWS;
 use super::origins::{Addressee, Origins};
 use crate::datagram::Datagram;
 
 /// An entry is forgotten once this many others have been used since, or twice as many.
 const REMEMBERED: usize = 65_536;
+const MOST_SERVICES: usize = 100_000;
 /// A sender's own queue can reorder or drop segments, which then come later for the first time.
 const MOST_HOLES: usize = 16;
 
@@ -101,7 +101,7 @@ impl Conversations {
             {
                 return Conversation::new(sender.1);
             }
-            if self.services.len() < MOST_FLOWS {
+            if self.services.len() < MOST_SERVICES {
                 self.services.insert((protocol, receiver));
             }
             if let Addressee::Address(_) = origins.addressee(receiver.0) {

@@ -6,7 +6,6 @@ use regex::Regex;
 
 use self::Quantity::{Delay, Jitter, Length, Loss, Rate, RateDown, RateUp, RoundTrip};
 use super::names::{heading_words, is_among, regex};
-use super::table::cell::number_and_unit;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Quantity {
@@ -141,9 +140,9 @@ impl Quantity {
         within.ok_or_else(|| format!("is not between zero and {limit}"))
     }
 
-    /// What a column with this name and such a cell could hold. It is never passed over in silence.
-    pub fn suspected_in(name: &str, cell: &str) -> Option<Self> {
-        let own_unit = || Self::by_unit_in(number_and_unit(cell, None)?.1);
+    /// What a column with this name and a `unit` in its cells could hold. It is never passed over in silence.
+    pub fn suspected_in(name: &str, unit: Option<&str>) -> Option<Self> {
+        let own_unit = || Self::by_unit_in(unit?);
         (Self::spoken_of_in(name).or_else(|| Self::by_unit_in(name))).or_else(own_unit)
     }
 

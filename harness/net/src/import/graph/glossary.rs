@@ -9,7 +9,7 @@ use crate::import::names::is_among;
 use crate::import::quantity::Quantity::{RateDown, RateUp};
 use crate::import::quantity::{Meaning, Quantity};
 use crate::import::source::Source;
-use crate::import::table::cell::is_number;
+use crate::import::table::cell::{is_number, unit_of};
 
 pub const IGNORE: &str = "ignore";
 /// The Topology Zoo's speed in bit/s, which repeats two other attributes.
@@ -48,7 +48,7 @@ impl<'a> Glossary<'a> {
         for (name, text) in BTreeMap::from_iter(numeric.map(|(name, text)| (name.as_str(), text))) {
             // Outside a table, a value such as `10 Gbps` may be a mere label, as it is in the Zoo.
             let cell = drawing.columns.as_ref().map_or("", |_| text);
-            if let Some(quantity) = Quantity::suspected_in(name, cell) {
+            if let Some(quantity) = Quantity::suspected_in(name, unit_of(cell)) {
                 meanings.entry(name).or_insert(Meaning::Open(quantity));
             }
         }

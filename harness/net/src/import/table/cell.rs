@@ -105,6 +105,10 @@ pub fn number_and_unit(cell: &str, decimal: Option<Decimal>) -> Option<(f64, &st
     number.is_finite().then_some((number, unit))
 }
 
+pub fn unit_of(cell: &str) -> Option<&str> {
+    Some(number_and_unit(cell, None)?.1)
+}
+
 /// A cell's number, and the size of its unit if it has one.
 pub fn amount(
     cell: &str,

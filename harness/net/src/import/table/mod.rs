@@ -115,7 +115,7 @@ impl<'a> Table<'a> {
 
     pub fn suspected(&self, index: usize) -> Option<Quantity> {
         let first = self.cells(index).next().unwrap_or_default();
-        Quantity::suspected_in(&self.headings[index], first)
+        Quantity::suspected_in(&self.headings[index], cell::unit_of(first))
     }
 
     pub fn mostly(&self, index: usize, test: fn(&str) -> bool) -> bool {
@@ -196,8 +196,9 @@ pub fn describe(
 
 /// Whether a row names the two ends of a pair, or a quantity after them.
 pub fn is_header_of_pairs(headings: &[String]) -> bool {
-    let is_quantity =
-        |it: &String| it.eq_ignore_ascii_case("weight") || Quantity::suspected_in(it, "").is_some();
+    let is_quantity = |it: &String| {
+        it.eq_ignore_ascii_case("weight") || Quantity::suspected_in(it, None).is_some()
+    };
     // `values in ms` is a remark.
     let has_quantity = headings.iter().skip(2).any(is_quantity) && !headings.contains(&"in".into());
     ends(headings).is_some() || has_quantity
