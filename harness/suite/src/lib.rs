@@ -134,15 +134,20 @@ impl Place {
     fn takes(self, needs: &[Need], is_under_netem: bool) -> bool {
         use Need::*;
         let has = |need| needs.contains(&need);
+        // `scripts/test --all` also repeats what another guest has shown.
+        let repeats = std::env::var_os("SKEWLAB_TEST_ALL").is_some();
         match self {
             Self::Machine => true,
             Self::Exact if has(SeveralCores) => false,
             Self::Exact if is_under_netem => has(EachShaper) || has(ExactClock),
             // The machine has checked the counts under the builtin shaper.
+            Self::Exact if has(Patience) && !repeats => false,
             Self::Exact => has(EachShaper) && (has(ExactClock) || has(Guest)),
             // Its kernel keeps netem's packets in order by other means than the newest does.
             Self::TwoCpus => has(SeveralCores),
-            Self::NewestKernel => has(EachShaper) && !has(Patience),
+            Self::NewestKernel => {
+                has(EachShaper) && !has(Patience) && (repeats || !has(ExactClock))
+            }
             Self::System => has(EachSystem),
         }
     }
