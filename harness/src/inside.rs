@@ -68,6 +68,7 @@ pub fn exec(catalogue: &Catalogue, args: &Exec) -> Result<Status> {
         })?;
     sandbox::enter()?;
     let choice = args.shaper.given(plan.netem_obstacle().as_deref())?;
+    let choice = choice.given_queues(plan.shapes().map(|(_, shape)| shape.queue.discipline))?;
     let command = (host, &args.command[..]);
     if let Some(dir) = &args.out {
         let runner = Runner::new(Experiment::new(catalogue, document.first_cell())?, choice)?;

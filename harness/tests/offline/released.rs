@@ -122,7 +122,7 @@ fn first_releases_tails_are_known() {
 
 #[test]
 fn second_releases_folder_keeps_every_figure_and_gains_ranges() {
-    let dir = copy_of("results-2");
+    let dir = copy_of("results-1-extended");
     let before = first_row(dir.path(), "summary.csv");
     assert!(finish(dir.path()).unwrap().contains("Rejected figures"));
     let after = first_row(dir.path(), "summary.csv");
