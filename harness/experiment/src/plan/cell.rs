@@ -167,7 +167,7 @@ impl Plan {
     }
 
     /// Each direction's shape at the start, and after each event that sets it.
-    pub(crate) fn shapes(&self) -> impl Iterator<Item = (Direction, Shape)> {
+    pub fn shapes(&self) -> impl Iterator<Item = (Direction, Shape)> {
         let network = &self.network;
         let first = network.directions().map(|d| (d, *network.shape(d)));
         first.chain(self.later_shapes().map(|(d, shape)| (d, *shape)))
