@@ -198,12 +198,12 @@ fn measure(
     let mut cut_short = None;
     let mut announced = 0;
     let run = |trials: Trials| {
-        let jobs = trials.map(|(side, cell, repeat)| {
+        let jobs = trials.map(|(sides, cell, repeat)| {
             if repeat > announced {
                 eprintln!("Pair {repeat}");
                 announced = repeat;
             }
-            Job::new(&runners[side as usize], side as usize, cell, repeat)
+            sides.map(|side| Job::new(&runners[side as usize], side as usize, cell, repeat))
         });
         let finished = labs.run(&mut folders.each_mut(), jobs, |_, job, attempt| {
             let (name, trial) = (SIDES[job.folder], attempt.row.trial.0);

@@ -13,7 +13,8 @@ skewlab_suite::cases![
     labs_are_all_built_and_then_measure_together_the_trials_of_a_serial_run,
     a_trial_that_other_labs_may_have_disturbed_runs_again_alone_and_keeps_its_retries,
     a_failure_in_an_undisturbed_trial_stands,
-    what_a_server_reports_while_its_lab_waits_does_not_count,
+    a_crash_stands_even_in_a_start_up,
+    what_a_server_does_while_its_lab_waits_does_not_count,
     a_signal_to_one_lab_interrupts_the_run,
     an_interrupted_or_killed_wave_leaves_no_program_and_resumes,
     compare_blames_no_side_for_a_crowd_and_auto_begins_alone,
@@ -107,20 +108,31 @@ fn a_failure_in_an_undisturbed_trial_stands(shell: &Shell) {
     assert_eq!(column(&failed, "labs"), ["2"]);
 }
 
-fn what_a_server_reports_while_its_lab_waits_does_not_count(shell: &Shell) {
-    // One lab is not ready until the other has long been, and has reported a sample.
+fn a_crash_stands_even_in_a_start_up(shell: &Shell) {
+    let test = scenario(shell, "ulimit -c 0; ! mkdir once || kill -SEGV $$", "");
+    let outcome = shell.sh(&format!("skewlab run {test} --parallel 2 --out out"));
+    outcome.exits(1).says("SIGSEGV");
+    let mut failed = shell.rows("trials.csv");
+    failed.retain(|row| !row.text("failure").is_empty());
+    assert_eq!(column(&failed, "labs"), ["2"]);
+}
+
+fn what_a_server_does_while_its_lab_waits_does_not_count(shell: &Shell) {
+    // One lab is not ready until the other has long been, and has worked, sent and reported.
     let scenario = r#"trials = 2
         duration = "100ms"
-        topology.hosts = ["a"]
+        topology = { hosts = ["a", "b"], links = [{ between = ["a", "b"], delay = "50ms" }] }
         [[process]]
         name = "server"
         host = "a"
         background = true
         ready = { log = "ready" }
-        samples = [{ metric = "op_ms", pattern = '(\d+)' }]
+        samples = [{ metric = "op_ms", pattern = '^(\d+)' }]
         command = ["sh", "-c", """
-            if mkdir first; then echo ready; sleep 2; echo 99; touch said
-            else until test -e said; do sleep 0.05; done; sleep 0.3; echo ready; fi
+            if mkdir first; then
+                echo ready; sleep 2; ping -qc 3 -i 0.2 b >pinged
+                (ulimit -t 1; while :; do :; done); echo 99; touch said
+            else until test -e said; do sleep 0.2; done; sleep 0.3; echo ready; fi
             sleep 600"""]"#;
     shell.write("test.toml", scenario);
     let outcome = shell.sh("skewlab run test.toml --parallel 2 --out out");
@@ -128,6 +140,10 @@ fn what_a_server_reports_while_its_lab_waits_does_not_count(shell: &Shell) {
         outcome.begin_again();
     }
     assert_eq!(column(&shell.rows("metrics.csv"), "phase"), ["warmup"]);
+    assert!(shell.read("pinged").contains("3 received"));
+    assert_eq!(column(&shell.rows("links.csv"), "packets"), ["0"; 4]);
+    let trials = shell.rows("trials.csv");
+    assert!(trials.iter().all(|row| row.number("cpu_ms") < 900.0));
 }
 
 fn a_signal_to_one_lab_interrupts_the_run(shell: &Shell) {
@@ -170,8 +186,14 @@ fn an_interrupted_or_killed_wave_leaves_no_program_and_resumes(shell: &Shell) {
 fn compare_blames_no_side_for_a_crowd_and_auto_begins_alone(shell: &Shell) {
     let test = scenario(shell, "mkdir lock", "rmdir lock");
     let compare = format!("skewlab compare {test} {NO_GAPS} --set vars.label=x --trials 5");
-    let same = shell.sh(&format!("{compare} --head vars.value=7 --parallel 4"));
+    let same = shell.sh(&format!(
+        "{compare} --head vars.value=7 --parallel 5 --out s"
+    ));
     same.exits(0).says("failed in its start-up");
+    // One side of a pair got the lock, and ran again only for its partner's sake.
+    for side in ["s/base", "s/head"] {
+        assert_eq!(column(&trials(shell, side), "labs"), ["1"; 5]);
+    }
 
     shell.write("setup.sh", "");
     shell.write("main.sh", "");
@@ -179,6 +201,7 @@ fn compare_blames_no_side_for_a_crowd_and_auto_begins_alone(shell: &Shell) {
         "{compare} --head vars.value=70 --parallel auto --out c"
     ));
     slower.exits(1).says("Regression in median op_ms");
-    let firsts = ["c/base", "c/head"].map(|side| trials(shell, side).remove(0));
-    assert!(column(&firsts, "labs").contains(&"1"));
+    let [base, head] = ["c/base", "c/head"].map(|side| trials(shell, side));
+    assert_eq!(column(&base, "labs"), column(&head, "labs"));
+    assert_eq!(base[0].text("labs"), "1");
 }

@@ -181,8 +181,10 @@ pub fn measure(
         &criteria(),
         budget,
         |trials| {
-            for (side, cell, repeat) in trials {
-                trial(side, cell, repeat)?;
+            for (sides, cell, repeat) in trials {
+                sides
+                    .into_iter()
+                    .try_for_each(|side| trial(side, cell, repeat))?;
             }
             Ok(true)
         },

@@ -34,7 +34,8 @@ pub fn simulate<T>(
         let mut sides = [Vec::new(), Vec::new()];
         let cell = loop {
             let mut run = |trials: super::Trials| {
-                trials.for_each(|(side, ..)| sides[side as usize].push(draw(side, &mut random)));
+                (trials.flat_map(|pair| pair.0))
+                    .for_each(|side| sides[side as usize].push(draw(side, &mut random)));
                 Ok(true)
             };
             let more = schedule.run_to_next_look(&[1], &mut run).unwrap();

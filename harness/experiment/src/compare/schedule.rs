@@ -18,8 +18,9 @@ pub enum Side {
     Head,
 }
 
-/// The trials before a look, each with its side, cell and repeat. They end early once the budget is spent.
-pub type Trials<'a> = &'a mut dyn Iterator<Item = (Side, u32, u32)>;
+/// The pairs before a look, each with the order of its sides, its cell and its repeat.
+/// They end early once the budget is spent.
+pub type Trials<'a> = &'a mut dyn Iterator<Item = ([Side; 2], u32, u32)>;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Budget {
@@ -65,15 +66,15 @@ impl Schedule {
         Ok(run(&mut pairs.flatten())? && !self.is_spent())
     }
 
-    fn next_pair(&mut self, cells: &[u32]) -> Vec<(Side, u32, u32)> {
+    fn next_pair(&mut self, cells: &[u32]) -> Vec<([Side; 2], u32, u32)> {
         self.pairs += 1;
         let of_cell = |&cell| {
             // The two run back to back or together, so drift in the machine hits both, and neither always goes first.
             let mut sides = [Side::Base, Side::Head];
             sides.shuffle(&mut self.random);
-            sides.map(|side| (side, cell, self.pairs))
+            (sides, cell, self.pairs)
         };
-        cells.iter().flat_map(of_cell).collect()
+        cells.iter().map(of_cell).collect()
     }
 
     /// 1/2, 1/6, 1/12 and so on. These add up to less than 1 however many looks there are.

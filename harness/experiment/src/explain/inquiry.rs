@@ -181,6 +181,7 @@ impl<'a> Inquiry<'a> {
         let most = self.plain.manifest().trials;
         let mut folders = Vec::from_iter([&mut self.plain].into_iter().chain(varied));
         let mut status = None;
+        let jobs = jobs.into_iter().map(|job| [job]);
         let is_whole = self.labs.run(&mut folders, jobs, |bar, job, attempt| {
             let subject = &mut self.subjects[job.planned_cell];
             let flow = take(subject, most, bar, job, attempt);

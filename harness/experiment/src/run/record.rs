@@ -25,6 +25,8 @@ pub struct Attempt {
     pub row: TrialRow,
     /// Why a program or an event failed, with the end of its log.
     pub failure: Option<String>,
+    /// Whether that was a crash.
+    pub has_crash: bool,
     /// The links whose delay an event changed.
     pub moved_delays: BTreeSet<LinkId>,
 }
@@ -68,7 +70,11 @@ pub fn run(
     judge(&mut trial.recorder, health, end)?;
 
     let moved_delays = trial.lab.links().moved_delays;
-    let (counters, seen) = trial.lab.finish()?;
+    let (mut counters, seen) = trial.lab.finish()?;
+    let [before, after] = &trial.recorder.counted_around_wait;
+    for (counted, (before, after)) in counters.iter_mut().zip(before.iter().zip(after)) {
+        counted.leave_out(before, after);
+    }
     while let Some(gates) = gates
         && !runner::interrupted()
         && !gates.end.lets_through(IDLE)?
@@ -78,6 +84,7 @@ pub fn run(
         traffic::record(&seen, &plan.inputs.network, &mut trial.recorder)?;
     }
 
+    let has_crash = trial.recorder.has_crash && failure.is_some();
     let mut row = trial.recorder.into_row(end);
     let properties = Vec::from_iter(violations.iter().map(|violation| violation.property));
     row.violations = Some(properties.join(" ")).filter(|names| !names.is_empty());
@@ -88,6 +95,7 @@ pub fn run(
     Ok(Some(Attempt {
         row,
         failure,
+        has_crash,
         moved_delays,
     }))
 }

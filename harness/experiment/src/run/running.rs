@@ -77,6 +77,7 @@ impl<'a> Running<'a> {
             _ => return Ok(()),
         };
         self.trial.recorder.waiting_since = Some(Moment::now());
+        self.count_use(false)?;
         while !runner::interrupted() {
             let progress = self
                 .drivers
@@ -93,7 +94,13 @@ impl<'a> Running<'a> {
                 }
             }
         }
-        Ok(())
+        self.count_use(true)
+    }
+
+    /// Says whether what the programs use of the cores and the links counts from now on.
+    fn count_use(&mut self, counts: bool) -> Result<()> {
+        self.trial.recorder.counted_around_wait[usize::from(counts)] = self.trial.lab.counters()?;
+        self.drivers.each().try_for_each(|it| it.count_cpu(counts))
     }
 
     /// Does all that is due, and says when to come again.

@@ -54,9 +54,11 @@ pub fn run(runner: &Runner, folder: &mut Folder, earlier: &[TrialRow]) -> Result
     // A cell may look broken until a slower trial of it ends well, and so need a second pass.
     while !was_interrupted && let left @ 1.. = due.clone().count() {
         labs.bar.expect(left);
-        let jobs = due.clone().map(|slot| Job {
-            slot,
-            ..Job::new(runner, 0, slot.cell, slot.repeat)
+        let jobs = due.clone().map(|slot| {
+            [Job {
+                slot,
+                ..Job::new(runner, 0, slot.cell, slot.repeat)
+            }]
         });
         was_interrupted = !labs.run(&mut [folder], jobs, |bar, job, attempt| {
             let mut record = record.borrow_mut();

@@ -21,6 +21,11 @@ pub trait Driver {
         Ok(Progress::Done)
     }
 
+    /// Says whether the CPU time of its programs counts. It does not during a wait for other labs.
+    fn count_cpu(&mut self, counts: bool) -> Result<()> {
+        Ok(())
+    }
+
     /// How long before the trial's start it must first advance.
     fn lead(&self, trial: &Trial) -> Duration {
         Duration::ZERO

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::Result;
+use skewlab_lab::Counters;
 use skewlab_lab::runner::{Moment, Samples, Stall, Usage};
 use skewlab_net::network::{HostId, Network};
 use skewlab_net::units::millis;
@@ -17,6 +18,8 @@ pub struct Recorder<'a> {
     pub row: TrialRow,
     /// When the measurements were taken, for the verdict.
     pub samples: Samples,
+    /// Whether a program has crashed. Other labs can make a program give up, but not crash.
+    pub has_crash: bool,
     /// The stalls that drivers have seen, and the lab cannot.
     pub(crate) stalls: Vec<Stall>,
     cpu: Duration,
@@ -27,6 +30,8 @@ pub struct Recorder<'a> {
     pub(crate) built: Moment,
     /// When the trial was ready, if it then had to wait for other labs.
     pub(crate) waiting_since: Option<Moment>,
+    /// The links' counts before and after that wait.
+    pub(crate) counted_around_wait: [Vec<Counters>; 2],
     network: &'a Network,
     warmup: Option<Duration>,
     files: Option<&'a mut TrialFiles>,
@@ -43,12 +48,14 @@ impl<'a> Recorder<'a> {
         Self {
             row,
             samples: Samples::default(),
+            has_crash: false,
             stalls: Vec::new(),
             cpu: Duration::ZERO,
             peak_memory: BTreeMap::new(),
             clock: Clock { start: built },
             built,
             waiting_since: None,
+            counted_around_wait: Default::default(),
             network: &inputs.network,
             warmup: inputs.scenario.warmup.map(|span| span.0),
             files,

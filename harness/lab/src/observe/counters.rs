@@ -22,3 +22,19 @@ pub struct Counters {
     /// The mean time that packets spent on the link, where the shaper can tell.
     pub achieved_delay: Option<Duration>,
 }
+
+impl Counters {
+    /// Leaves out the traffic between two earlier readings. Drops by the machine always count.
+    pub fn leave_out(&mut self, from: &Self, until: &Self) {
+        let rest =
+            |count: fn(&Self) -> u64| (count(self) + count(from)).saturating_sub(count(until));
+        *self = Self {
+            packets: rest(|it| it.packets),
+            bytes: rest(|it| it.bytes),
+            dropped_loss: rest(|it| it.dropped_loss),
+            dropped_queue: rest(|it| it.dropped_queue),
+            marked: rest(|it| it.marked),
+            ..*self
+        };
+    }
+}

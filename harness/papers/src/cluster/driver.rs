@@ -295,6 +295,10 @@ impl Driver for Cluster<'_> {
         Ok(in_force)
     }
 
+    fn count_cpu(&mut self, counts: bool) -> Result<()> {
+        self.nodes.count_cpu(counts)
+    }
+
     fn stop(&mut self, _: &mut Trial, end: Moment) -> Result<()> {
         self.messages.end = Some(true_time(end));
         self.nodes.stop()
@@ -305,6 +309,7 @@ impl Driver for Cluster<'_> {
         for (node, usage) in self.nodes.usage.drain(..) {
             recorder.add_usage(node, usage);
         }
+        recorder.has_crash |= self.nodes.has_crash;
         let (sent, mut violations) = (self.messages.counts, Vec::new());
         self.messages.finish(recorder)?;
         for client in self.clients {

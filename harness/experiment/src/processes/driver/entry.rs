@@ -45,6 +45,7 @@ pub enum Entry {
         started: Moment,
         row: ProcessRow,
         usage: Usage,
+        is_crash: bool,
     },
 }
 
@@ -134,7 +135,9 @@ impl Entry {
                 started,
                 row,
                 usage,
+                is_crash,
             } => {
+                recorder.has_crash |= is_crash;
                 recorder.add_usage(format!("{}@{}", row.process, row.host), usage);
                 let started_ms = recorder.clock().ms(started);
                 recorder.write(&ProcessRow { started_ms, ..row })

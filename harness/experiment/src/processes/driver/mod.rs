@@ -186,6 +186,11 @@ impl Driver for Processes {
         self.look_after(trial)
     }
 
+    fn count_cpu(&mut self, counts: bool) -> Result<()> {
+        let mut slots = self.slots.iter_mut();
+        slots.try_for_each(|slot| slot.count_cpu(counts))
+    }
+
     fn advance(&mut self, trial: &mut Trial) -> Result<Progress> {
         if !std::mem::replace(&mut self.in_trial, true) {
             self.next_tick = Moment::default();

@@ -3,6 +3,7 @@
 //! Every command that repeats trials gives its jobs to [`Labs`], whether they are a whole sweep, one
 //! shard of it, the pairs of a comparison or a round of probes.
 
+mod ended;
 mod job;
 mod room;
 mod wave;
@@ -15,10 +16,10 @@ use anyhow::Result;
 use skewlab_lab::runner;
 use skewlab_net::wording::count;
 
+use self::ended::Ended;
 pub use self::job::Job;
 use self::room::Room;
 use self::wave::{Lab, Wave};
-use super::runner::tell_unfinished;
 use super::{Attempt, Bar};
 use crate::results::Folder;
 use crate::scenario::tables::Parallel;
@@ -36,13 +37,6 @@ pub struct Labs {
     disturbed: usize,
 }
 
-enum Ending {
-    Stored(Box<Attempt>),
-    /// It must be run again alone.
-    Disturbed,
-    Interrupted,
-}
-
 impl Labs {
     pub fn new(wanted: Option<Parallel>, bar: Bar) -> Self {
         Self {
@@ -57,47 +51,59 @@ impl Labs {
     /// Runs each job, again while it is distorted and has retries left. `take` sees each attempt
     /// that is stored, and can stop further ones from starting. Returns false if interrupted.
     ///
-    /// A job is taken from `jobs` only when its lab is built, so they may depend on earlier trials.
-    pub fn run<'a>(
+    /// The jobs of a group are measured under the same load: in one wave, or each alone. A group is
+    /// taken only when its labs are built, so the groups may depend on earlier trials.
+    pub fn run<'a, const N: usize>(
         &mut self,
         folders: &mut [&mut Folder],
-        jobs: impl IntoIterator<Item = Job<'a>>,
+        groups: impl IntoIterator<Item = [Job<'a>; N]>,
         mut take: impl FnMut(&Bar, &Job, Attempt) -> ControlFlow<()>,
     ) -> Result<bool> {
-        let (mut jobs, mut alone) = (jobs.into_iter().fuse(), VecDeque::new());
+        let (mut groups, mut alone) = (groups.into_iter().fuse(), VecDeque::new());
         let (mut is_stopped, mut is_whole) = (false, true);
         while is_whole && !is_stopped && !runner::interrupted() {
+            let most = match self.wanted {
+                Parallel::Labs(labs) => labs,
+                Parallel::Auto => self.room.labs(),
+            };
+            if most < N && alone.is_empty() {
+                alone.extend(groups.next().into_iter().flatten());
+            }
             let labs = match alone.pop_front() {
-                Some(job) => self.run_wave(Parallel::Labs(1), &mut [job].into_iter(), folders)?,
-                None => self.run_wave(self.wanted, &mut jobs, folders)?,
+                Some(job) => self.run_wave(1, &mut [[job]].into_iter(), folders)?,
+                None => self.run_wave(most - most % N, &mut groups, folders)?,
             };
             if labs.is_empty() {
                 break;
             }
             let (size, mut distorted) = (labs.len(), 0);
-            for lab in labs {
-                let mut job = lab.job.clone();
-                let attempt = match self.finish(lab, size, folders[job.folder])? {
-                    Ending::Stored(attempt) => *attempt,
-                    Ending::Disturbed => {
-                        distorted += 1;
+            let mut labs = labs.into_iter().map(Ended::of).peekable();
+            while labs.peek().is_some() {
+                let group = Vec::from_iter(labs.by_ref().take(N));
+                let is_suspect = |ended: &&Ended| size > 1 && !ended.is_undisturbed();
+                let suspects = group.iter().filter(is_suspect).count();
+                distorted += suspects;
+                for ended in group {
+                    let mut job = ended.job.clone();
+                    if suspects > 0 && !ended.stands() {
+                        self.set_aside(ended)?;
                         alone.push_back(job);
                         continue;
                     }
-                    Ending::Interrupted => {
+                    let Some(attempt) = ended.store(size, folders[job.folder])? else {
                         is_whole = false;
                         continue;
+                    };
+                    distorted += usize::from(size == 1 && !attempt.row.valid);
+                    let retry = job.runner.retry(&attempt.row);
+                    is_stopped |= take(&self.bar, &job, attempt).is_break();
+                    match retry {
+                        Some(slot) => {
+                            job.slot = slot;
+                            alone.push_back(job);
+                        }
+                        None => self.bar.step(),
                     }
-                };
-                distorted += usize::from(!attempt.row.valid);
-                let retry = job.runner.retry(&attempt.row);
-                is_stopped |= take(&self.bar, &job, attempt).is_break();
-                match retry {
-                    Some(slot) => {
-                        job.slot = slot;
-                        alone.push_back(job);
-                    }
-                    None => self.bar.step(),
                 }
             }
             self.room.learn(size, distorted);
@@ -105,22 +111,18 @@ impl Labs {
         Ok(is_whole && !runner::interrupted())
     }
 
-    fn run_wave<'a>(
+    fn run_wave<'a, const N: usize>(
         &mut self,
-        wanted: Parallel,
-        jobs: &mut dyn Iterator<Item = Job<'a>>,
+        most: usize,
+        groups: &mut dyn Iterator<Item = [Job<'a>; N]>,
         folders: &mut [&mut Folder],
     ) -> Result<Vec<Lab<'a>>> {
-        let most = match wanted {
-            Parallel::Labs(labs) => labs,
-            Parallel::Auto => self.room.labs(),
-        };
         let is_long = self.suggestion.is_some_and(|due| Instant::now() > due);
         let suggests = is_long && self.room.labs() > 2;
         let mut wave = Wave::new(&mut self.room, most)?;
         // The cells of a sweep differ, so the cost of earlier trials may be far too low.
-        while wave.await_room(wanted == Parallel::Auto)?
-            && let Some(job) = jobs.next()
+        while wave.await_room(self.wanted == Parallel::Auto)?
+            && let Some(group) = groups.next()
         {
             if suggests && self.suggestion.take().is_some() {
                 self.bar.note(
@@ -128,55 +130,39 @@ impl Labs {
                      outside their scratch folders, `--parallel auto` may finish it sooner",
                 );
             }
-            self.bar.show(&job.title);
-            let folder = &mut *folders[job.folder];
-            wave.add(job, folder)?;
+            for job in group {
+                self.bar.show(&job.title);
+                let folder = &mut *folders[job.folder];
+                wave.add(job, folder)?;
+            }
         }
         wave.run()
     }
 
-    /// Stores the trial of a lab that was one of so many `labs`, if it counts.
-    fn finish(&mut self, lab: Lab, labs: usize, folder: &mut Folder) -> Result<Ending> {
-        let (job, mut files) = (lab.job, lab.files);
-        let ended = job.finish(lab.worker, &mut files);
-        let cell = &job.runner.experiment.cells[job.planned_cell];
-        let failure = match ended {
-            // The verdict does not judge a start-up, which a crowd can also make fail. No delay
-            // excuses a violation.
-            Ok(Some(mut attempt))
-                if labs == 1
-                    || attempt.row.valid && lab.was_ready
-                    || attempt.row.violated().any(|name| !cell.permits(name)) =>
-            {
-                attempt.row.labs = Some(labs as u32);
-                folder.commit(files, &attempt.row)?;
-                return Ok(Ending::Stored(Box::new(attempt)));
-            }
-            Ok(Some(attempt)) => {
+    /// Discards a trial that will run again alone. If it has failed, its logs are kept.
+    fn set_aside(&mut self, ended: Ended) -> Result<()> {
+        let trial = ended.files.trial().0;
+        let failure = match ended.outcome {
+            Ok(attempt) => attempt.and_then(|attempt| {
                 let reason = attempt.row.invalid_reason.unwrap_or_default();
-                tracing::debug!("trial {} will run again alone: {reason}", files.trial().0);
+                tracing::debug!("trial {trial} will run again alone: {reason}");
                 attempt.failure
-            }
-            Err(error) if labs > 1 => Some(format!("{error:#}")),
-            unfinished => {
-                tell_unfinished(&files);
-                return unfinished.map(|_| Ending::Interrupted);
-            }
+            }),
+            Err(error) => Some(format!("{error:#}")),
         };
         if let Some(failure) = failure {
-            let when = match lab.was_ready {
+            let when = match ended.was_ready {
                 true => "while it was distorted",
                 false => "in its start-up",
             };
-            let (trial, logs) = (files.trial().0, files.set_logs_aside()?);
             self.bar.note(&format!(
                 "trial {trial} failed {when}, perhaps because of other labs, and will run again \
                  alone. Its logs have moved to {}. The failure: {failure}",
-                logs.display()
+                ended.files.set_logs_aside()?.display()
             ));
         }
         self.disturbed += 1;
-        Ok(Ending::Disturbed)
+        Ok(())
     }
 }
 

@@ -53,6 +53,9 @@ pub struct Meter {
     cpu_of_gone: Duration,
     /// The part of it that the kernel has forgotten.
     cpu_forgotten: Duration,
+    /// The time that does not count, and the reading from which more is being left out.
+    cpu_left_out: Duration,
+    suspended_at: Option<Duration>,
     peak_kib: u64,
     /// The supervisor's own size, which the kernel counts toward its child's peak.
     inherited_kib: u64,
@@ -90,6 +93,8 @@ impl Meter {
             living: HashMap::new(),
             cpu_of_gone: Duration::ZERO,
             cpu_forgotten: Duration::ZERO,
+            cpu_left_out: Duration::ZERO,
+            suspended_at: None,
             peak_kib: 0,
             inherited_kib: own
                 .and_then(|own| own.vmhwm)
@@ -199,8 +204,8 @@ impl Meter {
         own + files.max(most_files)
     }
 
-    /// Call it once every descendant has been reaped.
-    pub fn finish(mut self) -> Result<Usage> {
+    /// The CPU time so far.
+    fn cpu(&mut self) -> Result<Duration> {
         self.look()?;
         let reaped = getrusage(UsageWho::RUSAGE_CHILDREN)?;
         let micros = (reaped.user_time() + reaped.system_time()).num_microseconds();
@@ -209,10 +214,26 @@ impl Meter {
             .as_mut()
             .map(|counter| counter.read())
             .transpose()?;
+        let living = |of: fn(&Member) -> Duration| self.living.values().map(of).sum::<Duration>();
+        let waited_for = Duration::from_micros(micros as u64) + living(|it| it.cpu_of_children);
         // Each of these can only fall short.
-        let cpu = (Duration::from_micros(micros as u64) + self.cpu_forgotten)
-            .max(self.cpu_of_gone)
-            .max(Duration::from_nanos(counted.unwrap_or(0)));
+        let summed = (waited_for + self.cpu_forgotten).max(self.cpu_of_gone) + living(|it| it.cpu);
+        Ok(summed.max(Duration::from_nanos(counted.unwrap_or(0))))
+    }
+
+    /// Says whether CPU time counts from now on.
+    pub fn count_cpu(&mut self, counts: bool) -> Result<()> {
+        let cpu = self.cpu()?;
+        let since = std::mem::replace(&mut self.suspended_at, (!counts).then_some(cpu));
+        self.cpu_left_out += cpu.saturating_sub(since.unwrap_or(cpu));
+        Ok(())
+    }
+
+    /// Call it once every descendant has been reaped.
+    pub fn finish(mut self) -> Result<Usage> {
+        let cpu = self.cpu()?;
+        let cpu = (self.suspended_at.unwrap_or(cpu)).saturating_sub(self.cpu_left_out);
+        let reaped = getrusage(UsageWho::RUSAGE_CHILDREN)?;
         let largest = Some(reaped.max_rss() as u64).filter(|&kib| kib > self.inherited_kib);
         let peak_kib = self.peak_kib.max(largest.unwrap_or(0));
         Ok(Usage {

@@ -9,6 +9,8 @@ mod tree;
 
 use std::ffi::CStr;
 use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
@@ -61,6 +63,8 @@ pub enum Order {
     Terminate,
     /// SIGKILL.
     Kill,
+    /// Says whether their CPU time counts from now on.
+    CountCpu(bool),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -102,8 +106,15 @@ pub struct Remains {
 
 impl Exit {
     /// How it ended.
-    pub fn status(self) -> std::process::ExitStatus {
-        std::os::unix::process::ExitStatusExt::from_raw(self.status)
+    pub fn status(self) -> ExitStatus {
+        ExitStatus::from_raw(self.status)
+    }
+
+    /// Whether a signal such as SIGSEGV ended it, or a shell's status says that of its command.
+    pub fn is_crash(self) -> bool {
+        let status = self.status();
+        let signal = status.signal();
+        (signal.or(status.code().map(|code| code - 128))).is_some_and(|it| CRASHES.contains(&it))
     }
 }
 
@@ -235,13 +246,18 @@ impl Supervisor<'_> {
     }
 
     fn carry_out(&mut self, order: Order) -> Result<()> {
-        self.unsettled = None;
         let last_look = || self.meter.iter_mut().for_each(Meter::glance);
         let is_settled = match order {
             Order::Pause => tree::pause()?,
             Order::Resume => tree::resume().map(|()| false)?,
             Order::Terminate => tree::terminate(last_look).map(|()| false)?,
             Order::Kill => tree::kill(last_look).map(|()| false)?,
+            Order::CountCpu(counts) => {
+                return self
+                    .meter
+                    .iter_mut()
+                    .try_for_each(|it| it.count_cpu(counts));
+            }
         };
         let since = Instant::now();
         let due = since + LOOK_AGAIN;
@@ -258,6 +274,7 @@ impl Supervisor<'_> {
                 tree::resume_stragglers().map(|()| age > STRAGGLING)?
             }
             Order::Kill => tree::kill(|| {}).map(|()| false)?,
+            Order::CountCpu(_) => true,
         };
         let due = Instant::now() + age;
         self.unsettled = (!is_settled).then_some(Unsettled { due, ..unsettled });
@@ -279,14 +296,11 @@ impl Supervisor<'_> {
                 at: Moment::now(),
                 status: status.as_raw(),
             };
-            let has_crashed = status
-                .terminating_signal()
-                .is_some_and(|it| CRASHES.contains(&it));
             if pid == self.first {
                 // Its number may be given out again.
                 self.first = Pid::this();
                 self.report(&Report::Exited(exit))?;
-            } else if has_crashed
+            } else if exit.is_crash()
                 && eldest.is_none()
                 && !std::mem::replace(&mut self.has_seen_crash, true)
             {

@@ -40,6 +40,8 @@ pub struct Nodes {
     claims: BTreeMap<CnId, (Epoch, TrueTime)>,
     /// What each run of a node used, by its host's name.
     pub(super) usage: Vec<(String, Usage)>,
+    /// Whether a node has ended unbidden, which no delay excuses.
+    pub(super) has_crash: bool,
     logs: BTreeSet<PathBuf>,
     buffer: Vec<u8>,
 }
@@ -95,6 +97,7 @@ impl Nodes {
             inbox: Vec::new(),
             claims: BTreeMap::new(),
             usage: Vec::new(),
+            has_crash: false,
             logs: BTreeSet::new(),
             buffer: vec![0; 1 << 16],
         })
@@ -157,6 +160,7 @@ impl Nodes {
         for &peer in &readable {
             if self.read_from(peer)? == Flow::Closed {
                 let (node, status) = self.remove(peer)?;
+                self.has_crash = true;
                 return Err(node.failure(&format!("it ended with {status}")));
             }
         }
@@ -193,6 +197,14 @@ impl Nodes {
         node.process.carry_out(order)?;
         node.state = state;
         Ok(())
+    }
+
+    pub(super) fn count_cpu(&mut self, counts: bool) -> Result<()> {
+        for node in self.alive.values_mut() {
+            node.process.order(Order::CountCpu(counts))?;
+        }
+        let mut nodes = self.alive.values_mut();
+        Ok(nodes.try_for_each(|node| node.process.confirm())?)
     }
 
     /// Ends every node, and reads all that it had to say.

@@ -69,6 +69,7 @@ impl Slot {
                 started,
                 row,
                 usage,
+                is_crash: ending == Ending::Exited && exit.is_crash(),
             });
         }
         if let Some(failure) = news.failure {

@@ -227,6 +227,12 @@ impl Slot {
             .map_or(Ok(()), |child| child.end(why, order, since))
     }
 
+    pub fn count_cpu(&mut self, counts: bool) -> Result<()> {
+        let mut child = self.child.iter_mut();
+        child.try_for_each(|child| child.order(Order::CountCpu(counts)))?;
+        self.confirm()
+    }
+
     /// Waits until what was set going is in force.
     pub fn confirm(&mut self) -> Result<()> {
         self.child.as_mut().map_or(Ok(()), Child::confirm)
