@@ -20,6 +20,7 @@ mod log;
 mod plan;
 mod run;
 mod scenario;
+mod up;
 
 use std::process::ExitCode;
 
@@ -55,6 +56,9 @@ struct Cli {
 enum Command {
     Run(run::Args),
     Exec(inside::Exec),
+    Up(up::Args),
+    /// End a lab that is up, and wait until it is gone
+    Down(live::WhichLab),
     On(inside::On),
     Do(live::Do),
     Status(live::Status),
@@ -106,6 +110,8 @@ fn run(registry: &Registry, command: Command) -> Result<Status> {
     match command {
         Command::Run(args) => run::run(registry, &args),
         Command::Exec(args) => inside::exec(registry, &args),
+        Command::Up(args) => up::run(registry, args),
+        Command::Down(lab) => live::down(&lab),
         Command::On(args) => inside::on(&args),
         Command::Do(args) => live::make(args),
         Command::Status(args) => live::status(&args),

@@ -1,4 +1,4 @@
-//! `skewlab do` and `skewlab status`.
+//! `skewlab do`, `status` and `down`.
 
 use anyhow::Result;
 use clap::{Arg, ArgAction, ArgMatches, Command};
@@ -8,11 +8,30 @@ use skewlab_experiment::aggregate::table::{Column, Table};
 use skewlab_experiment::aggregate::wording::paragraph;
 use skewlab_experiment::results::label;
 use skewlab_experiment::run::live::{Request, ask, kinds};
+use skewlab_lab::runner::{LAB_VARIABLE, Received};
 use skewlab_net::change::{Form, Kind};
 
 use crate::print;
 
-/// From inside a lab: change a link, make a partition, or kill or pause a process
+#[derive(clap::Args)]
+pub struct WhichLab {
+    /// A lab that is up [default: $SKEWLAB_LAB, or the lab around this command, or your only one]
+    #[arg(long, value_name = "NAME", global = true)]
+    lab: Option<String>,
+}
+
+impl WhichLab {
+    pub fn name(&self) -> Option<String> {
+        let inherited = || std::env::var(LAB_VARIABLE).ok().filter(|it| !it.is_empty());
+        self.lab.clone().or_else(inherited)
+    }
+
+    pub fn ask(&self, request: &Request) -> Result<Received<Value>> {
+        ask(self.name().as_deref(), request)
+    }
+}
+
+/// Change a link of a running lab, make a partition, or kill or pause a process
 ///
 /// It returns when the change is in force, and events.csv records it like any event.
 #[derive(clap::Args)]
@@ -26,6 +45,8 @@ Examples:
 pub struct Do {
     #[command(subcommand)]
     action: Action,
+    #[command(flatten)]
+    lab: WhichLab,
 }
 
 /// There is one subcommand for each kind of change.
@@ -100,20 +121,33 @@ fn subcommand(kind: Kind) -> Command {
     }
 }
 
-/// From inside a lab: show its hosts, processes and links as they are now
+/// Show the hosts, processes and links of a running lab
 #[derive(clap::Args)]
 pub struct Status {
     /// Print JSON, with every setting and counter
     #[arg(long)]
     json: bool,
+    /// Print the events so far and the end of each process's log instead
+    #[arg(long, conflicts_with = "json")]
+    logs: bool,
+    #[command(flatten)]
+    lab: WhichLab,
 }
 
-pub fn make(Do { action }: Do) -> Result<Exit> {
-    ask(&action.0).map(|_| Exit::Done)
+pub fn make(Do { action, lab }: Do) -> Result<Exit> {
+    lab.ask(&action.0).map(|_| Exit::Done)
+}
+
+pub fn down(lab: &WhichLab) -> Result<Exit> {
+    lab.ask(&Request::Down).map(|_| Exit::Done)
 }
 
 pub fn status(args: &Status) -> Result<Exit> {
-    let mut status = ask(&Request::Status)?;
+    if args.logs {
+        print(label(&args.lab.ask(&Request::Report)?.0["text"]))?;
+        return Ok(Exit::Done);
+    }
+    let (mut status, _) = args.lab.ask(&Request::Status)?;
     if args.json {
         print(format!("{status:#}\n"))?;
         return Ok(Exit::Done);

@@ -31,6 +31,12 @@ pub use crate::shaper::choice::Demands;
 pub use crate::sys::limits::limit_behind;
 pub use crate::sys::mounts::PRIVATE as SANDBOX_FOLDER;
 
+// Reaching a lab from outside its sandbox.
+pub use crate::process::environment::LAB_VARIABLE;
+pub use crate::process::from_outside::run as run_from_outside;
+pub use crate::sys::ipc::{Received, receive_whole, send_whole};
+pub use crate::sys::mounts::{handle_on, path_to};
+
 // Programs.
 pub use crate::api::Session;
 pub use crate::process::exec_in_host::on as exec_in_host;

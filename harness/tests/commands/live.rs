@@ -144,7 +144,7 @@ fn a_mistake_exits_2_and_changes_nothing(shell: &Shell) {
     assert_eq!(status(shell, "before"), status(shell, "after"));
     assert!(events(shell).is_empty());
     for outside in [&["do", "heal"][..], &["status"]] {
-        shell.skewlab(outside).exits(2).says("only inside a lab");
+        shell.skewlab(outside).exits(2).says("no lab");
     }
 }
 

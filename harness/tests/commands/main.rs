@@ -20,6 +20,7 @@ mod on_netem;
 mod parallel;
 mod postgres;
 mod processes;
+mod python;
 mod queues;
 mod runs;
 mod samples;
@@ -28,6 +29,7 @@ mod silence;
 mod sweeps;
 mod system;
 mod timing;
+mod up;
 mod users;
 mod verdict;
 mod views;
@@ -56,6 +58,7 @@ const GROUPS: &[&[Case]] = &[
     networks::CASES,
     on_netem::CASES,
     postgres::CASES,
+    python::CASES,
     queues::CASES,
     processes::CASES,
     runs::CASES,
@@ -64,6 +67,7 @@ const GROUPS: &[&[Case]] = &[
     sweeps::CASES,
     system::CASES,
     timing::CASES,
+    up::CASES,
     users::CASES,
     verdict::CASES,
     views::CASES,

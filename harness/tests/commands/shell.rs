@@ -87,6 +87,19 @@ impl Shell {
         fs::set_permissions(self.dir.path(), PermissionsExt::from_mode(0o755)).unwrap();
     }
 
+    /// Lets this shell's Python find the package and its plug-in, as if its wheel were installed.
+    pub fn install_python_package(&self) {
+        let script = format!(
+            "cp -R '{}/python' .; cd python; mkdir bin skewlab-0.dist-info
+            ln -s '{}' bin/
+            printf '[pytest11]\\nskewlab = skewlab.pytest_plugin' >skewlab-0.dist-info/entry_points.txt
+            echo 'Name: skewlab' >skewlab-0.dist-info/METADATA",
+            env!("CARGO_MANIFEST_DIR"),
+            self.program.display(),
+        );
+        self.sh(&script).exits(0);
+    }
+
     pub fn path(&self, file: &str) -> PathBuf {
         self.dir.path().join(file)
     }
@@ -111,6 +124,8 @@ impl Shell {
         command
             .current_dir(self.dir.path())
             .env("PATH", path)
+            .env("PYTHONPATH", self.path("python"))
+            .env_remove("SKEWLAB_LAB")
             .stdin(Stdio::null());
         if let Some(user) = self.user {
             command.uid(user).gid(user);

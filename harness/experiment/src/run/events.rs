@@ -22,6 +22,8 @@ pub struct Events<'a> {
     pub latest: Option<(String, Duration)>,
     /// Those in force, each as its groups in words.
     pub partitions: Vec<String>,
+    /// Those that have been made, in words.
+    pub history: Vec<(Moment, String)>,
     priority: Option<RaisedPriority>,
     /// They wait here until the trial's start is known.
     unrecorded: Vec<Event>,
@@ -36,6 +38,7 @@ impl<'a> Events<'a> {
             pending: timeline.into_iter().zip(allowances).collect(),
             latest: None,
             partitions: Vec::new(),
+            history: Vec::new(),
             priority: None,
             unrecorded: Vec::new(),
             untold: VecDeque::new(),
@@ -125,6 +128,12 @@ impl<'a> Events<'a> {
             .push_back(batch::apply(self.plan, trial, drivers, events)?);
         for event in events {
             tracing::debug!("made the event {}", event.name(self.plan));
+            let words = format!(
+                "{} {}",
+                event.change.kind().key,
+                event.describe(self.plan).1
+            );
+            self.history.push((event.in_force, words.trim().into()));
             match event.change {
                 Change::Partition { .. } => self.partitions.push(event.describe(self.plan).1),
                 Change::Heal => self.partitions.clear(),

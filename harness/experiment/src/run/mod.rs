@@ -15,6 +15,7 @@ mod running;
 mod sandboxed;
 mod setup;
 pub mod sweep;
+pub mod up;
 
 pub use self::bar::Bar;
 pub use self::labs::{Job, Labs};

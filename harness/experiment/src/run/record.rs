@@ -43,7 +43,8 @@ pub fn run(
     let mut running = Running::new(plan, build_trial(plan, shaper, row, Some(files))?, gates)?;
     let mut failure = None;
     let is_whole = set_aside(course(&mut running), &mut failure)?;
-    if !is_whole.unwrap_or(!runner::interrupted()) {
+    // Ctrl-C is a usual way to end `exec` and `up`, and must not cost them the record of a failure.
+    if !is_whole.unwrap_or(!runner::interrupted() || !running.trial.runs_workloads) {
         running.abandon();
         return Ok(None);
     }

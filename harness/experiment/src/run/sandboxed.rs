@@ -13,7 +13,16 @@ use crate::{ProcessFailed, Status};
 type Answer<T> = Result<T, (Status, String)>;
 
 pub fn start<T: Serialize>(work: impl FnOnce() -> Result<(T, Vec<File>)>) -> Result<Worker> {
+    start_without(&mut None::<()>, work)
+}
+
+/// The worker drops its copy of `withheld` before it enters the sandbox.
+pub fn start_without<T: Serialize>(
+    withheld: &mut Option<impl Sized>,
+    work: impl FnOnce() -> Result<(T, Vec<File>)>,
+) -> Result<Worker> {
     Ok(Worker::start(|| -> (Answer<T>, _) {
+        *withheld = None;
         match runner::enter_sandbox()
             .map_err(Into::into)
             .and_then(|()| work())

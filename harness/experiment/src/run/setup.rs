@@ -10,7 +10,7 @@ use crate::results::TrialFiles;
 use crate::results::rows::TrialRow;
 use crate::trial::{Folders, Recorder, Trial};
 
-/// `row` names the trial and its seed. Without `files`, nothing is recorded or judged.
+/// `row` names the trial and its seed. Without `files`, nothing is recorded or calibrated.
 pub fn build_trial<'a>(
     plan: &'a Plan,
     shaper: Shaper,
@@ -37,10 +37,11 @@ pub fn build_trial<'a>(
     spec.shared.extend(folders.shared());
     spec.later_shapes
         .extend(plan.timeline.later_shapes.iter().map(|it| it.1));
+    (spec.watch, spec.endpoints) = (Watch::Passive, plan.needs.endpoints.clone());
     spec.variation = plan.variation.clone();
     if files.is_some() {
         (spec.watch, spec.disk) = (Watch::Calibrated, disk);
-        (spec.endpoints, spec.observation) = (plan.needs.endpoints.clone(), plan.observation);
+        spec.observation = plan.observation;
         for &link in &plan.captures {
             let [a, b] = network.link(link).ends.map(|end| network.name(end));
             let name = network.link_name(link).map(|name| format!("+{name}"));

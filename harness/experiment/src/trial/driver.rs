@@ -47,6 +47,9 @@ pub trait Driver {
         }
     }
 
+    /// Has the next `advance` look at everything, even if that is not due yet.
+    fn hurry(&mut self) {}
+
     /// Reads what has come in, after each sleep.
     fn listen(&mut self) -> Result<()> {
         Ok(())

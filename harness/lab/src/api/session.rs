@@ -3,7 +3,7 @@
 use std::ffi::{OsStr, OsString};
 use std::io::IsTerminal;
 use std::os::fd::BorrowedFd;
-use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, Command};
 use std::time::{Duration, Instant};
@@ -14,7 +14,7 @@ use skewlab_net::network::HostId;
 
 use super::Lab;
 use crate::error::Result;
-use crate::process::exec_in_host::report_failure_to_start;
+use crate::process::exec_in_host::{report_failure_to_start, shell_status};
 use crate::sandbox;
 use crate::sys::mounts::PRIVATE;
 
@@ -64,8 +64,7 @@ impl Session {
             Err(status) => return Ok(Some(*status)),
         };
         if let Some(status) = child.try_wait()? {
-            let code = status.code().or(status.signal().map(|number| 128 + number));
-            return Ok(Some(code.unwrap_or(1) as u8));
+            return Ok(Some(shell_status(status)));
         }
         if let Some(signal) = sandbox::take_sent_signal() {
             // An interactive shell ignores all but a hang-up.

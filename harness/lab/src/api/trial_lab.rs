@@ -1,6 +1,7 @@
 //! What a program that runs trials needs of a lab, beyond what a test does.
 
 use std::ops::Deref;
+use std::os::fd::OwnedFd;
 use std::time::Duration;
 
 use skewlab_net::change::{Change, Links};
@@ -13,9 +14,11 @@ use crate::health::{Health, Monitor};
 use crate::observe::Traffic;
 use crate::observe::counters::Counters;
 use crate::process::command::Command;
+use crate::process::request;
 use crate::process::supervised::{Launch, Supervised};
 use crate::shaper::lateness::PeakLoad;
 use crate::sys::moment::Moment;
+use crate::sys::mounts::handle_on;
 
 /// A [`Lab`] whose parts are known by their ids, whose clock starts when it is told to, and whose
 /// record is taken at its end.
@@ -56,6 +59,13 @@ impl TrialLab {
     /// Starts a program as [`Lab::spawn`] does, or prepares it to start together with others.
     pub fn launch(&self, host: HostId, command: &Command, launch: Launch) -> Result<Supervised> {
         self.0.start(host, command, launch)
+    }
+
+    /// The files with which a process outside the sandbox can
+    /// [start programs](crate::runner::run_from_outside) in a host.
+    pub fn entrance(&self, host: HostId) -> Result<Vec<OwnedFd>> {
+        let network = self.0.hosts.namespace(host).file().try_clone()?;
+        Ok(vec![handle_on(request::SOCKET)?, network.into()])
     }
 
     /// Its hosts and links, with the settings that it was built with.

@@ -165,6 +165,7 @@ impl Command {
             gid,
             user: None,
             is_followed: false,
+            takes_terminal: false,
         })
     }
 

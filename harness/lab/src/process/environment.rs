@@ -8,6 +8,9 @@ use crate::sys::mounts::PRIVATE;
 /// The variable that tells a program which host it runs in.
 pub const HOST_VARIABLE: &str = "SKEWLAB_HOST";
 
+/// The variable that names a lab which is up. In a host it would lead `skewlab do` astray.
+pub const LAB_VARIABLE: &str = "SKEWLAB_LAB";
+
 /// What stands before `_proxy` in the variables that steer clients, as in `CARGO_HTTP_PROXY`.
 const PROXIED: [&str; 16] = [
     "http",
@@ -36,6 +39,7 @@ pub fn command(host: &str, program: &OsStr) -> Command {
     path.push(":/usr/sbin:/sbin");
     let mut command = Command::new(program);
     command.env("PATH", path).env(HOST_VARIABLE, host);
+    command.env_remove(LAB_VARIABLE);
     // No host can reach the machine's proxy.
     for (name, _) in std::env::vars_os().filter(|(name, _)| names_proxy(name)) {
         command.env_remove(name);

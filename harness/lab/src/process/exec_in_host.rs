@@ -3,8 +3,8 @@
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
-use std::os::unix::process::CommandExt;
-use std::process::Command;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{Command, ExitStatus};
 
 use anyhow::Context;
 
@@ -15,10 +15,7 @@ use crate::error::{Error, Result};
 /// From inside a lab: becomes `command`, in any of its hosts. It returns only if that fails, with
 /// the status that a shell would give.
 pub fn on(host: &str, command: &[OsString]) -> Result<u8> {
-    let Ok(directory) = fs::read_to_string(DIRECTORY) else {
-        let message = "`skewlab on` works only inside a lab; start one with `skewlab exec`";
-        return Err(Error::invalid(message));
-    };
+    let directory = fs::read_to_string(DIRECTORY)?;
     let Some((program, arguments)) = command.split_first() else {
         return Err(Error::invalid("give a command after `--`"));
     };
@@ -44,6 +41,12 @@ pub fn on(host: &str, command: &[OsString]) -> Result<u8> {
             .map_err(Error::of)?;
     }
     Ok(report_failure_to_start(program, &command.exec()))
+}
+
+/// The status that a shell would give for a command that ended so.
+pub fn shell_status(status: ExitStatus) -> u8 {
+    let code = status.code().or(status.signal().map(|number| 128 + number));
+    code.unwrap_or(1) as u8
 }
 
 pub fn report_failure_to_start(program: &OsStr, error: &io::Error) -> u8 {

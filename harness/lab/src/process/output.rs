@@ -33,14 +33,20 @@ pub fn terminal() -> Result<(OwnedFd, OwnedFd)> {
     Ok(open_terminal()?)
 }
 
-fn open_terminal() -> std::io::Result<(OwnedFd, OwnedFd)> {
+/// A new terminal of the devpts whose multiplexer is given: its master, and then its slave.
+pub(super) fn open_pair(multiplexer: &str) -> std::io::Result<(OwnedFd, OwnedFd)> {
     let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC;
-    let ours = open(format!("{TERMINALS}/ptmx"), flags, Mode::empty())?;
+    let ours = open(multiplexer, flags, Mode::empty())?;
     unlockpt(&ours)?;
     let theirs = ioctl_tiocgptpeer(
         &ours,
         OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC,
     )?;
+    Ok((ours, theirs))
+}
+
+fn open_terminal() -> std::io::Result<(OwnedFd, OwnedFd)> {
+    let (ours, theirs) = open_pair(&format!("{TERMINALS}/ptmx"))?;
     let mut modes = tcgetattr(&theirs)?;
     modes.make_raw();
     tcsetattr(&theirs, OptionalActions::Now, &modes)?;

@@ -2,6 +2,7 @@
 
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixDatagram;
+use std::path::Path;
 
 use anyhow::{Context, Result, anyhow};
 use serde::{Deserialize, Serialize};
@@ -28,9 +29,18 @@ pub type Answer = Result<(), String>;
 
 /// Gives the socket on which the request was granted, and the answer's files.
 pub fn ask(request: &Request, files: &[BorrowedFd]) -> Result<(OwnedFd, Vec<OwnedFd>)> {
+    ask_at(SOCKET.as_ref(), request, files)
+}
+
+/// The same for a caller outside the sandbox, who has another path to its socket.
+pub fn ask_at(
+    init: &Path,
+    request: &Request,
+    files: &[BorrowedFd],
+) -> Result<(OwnedFd, Vec<OwnedFd>)> {
     let (ours, theirs) = ipc::pair()?;
     let socket = UnixDatagram::unbound()?;
-    socket.connect(SOCKET)?;
+    socket.connect(init)?;
     ipc::send(socket, request, &[&[theirs.as_fd()], files].concat())?;
     drop(theirs);
     let (answer, files) = ipc::receive::<Answer>(&ours).context("the sandbox did not answer")?;

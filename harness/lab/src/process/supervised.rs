@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::path::Path;
 
 use anyhow::Context;
 use nix::sys::eventfd::{EfdFlags, EventFd};
@@ -84,6 +85,10 @@ pub struct Launch<'a> {
     pub is_followed: bool,
     /// Whether it may send DNS queries. A host whose programs send none is spared the resolver.
     pub resolves: bool,
+    /// Whether its input is a terminal that is to be its controlling terminal.
+    pub(crate) takes_terminal: bool,
+    /// The socket of the sandbox's PID 1.
+    pub(crate) init: &'a Path,
 }
 
 impl Launch<'_> {
@@ -95,6 +100,8 @@ impl Launch<'_> {
             user: None,
             is_followed: false,
             resolves: true,
+            takes_terminal: false,
+            init: request::SOCKET.as_ref(),
         }
     }
 }
@@ -117,6 +124,7 @@ impl Supervised {
         let program = Program {
             user: launch.user,
             is_followed: launch.is_followed,
+            takes_terminal: launch.takes_terminal,
             ..command.program(host)?
         };
         let (request, written) = (
@@ -138,7 +146,7 @@ impl Supervised {
         Ok(Self {
             program: program.name,
             host: host.into(),
-            supervisor: Some(request::ask(&request, &files)?.0),
+            supervisor: Some(request::ask_at(launch.init, &request, &files)?.0),
             phase: Phase::Preparing,
             exit: None,
             crash: None,
@@ -182,6 +190,11 @@ impl Supervised {
     /// Known once no process is left.
     pub fn remains(&self) -> Option<Remains> {
         self.remains
+    }
+
+    /// It can be read when there is something to [`refresh`](Self::refresh).
+    pub(super) fn bell(&self) -> Option<BorrowedFd<'_>> {
+        self.supervisor.as_ref().map(AsFd::as_fd)
     }
 
     /// Learns what has happened, without waiting.

@@ -1,8 +1,10 @@
-//! Messages between the sandbox's processes: one JSON value to a packet, with open files beside it.
+//! Messages between skewlab's processes: one JSON value to a packet or a stream, with open files beside it.
 
-use std::io::{IoSlice, IoSliceMut};
+use std::io::{BufReader, IoSlice, IoSliceMut, Read, Write};
 use std::mem::MaybeUninit;
+use std::net::Shutdown;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::net::UnixStream;
 
 use anyhow::{Result, ensure};
 use rustix::io::{Errno, retry_on_intr};
@@ -17,6 +19,7 @@ const MOST_BYTES: usize = 8 << 10;
 /// For as many files as the kernel takes.
 const FILES_SPACE: usize = rustix::cmsg_space!(ScmRights(253));
 
+/// A message, and the open files that came with it.
 pub type Received<T> = (T, Vec<OwnedFd>);
 
 /// The two ends of a conversation.
@@ -34,6 +37,29 @@ pub fn send(socket: impl AsFd, message: &impl Serialize, files: &[BorrowedFd]) -
     let bytes = serde_json::to_vec(message)?;
     ensure!(bytes.len() <= MOST_BYTES, "a message is too long");
     Ok(write(socket.as_fd(), &bytes, files)?)
+}
+
+/// Sends the only message in this direction of a stream, which may have any length.
+pub fn send_whole(
+    mut stream: &UnixStream,
+    message: &impl Serialize,
+    files: &[BorrowedFd],
+) -> Result<()> {
+    let bytes = serde_json::to_vec(message)?;
+    let (first, rest) = bytes.split_at(bytes.len().min(MOST_BYTES));
+    write(stream.as_fd(), first, files)?;
+    stream.write_all(rest)?;
+    Ok(stream.shutdown(Shutdown::Write)?)
+}
+
+/// Receives what [`send_whole`] sent, unless that is far longer than `most_bytes`.
+pub fn receive_whole<T: DeserializeOwned>(
+    stream: &UnixStream,
+    most_bytes: u64,
+) -> Result<Received<T>> {
+    let (first, files) = read(stream.as_fd(), RecvFlags::empty())?.ok_or(Errno::AGAIN)?;
+    let bytes = first.chain(BufReader::new(stream.take(most_bytes)));
+    Ok((serde_json::from_reader(bytes)?, files))
 }
 
 /// Sends the message `()`. It allocates nothing, so a child may call it between fork and exec.
@@ -54,15 +80,21 @@ fn write(socket: BorrowedFd, bytes: &[u8], files: &[BorrowedFd]) -> Result<(), E
 
 /// Waits for the next message. It fails if the other end is closed.
 pub fn receive<T: DeserializeOwned>(socket: impl AsFd) -> Result<Received<T>> {
-    Ok(read(socket.as_fd(), RecvFlags::empty())?.ok_or(Errno::AGAIN)?)
+    parse(read(socket.as_fd(), RecvFlags::empty())?.ok_or(Errno::AGAIN)?)
 }
 
 /// The next message, if it has come.
 pub fn try_receive<T: DeserializeOwned>(socket: impl AsFd) -> Result<Option<Received<T>>> {
-    read(socket.as_fd(), RecvFlags::DONTWAIT)
+    read(socket.as_fd(), RecvFlags::DONTWAIT)?
+        .map(parse)
+        .transpose()
 }
 
-fn read<T: DeserializeOwned>(socket: BorrowedFd, flags: RecvFlags) -> Result<Option<Received<T>>> {
+fn parse<T: DeserializeOwned>((bytes, files): Received<Vec<u8>>) -> Result<Received<T>> {
+    Ok((serde_json::from_slice(&bytes)?, files))
+}
+
+fn read(socket: BorrowedFd, flags: RecvFlags) -> Result<Option<Received<Vec<u8>>>> {
     let mut bytes = [0; MOST_BYTES];
     let mut space = [MaybeUninit::uninit(); FILES_SPACE];
     let mut control = RecvAncillaryBuffer::new(&mut space);
@@ -87,8 +119,5 @@ fn read<T: DeserializeOwned>(socket: BorrowedFd, flags: RecvFlags) -> Result<Opt
         return Err(std::io::Error::from(Errno::MFILE).into());
     }
     ensure!(packet.bytes > 0, "the other end is gone");
-    Ok(Some((
-        serde_json::from_slice(&bytes[..packet.bytes])?,
-        files,
-    )))
+    Ok(Some((bytes[..packet.bytes].to_vec(), files)))
 }

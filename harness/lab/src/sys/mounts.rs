@@ -2,13 +2,14 @@
 
 use std::fs::{self, File};
 use std::io::ErrorKind;
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use nix::mount::{MsFlags, mount};
 use nix::sys::statvfs::{FsFlags, statvfs};
+use rustix::fs::{Mode, OFlags};
 
 /// A folder in memory that only the sandbox sees.
 pub const PRIVATE: &str = "/run/skewlab";
@@ -98,6 +99,12 @@ fn carry_over(old: &Path, new: &Path) -> Result<()> {
         File::create(new)?;
     }
     bind(old, new)
+}
+
+/// A handle on a folder or a socket that needs no right to read it.
+pub fn handle_on(path: impl rustix::path::Arg) -> std::io::Result<OwnedFd> {
+    let flags = OFlags::PATH | OFlags::CLOEXEC;
+    Ok(rustix::fs::open(path, flags, Mode::empty())?)
 }
 
 /// A path to an open file or folder, which still leads there once something is mounted over it.

@@ -203,6 +203,10 @@ impl Driver for Processes {
         Wake { within, on: None }
     }
 
+    fn hurry(&mut self) {
+        self.next_tick = Moment::default();
+    }
+
     fn state(&self, program: ProgramId) -> Option<State> {
         Some(self.slots[self.slot_of(program)?].state())
     }

@@ -2,18 +2,17 @@
 
 use std::collections::HashSet;
 use std::os::fd::BorrowedFd;
-use std::sync::mpsc::Sender;
 use std::time::Duration;
 
 use anyhow::Result;
 use serde_json::Value;
 use skewlab_lab::runner::Moment;
-use skewlab_net::Problem;
 use skewlab_net::change::{Change, ProgramFault, ProgramId, Target};
+use skewlab_net::{BadInput, Problem};
 
 use super::admission::{admit, name};
-use super::socket::Socket;
-use super::{Reply, Request, kinds, status};
+use super::socket::{Caller, Socket};
+use super::{Reply, Request, inspection, kinds};
 use crate::plan::Plan;
 use crate::run::drivers::Drivers;
 use crate::run::events::Events;
@@ -31,7 +30,11 @@ pub struct Server<'a> {
     plan: &'a Plan,
     socket: Socket,
     /// The callers that wait for these programs to start again.
-    restarting: Vec<(Vec<ProgramId>, Sender<Reply>)>,
+    restarting: Vec<(Vec<ProgramId>, Caller)>,
+    /// The callers that get a report once the drivers have advanced.
+    reporting: Vec<Caller>,
+    /// The failures that the lab has outlived, as it does under `exec` and `up`.
+    pub failures: Vec<String>,
     /// When the latest fault was made.
     latest: Option<Moment>,
     /// What live faults have hit, and no live change has given back.
@@ -46,6 +49,8 @@ impl<'a> Server<'a> {
             plan,
             socket: Socket::open()?,
             restarting: Vec::new(),
+            reporting: Vec::new(),
+            failures: Vec::new(),
             latest: None,
             held: HashSet::new(),
             is_closed: false,
@@ -64,7 +69,9 @@ impl<'a> Server<'a> {
 
     /// How long the trial may sleep.
     pub fn patience(&self) -> Duration {
-        if self.restarting.is_empty() {
+        if !self.reporting.is_empty() {
+            Duration::ZERO
+        } else if self.restarting.is_empty() {
             Duration::MAX
         } else {
             RESTART_POLL
@@ -103,6 +110,10 @@ impl<'a> Server<'a> {
         }
     }
 
+    pub fn report(&self, trial: &Trial, events: &Events) -> Value {
+        inspection::report(self.plan, trial, events, &self.failures)
+    }
+
     /// A change that fails halfway fails the trial, as an event of the timeline would.
     pub fn serve(
         &mut self,
@@ -110,55 +121,52 @@ impl<'a> Server<'a> {
         drivers: &mut Drivers,
         events: &mut Events,
     ) -> Result<()> {
+        for caller in std::mem::take(&mut self.reporting) {
+            answer(&caller, Reply::Done(self.report(trial, events)));
+        }
         let mut calls = self.socket.take_calls();
         // A caller that gets no answer says that the trial is over.
         calls.retain(|_| !self.is_closed);
         for (request, caller) in calls {
-            let change = match request {
-                Request::Status => {
-                    answer(
-                        &caller,
-                        Reply::Done(status::of(self.plan, &trial.lab, drivers, events)?),
-                    );
-                    continue;
-                }
+            let (plan, lab) = (self.plan, &trial.lab);
+            let plain = |answer: Result<Value>| answer.map(|it| (it, Vec::new()));
+            let answered = match request {
                 Request::Change {
                     key,
                     words,
                     one_way,
                 } => {
-                    let names = Names::new(&self.plan.inputs, &self.plan.timeline.declared);
+                    let names = Names::new(&plan.inputs, &plan.timeline.declared);
                     let kind = kinds().find(|kind| kind.key == key);
-                    kind.ok_or_else(|| {
-                        Problem::at("", format!("{key:?} is not a change that skewlab knows"))
-                    })
-                    .and_then(|kind| names.read_words(kind, &words, one_way))
-                    .and_then(|change| admit(self.plan, &trial.lab, drivers, events, change))
-                }
-            };
-            let change = match change {
-                Ok(change) => change,
-                Err(mut problem) => {
-                    // Its key is one of an event, which the caller never wrote.
-                    problem.key.clear();
-                    answer(&caller, Reply::Refused(problem.to_string()));
+                    let change = kind
+                        .ok_or_else(|| {
+                            Problem::at("", format!("{key:?} is not a change that skewlab knows"))
+                        })
+                        .and_then(|kind| names.read_words(kind, &words, one_way))
+                        .and_then(|change| admit(plan, lab, drivers, events, change));
+                    self.make(trial, drivers, events, change, caller)?;
                     continue;
                 }
-            };
-            self.note(&change);
-            let awaited = match &change {
-                Change::Program(ProgramFault::Restart, Target::Programs(group)) => group.clone(),
-                _ => Vec::new(),
-            };
-            match events.make_live(trial, drivers, change) {
-                Ok(None) if awaited.is_empty() => answer(&caller, Reply::Done(Value::Null)),
-                Ok(None) => self.restarting.push((awaited, caller)),
-                Ok(Some(miss)) => answer(&caller, Reply::Failed(miss)),
-                Err(error) => {
-                    answer(&caller, Reply::Failed(format!("{error:#}")));
-                    return Err(error);
+                Request::Report => {
+                    // The drivers must first notice what has just failed.
+                    drivers.each().for_each(|driver| driver.hurry());
+                    self.reporting.push(caller);
+                    continue;
                 }
-            }
+                Request::Status => plain(inspection::status(plan, lab, drivers, events)),
+                Request::Verdict => plain(inspection::verdict(lab, events)),
+                Request::Socket {
+                    host,
+                    family,
+                    kind,
+                    protocol,
+                } => inspection::socket(lab, &host, (family, kind, protocol)),
+                Request::Enter { host } => inspection::entrance(lab, &host),
+                Request::Publish(_) | Request::Down => {
+                    Err(BadInput("this works only from outside a lab that is up".into()).into())
+                }
+            };
+            caller.send(Reply::of(answered)).ok();
         }
         let is_done = |group: &[ProgramId]| {
             group
@@ -171,6 +179,40 @@ impl<'a> Server<'a> {
                 None => Reply::Done(Value::Null),
             };
             answer(&caller, reply);
+        }
+        Ok(())
+    }
+
+    fn make(
+        &mut self,
+        trial: &mut Trial,
+        drivers: &mut Drivers,
+        events: &mut Events,
+        change: Result<Change, Problem>,
+        caller: Caller,
+    ) -> Result<()> {
+        let change = match change {
+            Ok(change) => change,
+            Err(mut problem) => {
+                // Its key is one of an event, which the caller never wrote.
+                problem.key.clear();
+                answer(&caller, Reply::Refused(problem.to_string()));
+                return Ok(());
+            }
+        };
+        self.note(&change);
+        let awaited = match &change {
+            Change::Program(ProgramFault::Restart, Target::Programs(group)) => group.clone(),
+            _ => Vec::new(),
+        };
+        match events.make_live(trial, drivers, change) {
+            Ok(None) if awaited.is_empty() => answer(&caller, Reply::Done(Value::Null)),
+            Ok(None) => self.restarting.push((awaited, caller)),
+            Ok(Some(miss)) => answer(&caller, Reply::Failed(miss)),
+            Err(error) => {
+                answer(&caller, Reply::Failed(format!("{error:#}")));
+                return Err(error);
+            }
         }
         Ok(())
     }
@@ -187,7 +229,7 @@ impl Drop for Server<'_> {
     }
 }
 
-fn answer(caller: &Sender<Reply>, reply: Reply) {
+fn answer(caller: &Caller, reply: Reply) {
     // A caller may be gone, and may even have asked for that.
-    caller.send(reply).ok();
+    caller.send((reply, Vec::new())).ok();
 }

@@ -1,8 +1,7 @@
 //! The socket by which requests reach the trial's thread, which must never wait for a client.
 
 use std::fs::{self, Permissions};
-use std::io::{self, BufReader, Read, Write};
-use std::net::Shutdown;
+use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::{UnixListener, UnixStream};
@@ -12,21 +11,21 @@ use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, ensure};
 use nix::sys::eventfd::{EfdFlags, EventFd};
-use serde_json::Value;
-use skewlab_lab::runner::SANDBOX_FOLDER;
-use skewlab_net::BadInput;
+use nix::sys::socket::{getsockopt, sockopt::PeerCredentials};
+use nix::unistd::geteuid;
+use skewlab_lab::runner::{Received, SANDBOX_FOLDER, receive_whole};
 
 use super::{Reply, Request};
-use crate::EventFailed;
 
-const MAX_REQUEST_BYTES: u64 = 1 << 20;
+pub const MAX_REQUEST_BYTES: u64 = 1 << 20;
 
 /// How long the socket rests after a failure to accept, as when files have run out.
 const REST: Duration = Duration::from_millis(20);
 
-pub type Call = (Request, Sender<Reply>);
+pub type Caller = Sender<Received<Reply>>;
+pub type Call = (Request, Caller);
 
 pub struct Socket {
     listener: Arc<UnixListener>,
@@ -35,32 +34,8 @@ pub struct Socket {
     acceptor: Option<JoinHandle<()>>,
 }
 
-fn path() -> PathBuf {
+pub fn path() -> PathBuf {
     Path::new(SANDBOX_FOLDER).join("control")
-}
-
-/// From inside a lab. It returns once the request has been carried out.
-pub fn ask(request: &Request) -> Result<Value> {
-    const OVER: &str = "the lab takes no more requests, because its trial is over";
-    if !Path::new(SANDBOX_FOLDER).exists() {
-        bail!(BadInput(
-            "this works only inside a lab: under `skewlab exec`, or in a process of a trial".into()
-        ));
-    }
-    let text = serde_json::to_vec(request)?;
-    if text.len() as u64 > MAX_REQUEST_BYTES {
-        bail!(BadInput("the request is past the limit of 1 MiB".into()));
-    }
-    let mut stream = UnixStream::connect(path()).context(OVER)?;
-    stream
-        .write_all(&text)
-        .and_then(|()| stream.shutdown(Shutdown::Write))
-        .context(OVER)?;
-    match serde_json::from_reader(BufReader::new(stream)).context(OVER)? {
-        Reply::Done(answer) => Ok(answer),
-        Reply::Refused(why) => bail!(BadInput(why)),
-        Reply::Failed(why) => bail!(EventFailed(why)),
-    }
 }
 
 impl Socket {
@@ -121,10 +96,16 @@ fn accept(listener: &UnixListener, calls: &Sender<Call>, bell: &Arc<EventFd>) {
     }
 }
 
-fn attend(mut stream: UnixStream, calls: &Sender<Call>, bell: &EventFd) -> Result<()> {
-    let request = serde_json::from_reader(BufReader::new((&stream).take(MAX_REQUEST_BYTES)))?;
+fn attend(stream: UnixStream, calls: &Sender<Call>, bell: &EventFd) -> Result<()> {
+    let (request, _) = receive_whole(&stream, MAX_REQUEST_BYTES)?;
+    // A process outside the sandbox has no id in it. Another user could come by way of `/proc`.
+    let peer = getsockopt(&stream, PeerCredentials)?;
+    let needs_owner =
+        peer.pid() == 0 || matches!(request, Request::Socket { .. } | Request::Enter { .. });
+    ensure!(!needs_owner || peer.uid() == geteuid().as_raw());
     let (sender, reply) = mpsc::channel();
     calls.send((request, sender))?;
     bell.write(1)?;
-    Ok(stream.write_all(&serde_json::to_vec(&reply.recv()?)?)?)
+    Reply::send(reply.recv()?, &stream);
+    Ok(())
 }

@@ -13,7 +13,6 @@ use anyhow::{Context, Result, anyhow};
 use nix::mount::MsFlags;
 use nix::sched::{CloneFlags, setns, unshare};
 use nix::unistd::{chdir, chroot, fchdir};
-use rustix::fs::{Mode, OFlags};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
@@ -21,7 +20,7 @@ use self::cover::{HOSTNAME, MACHINE_IDS};
 use self::run_folder::{HOST_FILES, RunFolder};
 use crate::sys::fork::apart;
 use crate::sys::mounts;
-use crate::sys::mounts::{PRIVATE, bind};
+use crate::sys::mounts::{PRIVATE, bind, handle_on};
 
 const LONGEST_HOST_NAME: usize = 64;
 
@@ -75,7 +74,7 @@ impl PrivateNamespaces {
                 space("ipc")?,
                 space("uts")?,
                 space("mnt")?,
-                place(c"/")?,
+                handle_on(c"/")?,
             ]))
         };
         apart(create)
@@ -114,7 +113,7 @@ impl PrivateNamespaces {
         let mut path = [0u8; libc::PATH_MAX as usize];
         // SAFETY: the buffer has the given length.
         let has_path = unsafe { !libc::getcwd(path.as_mut_ptr().cast(), path.len()).is_null() };
-        let folder = place(c"/proc/self/cwd")?;
+        let folder = handle_on(c"/proc/self/cwd")?;
         let [spaces @ .., root] = &self.0;
         for space in spaces {
             setns(space, CloneFlags::empty())?;
@@ -128,15 +127,6 @@ impl PrivateNamespaces {
         }
         Ok(())
     }
-}
-
-/// A handle on a folder that needs no right to read it.
-fn place(path: impl rustix::path::Arg) -> std::io::Result<OwnedFd> {
-    Ok(rustix::fs::open(
-        path,
-        OFlags::PATH | OFlags::CLOEXEC,
-        Mode::empty(),
-    )?)
 }
 
 /// A sysfs shows the interfaces of whoever mounted it. Only those parts are swapped, so that what
@@ -162,7 +152,7 @@ fn mount_own_folders(run: &RunFolder, shared: &[Shared]) -> Result<()> {
         .chain(Shared::if_hidden(MEDIA.as_ref()));
     let held = all
         .chain(shared.iter().cloned())
-        .map(|Shared { folder, at }| Ok((place(folder)?, at)));
+        .map(|Shared { folder, at }| Ok((handle_on(folder)?, at)));
     let held = held.collect::<Result<Vec<_>>>()?;
 
     mounts::mount_memory("/run".as_ref(), "mode=755")?;

@@ -65,6 +65,10 @@ pub enum Order {
     Kill,
     /// Says whether their CPU time counts from now on.
     CountCpu(bool),
+    /// Sends this signal to the group of the first process.
+    Signal(i32),
+    /// Lets them live on when their owner is gone.
+    Disown,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -125,6 +129,7 @@ struct Supervisor<'a> {
     unsettled: Option<Unsettled>,
     has_seen_crash: bool,
     is_gone: bool,
+    is_disowned: bool,
 }
 
 /// An order that a process may yet slip past, and when to look again.
@@ -179,6 +184,7 @@ fn supervise(
         unsettled: None,
         has_seen_crash: false,
         is_gone: false,
+        is_disowned: false,
     };
     supervisor.report(&Report::Started)?;
     supervisor.serve(&exits)
@@ -212,7 +218,7 @@ fn prepare(host: &PrivateNamespaces) -> Result<SignalFd> {
 
 impl Supervisor<'_> {
     fn serve(&mut self, exits: &SignalFd) -> Result<()> {
-        loop {
+        while !self.is_disowned {
             let wakes = [
                 self.meter.as_ref().map(Meter::due),
                 self.unsettled.map(|it| it.due),
@@ -243,6 +249,7 @@ impl Supervisor<'_> {
                 meter.sample()?;
             }
         }
+        Ok(())
     }
 
     fn carry_out(&mut self, order: Order) -> Result<()> {
@@ -257,6 +264,12 @@ impl Supervisor<'_> {
                     .meter
                     .iter_mut()
                     .try_for_each(|it| it.count_cpu(counts));
+            }
+            Order::Signal(_) if self.first == Pid::this() => return Ok(()),
+            Order::Signal(number) => return tree::signal_group(self.first, number.try_into()?),
+            Order::Disown => {
+                self.is_disowned = true;
+                return Ok(());
             }
         };
         let since = Instant::now();
@@ -274,7 +287,7 @@ impl Supervisor<'_> {
                 tree::resume_stragglers().map(|()| age > STRAGGLING)?
             }
             Order::Kill => tree::kill(|| {}).map(|()| false)?,
-            Order::CountCpu(_) => true,
+            Order::CountCpu(_) | Order::Signal(_) | Order::Disown => true,
         };
         let due = Instant::now() + age;
         self.unsettled = (!is_settled).then_some(Unsettled { due, ..unsettled });

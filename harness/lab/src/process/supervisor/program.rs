@@ -35,6 +35,8 @@ pub struct Program {
     pub user: Option<User>,
     /// Whether it may have many processes, whose use is to be followed closely.
     pub is_followed: bool,
+    /// Whether it leads a session of its own, whose terminal is its input.
+    pub takes_terminal: bool,
 }
 
 /// An account of the machine's.
@@ -81,7 +83,10 @@ impl Program {
         wait: impl Fn() -> io::Result<()> + Send + Sync + 'static,
     ) -> io::Result<Pid> {
         let mut command = Command::new(self.name);
-        command.args(self.arguments).process_group(0);
+        command.args(self.arguments);
+        if !self.takes_terminal {
+            command.process_group(0);
+        }
         command.stdin(input).stdout(output).stderr(errors);
         if let Some(name) = self.arg0 {
             command.arg0(name);
@@ -89,6 +94,10 @@ impl Program {
         command.env_clear().envs(self.env);
         let settle = move || {
             wait()?;
+            if self.takes_terminal {
+                unistd::setsid()?;
+                rustix::process::ioctl_tiocsctty(rustix::stdio::stdin())?;
+            }
             for ignored in [Signal::SIGINT, Signal::SIGTERM] {
                 // SAFETY: the default action runs no code of ours.
                 unsafe { signal(ignored, SigHandler::SigDfl) }?;

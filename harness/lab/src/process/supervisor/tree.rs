@@ -115,6 +115,11 @@ fn send_with_group(pid: Pid, signal: Signal, groups: &mut HashSet<Pid>) -> Resul
     send(pid, signal)
 }
 
+/// Signals a process's group once, as a terminal would.
+pub fn signal_group(pid: Pid, signal: Signal) -> Result<()> {
+    send(Pid::from_raw(-getpgid(Some(pid))?.as_raw()), signal)
+}
+
 /// Signals these children and all below them, each with its group. Gives them, parents first.
 fn sweep(children: Vec<u32>, signal: Signal) -> Result<Vec<Pid>> {
     let mut groups = HashSet::new();
