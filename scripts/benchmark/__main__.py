@@ -9,6 +9,7 @@ from pathlib import Path
 from statistics import median
 
 from forwarding import datagrams, observing, tcp
+from from_outside import outside
 from gate import gate
 from graphs import access, backbone, line
 from papers import overload, schedules
@@ -141,6 +142,7 @@ def main() -> None:
         scale,
         partition,
         parallel,
+        outside,
         verdict,
         builtins,
         gate,

@@ -33,12 +33,18 @@ class Verdict:
 
 
 class Spawned(subprocess.Popen):
-    """Remembers whether it was asked to end, since its status is then no failure."""
+    """Remembers whether it had failed before it was first signalled."""
 
     was_signalled = False
+    failed_unseen = False
+
+    def look(self) -> None:
+        if self.returncode is None and not self.was_signalled:
+            self.failed_unseen = bool(self.poll())
 
     def send_signal(self, sig: int) -> None:
-        self.was_signalled |= self.poll() is None
+        self.look()
+        self.was_signalled = True
         super().send_signal(sig)
 
 
@@ -167,9 +173,13 @@ class Lab:
         [file] = self._session.ask({"Socket": wanted})[1]
         return sockets.socket(fileno=file)
 
-    def _on(self, host: str, command: Sequence[Word]) -> list[Word]:
-        if isinstance(command, str):
-            raise TypeError("give the command as a list of words")
+    def _on(
+        self, host: str, command: Sequence[Word], options: Mapping[str, Any]
+    ) -> list[Word]:
+        if isinstance(command, str) or options.get("shell"):
+            raise TypeError('give a list of words, such as ["sh", "-c", script]')
+        if options.get("executable") or options.get("pass_fds"):
+            raise TypeError("`executable` and `pass_fds` do not reach into a lab")
         # A mistake in the host's name must not pass for a status of the command.
         for file in self._session.ask({"Enter": {"host": host}})[1]:
             os.close(file)
@@ -181,14 +191,16 @@ class Lab:
         """`subprocess.run` in a host. The command has no input unless the options give it some."""
         if options.get("input") is None:
             options.setdefault("stdin", subprocess.DEVNULL)
-        return subprocess.run(self._on(host, command), **options)
+        return subprocess.run(self._on(host, command, options), **options)
 
     def spawn(
         self, host: str, command: Sequence[Word], **options: Any
     ) -> subprocess.Popen[Any]:
         """`subprocess.Popen` in a host. If it fails while nobody waits for it, the lab has a failure."""
         options.setdefault("stdin", subprocess.DEVNULL)
-        self._spawned.append(Spawned(self._on(host, command), **options))
+        # A Ctrl-C that is meant for the debugger must not end it.
+        options.setdefault("start_new_session", True)
+        self._spawned.append(Spawned(self._on(host, command, options), **options))
         return self._spawned[-1]
 
     def report(self) -> str:
@@ -213,10 +225,13 @@ class Lab:
         return self._session.last_report is not None
 
     def _spawned_failures(self) -> list[str]:
-        unseen = [
-            it for it in self._spawned if it.returncode is None and not it.was_signalled
-        ]
-        return [f"{it.args!r} ended with {it.returncode}" for it in unseen if it.poll()]
+        failures = []
+        for process in self._spawned:
+            process.look()
+            if process.failed_unseen:
+                failures.append(f"{process.args!r} ended with {process.returncode}")
+            process.failed_unseen = False
+        return failures
 
     def _raise_for(self, failures: list[str], report: dict[str, Any]) -> None:
         failures += report["failures"][self._failures_told :]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 import signal
@@ -10,6 +11,9 @@ import subprocess
 import tempfile
 from collections.abc import Sequence
 from typing import Any
+
+# How long a lab that has stopped answering may take to say why.
+ENDING_SECONDS = 10
 
 
 class LabError(Exception):
@@ -28,6 +32,7 @@ class Session:
             stderr=self._errors,
             start_new_session=True,
         )
+        self._owner = os.getpid()
         self.last_report: dict[str, Any] | None = None
         try:
             assert self._up.stdout
@@ -42,7 +47,7 @@ class Session:
     def ask(self, request: object) -> tuple[Any, list[int]]:
         """Gives the answer, and the open files that came with it."""
         try:
-            if self.last_report is not None or self._up.poll() is not None:
+            if self.last_report is not None:
                 raise ConnectionError
             with socket.socket(socket.AF_UNIX) as lab:
                 # A default timeout of the test's must not cut a slow restart short.
@@ -56,6 +61,11 @@ class Session:
                 with lab.makefile("rb") as rest:
                     [(outcome, answer)] = json.loads(first + rest.read()).items()
         except ConnectionError:
+            if os.getpid() == self._owner:
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    self._up.wait(ENDING_SECONDS)
+            if self._up.returncode is None:
+                raise LabError("the lab does not answer") from None
             failures = self.end()["failures"]
             raise LabError("\n".join(["the lab has ended", *failures])) from None
         if outcome != "Done":
@@ -69,10 +79,14 @@ class Session:
         try:
             return dict(self.ask("Report")[0])
         except LabError:
-            return self.end()
+            if self.last_report is None:
+                raise
+            return self.last_report
 
     def end(self) -> dict[str, Any]:
         """Waits until the lab is gone, and gives its last report."""
+        if os.getpid() != self._owner:
+            raise LabError("only the process that built a lab can close it")
         if self.last_report is None:
             self._up.send_signal(signal.SIGTERM)
             assert self._up.stdin and self._up.stdout

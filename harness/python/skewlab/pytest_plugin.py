@@ -70,13 +70,15 @@ def pytest_runtest_call() -> None:
 @pytest.hookimpl(hookwrapper=True)
 def pytest_runtest_makereport() -> Generator[None, Any, None]:
     report = (yield).get_result()
-    for lab in _labs if report.failed else []:
+    for lab in _labs if not report.passed else []:
         text = lab.report()
         try:
             lab.check()
         except _lab.LabError as failure:
-            # This is the test's failure too, and must not be held against the next test.
+            # It belongs to this test, even to a skipped one, and must not be held against the next.
             text += f"Failures:\n{failure}\n"
+            if report.skipped and not hasattr(report, "wasxfail"):
+                report.outcome, report.longrepr = "failed", str(failure)
         report.sections.append((f"skewlab lab {lab.name}", text))
     if report.when == "teardown":
         _labs[:] = [lab for lab in _labs if not lab.closed]

@@ -1,6 +1,7 @@
 import re
 import signal
 import socket
+import struct
 import subprocess
 import sys
 import time
@@ -29,7 +30,10 @@ def test_it_has_every_fault():
 
 def test_only_a_connection_with_an_origin_crosses_the_links(skewlab):
     lab = skewlab.up("app.toml")
-    far, near = lab.forward("server", 8000, origin="client"), lab.forward("server", 8000)
+    far, near = (
+        lab.forward("server", 8000, origin="client"),
+        lab.forward("server", 8000),
+    )
     lab.set("client", "server", delay="100ms")
     assert fetch(far) >= 0.4
     lab.partition(["client"], ["server"])
@@ -40,6 +44,43 @@ def test_only_a_connection_with_an_origin_crosses_the_links(skewlab):
     fetch(far)
     with pytest.raises(OSError, match="reset"):
         fetch(lab.forward("server", 8001))
+
+
+def test_a_forwarded_connection_ends_as_its_other_side_did(skewlab):
+    lab = skewlab.up("app.toml")
+    with lab.socket("server") as listener:
+        listener.bind(("", 9000))
+        listener.listen()
+        address = lab.forward("server", 9000, origin="client")
+        lab.cut("client", "server")
+        with socket.create_connection(address) as aborted:
+            aborted.sendall(b"ghost")
+            aborted.setsockopt(
+                socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0)
+            )
+        time.sleep(0.2)
+        lab.restore("client", "server")
+        for _ in range(10):
+            with socket.create_connection(address) as client:
+                client.sendall(b"first")
+                with listener.accept()[0] as server:
+                    assert server.recv(4) == b"firs"
+                    server.sendall(b"refused")
+                # The unread byte has made that a reset.
+                with pytest.raises(ConnectionError):
+                    for _ in range(10_000):
+                        client.sendall(bytes(1000))
+                        time.sleep(0.001)
+                assert client.recv(9) == b"refused"
+        with (
+            socket.create_connection(address) as client,
+            listener.accept()[0] as server,
+        ):
+            client.shutdown(socket.SHUT_WR)
+            assert server.recv(1) == b""
+            server.sendall(b"late")
+            server.close()
+            assert client.makefile("rb").read() == b"late"
 
 
 def test_a_socket_belongs_to_its_host(skewlab):
@@ -65,7 +106,11 @@ def test_commands_get_their_input_folder_variables_and_signals(skewlab, tmp_path
     done = lab.run("client", ["sh", "-c", script], capture_output=True, **options)
     assert (done.returncode, done.stdout) == (7, f"in x {tmp_path} client\n")
     script = "trap 'exit 5' USR1; echo; sleep 600"
-    for sent, status in (signal.SIGUSR1, 5), (signal.SIGKILL, -9):
+    for sent, status in (
+        (signal.SIGUSR1, 5),
+        (signal.SIGTERM, -15),
+        (signal.SIGKILL, -9),
+    ):
         with lab.spawn("client", ["sh", "-c", script], stdout=subprocess.PIPE) as child:
             child.stdout.readline()
             time.sleep(0.2)
@@ -81,6 +126,9 @@ def test_mistakes_are_errors():
         for mistake in lambda: lab.run("clint", ["true"]), lambda: lab.kill("clint"):
             with pytest.raises(LabError, match="clint"):
                 mistake()
+        with pytest.raises(LabError, match="70000"):
+            lab.forward("server", 70000)
+        assert lab.forward("server", 80) == lab.forward("server", 80)
     with pytest.raises(LabError, match="has ended"):
         lab.heal()
 

@@ -51,14 +51,20 @@ def test_own(skewlab):
 def test_shared(shared):
     crash(shared)
 
+def test_skipped(skewlab):
+    crash(skewlab.up("app.toml"))
+    pytest.skip()
+
 def test_next(shared):
     assert shared.status()["processes"][0]["state"] == "failed"
 
 def test_spawned(shared):
     import os
-    os.waitid(os.P_PID, shared.spawn("client", ["false"]).pid, os.WEXITED | os.WNOWAIT)
+    child = shared.spawn("client", ["false"])
+    os.waitid(os.P_PID, child.pid, os.WEXITED | os.WNOWAIT)
+    child.terminate()
 """)
-    result.assert_outcomes(failed=3, passed=1)
+    result.assert_outcomes(failed=4, passed=1)
     result.stdout.fnmatch_lines(["*process web@server failed*SIGKILL*"])
 
 

@@ -8,7 +8,7 @@ skewlab_suite::cases![
         needs [Program("etcd"), Program("curl"), Succeeds("/usr/bin/python3 -c 'import pandas'")],
     the_guide_times_a_failover needs [Program("etcd"), Program("curl"), IdleCores],
     the_guide_catches_a_lost_keep_alive needs [Program("python3"), Program("curl")],
-    a_pytest_suite_makes_its_own_faults needs [Program("pytest")],
+    a_pytest_suite_makes_its_own_faults needs [Program("pytest"), Program("curl")],
     the_guide_imports_a_matrix_a_graph_and_a_trace needs [Program("ping")],
     every_scenario_in_the_docs_is_valid,
 ];
@@ -103,9 +103,11 @@ fn the_guide_catches_a_lost_keep_alive(shell: &Shell) {
 }
 
 fn a_pytest_suite_makes_its_own_faults(shell: &Shell) {
+    shell.install_python_package();
+    shell.sh("rm -r python/tests").exits(0);
     assert!(follow(shell, "tests")[0].contains("2 passed"));
     let events = rows_of(&shell.read("record/events.csv"));
-    assert_eq!(column(&events, "event"), ["set", "set", "pause", "resume"]);
+    assert_eq!(column(&events, "event"), ["pause", "resume"]);
 }
 
 fn the_guide_imports_a_matrix_a_graph_and_a_trace(shell: &Shell) {

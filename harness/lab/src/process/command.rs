@@ -166,6 +166,7 @@ impl Command {
             user: None,
             is_followed: false,
             takes_terminal: false,
+            umask: None,
         })
     }
 

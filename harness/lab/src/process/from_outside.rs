@@ -7,11 +7,13 @@ use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, IsTerminal};
 use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::process::ExitStatusExt;
 
 use anyhow::{Context, anyhow};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::signal::{SigSet, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
+use procfs::process::Status;
 
 use super::command::Command;
 use super::exec_in_host::{report_failure_to_start, shell_status};
@@ -20,6 +22,7 @@ use super::supervised::{Launch, Supervised};
 use super::supervisor::Order;
 use crate::error::{Error, Result};
 use crate::sys::mounts::path_to;
+use crate::sys::proc;
 
 const PASSED_ON: [Signal; 7] = [
     Signal::SIGINT,
@@ -63,6 +66,7 @@ fn attend(host: &str, entrance: Vec<OwnedFd>, words: &[OsString]) -> anyhow::Res
         (path_to(&init), init),
     );
     (launch.takes_terminal, launch.init) = (slave.is_some(), &init.0);
+    launch.umask = proc::read::<Status>("self/status")?.and_then(|own| own.umask);
     drop(slave);
     let mut process = Supervised::launch((host, &File::from(network)), &command, launch)?;
     loop {
@@ -70,6 +74,11 @@ fn attend(host: &str, entrance: Vec<OwnedFd>, words: &[OsString]) -> anyhow::Res
         if let Some(exit) = process.exit() {
             // As in the lab itself, what a command leaves running lives as long as the lab.
             process.carry_out(Order::Disown)?;
+            drop(terminal);
+            // A shell ends its loop, and Python gives a negative status, only for a real signal.
+            if let Some(signal) = exit.status().signal() {
+                die_of(signal)?;
+            }
             return Ok(shell_status(exit.status()));
         }
         let sources = process.bell().into_iter().chain([signals.as_fd()]);
@@ -82,4 +91,15 @@ fn attend(host: &str, entrance: Vec<OwnedFd>, words: &[OsString]) -> anyhow::Res
             }
         }
     }
+}
+
+fn die_of(number: i32) -> nix::Result<()> {
+    // The command has dumped its own core, if that is wanted.
+    nix::sys::prctl::set_dumpable(false)?;
+    // SAFETY: the default action runs no code of ours.
+    unsafe {
+        libc::signal(number, libc::SIG_DFL);
+        libc::raise(number);
+    }
+    SigSet::all().thread_unblock()
 }

@@ -2,10 +2,12 @@
 
 use std::fs::File;
 use std::io::{self, IsTerminal, Read, Write};
-use std::os::fd::OwnedFd;
-use std::thread;
-use std::time::Duration;
+use std::os::fd::{AsFd, OwnedFd};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread::{self, JoinHandle};
 
+use nix::poll::{PollFd, PollFlags, poll};
 use rustix::stdio::stdin;
 use rustix::termios::{
     OptionalActions, Termios, tcgetattr, tcgetpgrp, tcgetwinsize, tcsetattr, tcsetwinsize,
@@ -13,14 +15,17 @@ use rustix::termios::{
 
 use super::output::open_pair;
 
-/// How long the output is awaited once the program has ended. A daemon may hold the terminal open.
-const LAST_OUTPUT: Duration = Duration::from_millis(200);
+/// Once the program has ended, its output is over after a pause of this length or after so many
+/// bytes, which is more than a terminal holds. A daemon may keep the terminal open.
+const PAUSE_MS: u8 = 50;
+const LAST_BYTES: usize = 256 << 10;
 
 /// The user's terminal is raw while this lives, so that Ctrl-C and Ctrl-Z reach the program's.
 pub struct RelayedTerminal {
     master: File,
     modes: Termios,
-    output_ended: std::sync::mpsc::Receiver<()>,
+    has_ended: Arc<AtomicBool>,
+    output: Option<JoinHandle<()>>,
 }
 
 impl RelayedTerminal {
@@ -32,19 +37,20 @@ impl RelayedTerminal {
         }
         let ((master, slave), modes) = (open_pair("/dev/ptmx")?, tcgetattr(stdin())?);
         tcsetattr(&slave, OptionalActions::Now, &modes)?;
-        let (master, (ended, output_ended)) = (File::from(master), std::sync::mpsc::channel());
-        let [input, output] = [master.try_clone()?, master.try_clone()?];
-        let terminal = Self {
+        let (master, has_ended) = (File::from(master), Arc::new(AtomicBool::new(false)));
+        let (mut input, output) = (master.try_clone()?, master.try_clone()?);
+        let mut terminal = Self {
             master,
             modes: modes.clone(),
-            output_ended,
+            has_ended: has_ended.clone(),
+            output: None,
         };
         terminal.resize();
         let mut raw = modes;
         raw.make_raw();
         tcsetattr(stdin(), OptionalActions::Now, &raw)?;
-        thread::spawn(move || pass(io::stdin(), input));
-        thread::spawn(move || (pass(output, io::stdout()), drop(ended)));
+        thread::spawn(move || while pass(&mut io::stdin(), &mut input) > 0 {});
+        terminal.output = Some(thread::spawn(move || show(output, &has_ended)));
         Ok(Some((terminal, slave)))
     }
 
@@ -57,16 +63,38 @@ impl RelayedTerminal {
 
 impl Drop for RelayedTerminal {
     fn drop(&mut self) {
-        self.output_ended.recv_timeout(LAST_OUTPUT).ok();
+        self.has_ended.store(true, Ordering::Relaxed);
+        self.output.take().map(JoinHandle::join);
         // It fails only if the user's terminal is gone.
         tcsetattr(stdin(), OptionalActions::Drain, &self.modes).ok();
     }
 }
 
-/// Unlike `io::copy`, it holds no partial line back.
-fn pass(mut from: impl Read, mut to: impl Write) {
+fn show(mut master: File, has_ended: &AtomicBool) {
+    let mut last_bytes = 0;
+    while last_bytes < LAST_BYTES {
+        let has_ended = has_ended.load(Ordering::Relaxed);
+        if poll(
+            &mut [PollFd::new(master.as_fd(), PollFlags::POLLIN)],
+            PAUSE_MS,
+        ) == Ok(0)
+        {
+            match has_ended {
+                true => return,
+                false => continue,
+            }
+        }
+        match pass(&mut master, &mut io::stdout()) {
+            0 => return,
+            count => last_bytes += count * usize::from(has_ended),
+        }
+    }
+}
+
+/// Copies what has come, and holds no partial line back. Gives 0 once either side has ended.
+fn pass(from: &mut impl Read, to: &mut impl Write) -> usize {
     let mut bytes = [0; 4096];
-    while let Ok(count @ 1..) = from.read(&mut bytes)
-        && to.write_all(&bytes[..count]).and(to.flush()).is_ok()
-    {}
+    let count = from.read(&mut bytes).unwrap_or(0);
+    let written = to.write_all(&bytes[..count]).and_then(|()| to.flush());
+    written.map_or(0, |()| count)
 }

@@ -87,6 +87,8 @@ pub struct Launch<'a> {
     pub resolves: bool,
     /// Whether its input is a terminal that is to be its controlling terminal.
     pub(crate) takes_terminal: bool,
+    /// In place of the lab's.
+    pub(crate) umask: Option<u32>,
     /// The socket of the sandbox's PID 1.
     pub(crate) init: &'a Path,
 }
@@ -101,6 +103,7 @@ impl Launch<'_> {
             is_followed: false,
             resolves: true,
             takes_terminal: false,
+            umask: None,
             init: request::SOCKET.as_ref(),
         }
     }
@@ -125,6 +128,7 @@ impl Supervised {
             user: launch.user,
             is_followed: launch.is_followed,
             takes_terminal: launch.takes_terminal,
+            umask: launch.umask,
             ..command.program(host)?
         };
         let (request, written) = (

@@ -106,7 +106,7 @@ impl Labs {
                     }
                 }
             }
-            self.room.learn(size, distorted);
+            self.room.learn(size, distorted, N);
         }
         Ok(is_whole && !runner::interrupted())
     }

@@ -74,8 +74,8 @@ impl Room {
         }
     }
 
-    /// Takes the verdicts of a wave.
-    pub fn learn(&mut self, labs: usize, distorted: usize) {
+    /// Takes the verdicts of a wave. Waves grow by a `group` of labs at a time.
+    pub fn learn(&mut self, labs: usize, distorted: usize, group: usize) {
         let (labs, wave) = (labs as f64, std::mem::take(&mut self.wave));
         let (length, cpu) = (wave.length / labs, wave.cpu / labs);
         let earlier = self.trial.unwrap_or(Cost { length, cpu });
@@ -91,7 +91,7 @@ impl Room {
         }
         if is_bad && labs > 1.0 {
             self.window = (labs / 2.0).ceil();
-        } else if distorted == 0 && labs + 1.0 > self.window {
+        } else if distorted == 0 && labs + group as f64 > self.window {
             self.window = (self.window + self.growth).min(MOST_PER_CORE * self.cores);
         }
     }
@@ -136,7 +136,7 @@ mod tests {
             let labs = room.labs();
             room.observe(load(0), 0, 0);
             room.observe(load(labs), labs, labs);
-            room.learn(labs, if labs > harmless { labs } else { 0 });
+            room.learn(labs, if labs > harmless { labs } else { 0 }, 1);
             labs
         };
         (0..100).map(wave).collect()

@@ -53,7 +53,7 @@ pub enum Request {
 }
 
 /// A TCP port of a host that is to be reached on the machine's loopback.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Publication {
     /// The port on the machine, or 0 for any free one.
     pub outer_port: u16,

@@ -16,6 +16,7 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::unistd::geteuid;
 use serde_json::Value;
 use skewlab_lab::runner::{self, Received, Worker, path_to, receive_whole};
@@ -95,6 +96,9 @@ pub fn run(
         Ok((Resident::stay(visit, theirs)?, Vec::new()))
     })?;
     let mut front = front.context("only the worker gives the sockets up")?;
+    // Each published connection takes two files.
+    let (_, most_files) = getrlimit(Resource::RLIMIT_NOFILE)?;
+    setrlimit(Resource::RLIMIT_NOFILE, most_files, most_files)?;
     let mut announce = Some(announce);
     while !is_readable(&worker)? {
         let lifeline = options.lifeline.filter(|_| front.leaving.is_empty());
@@ -160,15 +164,15 @@ impl Front<'_> {
         }
         caller.set_read_timeout(Some(PATIENCE))?;
         match receive_whole(&caller, MAX_REQUEST_BYTES) {
-            // The caller has only looked which labs are up.
-            Err(_) => {}
+            // A caller that has only looked which labs are up is gone by now.
+            Err(error) => {
+                let refusal = BadInput(format!("the request is malformed: {error:#}"));
+                Reply::send(Reply::of(Err(refusal.into())), &caller);
+            }
             Ok((Request::Down, _)) => self.leaving.push(caller),
             Ok((Request::Publish(publication), _)) => {
-                let opened = Port::open(&self.visit.plan, publication).map(|port| {
-                    let number = self.ports.push_mut(port).describe().0.port();
-                    (number.into(), Vec::new())
-                });
-                Reply::send(Reply::of(opened), &caller);
+                let port = self.publish(publication).map(|it| (it.into(), Vec::new()));
+                Reply::send(Reply::of(port), &caller);
             }
             Ok((request, _)) => {
                 let door = self.door.clone();
@@ -181,6 +185,16 @@ impl Front<'_> {
             }
         }
         Ok(())
+    }
+
+    /// Gives the port on the machine, which is the same for the same request.
+    fn publish(&mut self, wanted: Publication) -> Result<u16> {
+        let mut known = self.ports.iter().map(Port::describe);
+        if let Some((address, _)) = known.find(|it| *it.1 == wanted) {
+            return Ok(address.port());
+        }
+        let port = Port::open(&self.visit.plan, wanted)?;
+        Ok(self.ports.push_mut(port).describe().0.port())
     }
 
     /// The callers of `down` hear of it once the programs are gone, and the name and the ports free.

@@ -1,12 +1,15 @@
 //! A host's TCP port on the machine's loopback.
 
-use std::io::{self, BufReader, ErrorKind};
+use std::io::{self, ErrorKind, Read, Write};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, Shutdown, SocketAddr, TcpListener, TcpStream};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::thread;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail, ensure};
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::io::{Errno, retry_on_intr};
 use rustix::net::AddressFamily;
 use skewlab_net::names::Directory;
 use skewlab_net::{BadInput, Problem};
@@ -59,7 +62,10 @@ impl Port {
         };
         let (route, door) = (self.route.clone(), door.clone());
         let carry = move || {
-            if let Err(error) = route.connect(&door).and_then(|it| join(&outer, &it)) {
+            if let Err(error) = route
+                .connect(&door, &outer)
+                .and_then(|it| join([&outer, &it]))
+            {
                 tracing::debug!("a published connection failed: {error:#}");
                 reset(&outer);
             }
@@ -100,7 +106,7 @@ impl Route {
         })
     }
 
-    fn connect(&self, door: &Door) -> Result<TcpStream> {
+    fn connect(&self, door: &Door, outer: &TcpStream) -> Result<TcpStream> {
         let attempt = |target: &SocketAddr| {
             let family = match target {
                 SocketAddr::V4(_) => AddressFamily::INET,
@@ -113,8 +119,7 @@ impl Route {
                 protocol: 0,
             };
             let socket = door.ask(&request)?.1.pop().context("it gave no socket")?;
-            rustix::net::connect(&socket, target)?;
-            Ok(socket.into())
+            connect_for(outer, socket.into(), target)
         };
         let mut attempts = self.targets.iter().map(attempt);
         let first = attempts.next().context("the host has no address")?;
@@ -122,21 +127,50 @@ impl Route {
     }
 }
 
-/// Carries bytes both ways. The end of a direction is passed on as such, and an error as a reset.
-fn join(a: &TcpStream, b: &TcpStream) -> Result<()> {
-    let carry = |from: &TcpStream, mut to: &TcpStream| {
-        // The two programs have already decided whether to hold small writes back.
-        let carried = to
-            .set_nodelay(true)
-            .and_then(|()| io::copy(&mut BufReader::with_capacity(BUFFER_BYTES, from), &mut to))
-            .and_then(|_| to.shutdown(Shutdown::Write));
-        if carried.is_err() {
-            [a, b].into_iter().for_each(reset);
+/// Connects, unless the client at `outer` resets its connection first.
+fn connect_for(outer: &TcpStream, inner: TcpStream, target: &SocketAddr) -> Result<TcpStream> {
+    inner.set_nonblocking(true)?;
+    match rustix::net::connect(&inner, target) {
+        Ok(()) | Err(Errno::INPROGRESS) => {}
+        Err(error) => bail!(error),
+    }
+    let mut ends = [(outer, PollFlags::empty()), (&inner, PollFlags::OUT)]
+        .map(|(socket, awaited)| PollFd::new(socket, awaited));
+    retry_on_intr(|| poll(&mut ends, None))?;
+    ensure!(ends[0].revents().is_empty(), "its client has given up");
+    rustix::net::sockopt::socket_error(&inner)??;
+    inner.set_nonblocking(false)?;
+    Ok(inner)
+}
+
+/// Carries bytes both ways. The end of a direction is passed on as such, and so is a reset, after
+/// the bytes that came before it.
+fn join(ends: [&TcpStream; 2]) -> Result<()> {
+    let is_shut = [const { AtomicBool::new(false) }; 2];
+    let carry = |side: usize| {
+        let (mut from, mut to, mut bytes) = (ends[side], ends[1 - side], vec![0; BUFFER_BYTES]);
+        let has_ended = loop {
+            match from.read(&mut bytes) {
+                // The other direction may have taken the error that told of a reset.
+                Ok(0) => break from.peer_addr().is_ok() || is_shut[side].load(SeqCst),
+                Ok(count) if to.write_all(&bytes[..count]).is_ok() => {}
+                // The other direction passes that on.
+                Ok(_) if !is_shut[side].load(SeqCst) => return,
+                _ => break false,
+            }
+        };
+        if has_ended {
+            is_shut[1 - side].store(true, SeqCst);
+            to.shutdown(Shutdown::Write).ok();
+        } else {
+            ends.into_iter().for_each(reset);
         }
     };
+    // The two programs have already decided whether to hold small writes back.
+    ends.iter().try_for_each(|end| end.set_nodelay(true))?;
     thread::scope(|scope| {
-        thread::Builder::new().spawn_scoped(scope, || carry(a, b))?;
-        carry(b, a);
+        thread::Builder::new().spawn_scoped(scope, || carry(0))?;
+        carry(1);
         Ok(())
     })
 }

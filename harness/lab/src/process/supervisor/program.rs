@@ -37,6 +37,7 @@ pub struct Program {
     pub is_followed: bool,
     /// Whether it leads a session of its own, whose terminal is its input.
     pub takes_terminal: bool,
+    pub umask: Option<u32>,
 }
 
 /// An account of the machine's.
@@ -101,6 +102,9 @@ impl Program {
             for ignored in [Signal::SIGINT, Signal::SIGTERM] {
                 // SAFETY: the default action runs no code of ours.
                 unsafe { signal(ignored, SigHandler::SigDfl) }?;
+            }
+            if let Some(mask) = self.umask {
+                rustix::process::umask(rustix::fs::Mode::from_raw_mode(mask));
             }
             SigSet::empty().thread_set_mask()?;
             // An earlier process may have made the folder, and the user may be unable to reach it.
