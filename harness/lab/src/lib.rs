@@ -47,6 +47,7 @@ mod process;
 pub mod runner;
 mod sandbox;
 mod shaper;
+mod storage;
 mod sys;
 
 pub use skewlab_net::Problem;

@@ -23,6 +23,10 @@ pub enum Request {
     Supervise { host: String, resolves: bool },
     /// Has the resolver answer in the host's network, for code that runs there without its other namespaces.
     Resolve { host: String },
+    /// The socket goes to a new process that serves the hosts' storage.
+    Storage,
+    /// Without power, a host forgets all that it has written, and runs nothing.
+    Power { host: String, is_on: bool },
 }
 
 pub type Answer = Result<(), String>;

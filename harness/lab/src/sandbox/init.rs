@@ -9,7 +9,7 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixDatagram;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sched::{CloneFlags, setns};
 use nix::unistd::Pid;
@@ -20,6 +20,7 @@ use crate::host::private::{PrivateNamespaces, Shared};
 use crate::host::resolver::{Resolver, Tap};
 use crate::process::request::{Answer, Request, SOCKET};
 use crate::process::supervisor;
+use crate::storage;
 use crate::sys::fork::{apart, leave, split};
 use crate::sys::ipc;
 use crate::sys::limits::name_limit;
@@ -34,6 +35,7 @@ pub struct Init {
     resolver: Resolver,
     /// The hosts whose programs use the resolver.
     resolving: HashSet<String>,
+    crashed: HashSet<String>,
 }
 
 impl Init {
@@ -48,6 +50,7 @@ impl Init {
             hosts: HashMap::new(),
             resolver: Resolver::new(format!("{PRIVATE}/hosts").into())?,
             resolving: HashSet::new(),
+            crashed: HashSet::new(),
         })
     }
 
@@ -95,6 +98,7 @@ impl Init {
             Request::Reset(shared) => {
                 self.hosts.clear();
                 self.resolving.clear();
+                self.crashed.clear();
                 self.resolver.clear();
                 self.shared = shared;
                 granted(&[])
@@ -115,6 +119,32 @@ impl Init {
                 }
                 Ok(())
             }
+            Request::Storage => {
+                // SAFETY: as for a supervisor.
+                if unsafe { split() }?.is_none() {
+                    self.resolver.disown();
+                    self.hosts.clear();
+                    leave(
+                        granted(&[])
+                            .and_then(|()| storage::serve(client))
+                            .is_err()
+                            .into(),
+                    );
+                }
+                Ok(())
+            }
+            Request::Power { host, is_on: true } => {
+                self.crashed.remove(&host);
+                granted(&[])
+            }
+            Request::Power { host, is_on: false } => {
+                // Freeing its memory can take a while, and nobody need wait for that.
+                granted(&[])?;
+                self.hosts.remove(&host);
+                self.resolving.remove(&host);
+                self.crashed.insert(host);
+                Ok(())
+            }
             Request::Resolve { host } => {
                 tap(&mut self.resolver, &host, &network()?)?;
                 granted(&[])
@@ -124,6 +154,10 @@ impl Init {
 
     /// Gives the host its private namespaces, and the resolver if it is wanted, unless it has them.
     fn prepare(&mut self, host: &str, network: OwnedFd, resolves: bool) -> Result<()> {
+        ensure!(
+            !self.crashed.contains(host),
+            "{host} has crashed, and has not been restarted"
+        );
         let context = || format!("cannot prepare the host {host}");
         if !self.hosts.contains_key(host) {
             let namespaces = PrivateNamespaces::create(host, network, &self.run, &self.shared);

@@ -1,0 +1,5 @@
+//! Modelled storage.
+
+pub fn serve(_control: &std::os::fd::OwnedFd) -> anyhow::Result<()> {
+    Ok(())
+}
