@@ -31,7 +31,7 @@ impl WhichLab {
     }
 }
 
-/// Change a link of a running lab, make a partition, or kill or pause a process
+/// Change a link of a running lab, make a partition, or kill, pause, crash or limit what runs there
 ///
 /// It returns when the change is in force, and events.csv records it like any event.
 #[derive(clap::Args)]
@@ -111,6 +111,9 @@ fn subcommand(kind: Kind) -> Command {
                 .action(ArgAction::SetTrue)
                 .help("Lose only what a group sends to a later one"),
         ]),
+        Form::Limit => command.arg(words.num_args(2..).value_names(["HOST", "KEY=VALUE"]).help(
+            "A host or a pattern, and then limits such as cpu=0.5, memory=256MiB or storage.sync=200ms",
+        )),
         Form::Heal => command,
         Form::Program(_) => command.arg(
             words
@@ -158,7 +161,7 @@ pub fn status(args: &Status) -> Result<Exit> {
     }
     let links = "from to name state delay_ms loss_percent rate_bps packets dropped_loss dropped_queue dropped_host marked";
     let tables = [
-        ("hosts", "name role address"),
+        ("hosts", "name role address state"),
         ("processes", "name host state alias"),
         ("links", links),
     ];

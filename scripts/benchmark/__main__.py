@@ -12,6 +12,7 @@ from forwarding import datagrams, observing, tcp
 from from_outside import outside
 from gate import gate
 from graphs import access, backbone, line
+from limits import limits
 from papers import overload, schedules
 from quic import quic
 from side_by_side import parallel
@@ -143,6 +144,7 @@ def main() -> None:
         partition,
         parallel,
         outside,
+        limits,
         verdict,
         builtins,
         gate,

@@ -44,10 +44,6 @@ pub use crate::process::output::{pipe, terminal};
 pub use crate::process::supervised::{Barrier, Launch, NotRun, Supervised};
 pub use crate::process::supervisor::{Exit, Order, Remains, Usage, User};
 
-// Modelled disks without a lab, for their own tests.
-#[doc(hidden)]
-pub use crate::storage::{Disk, Disks, catch_syncs, folder as disk_folder};
-
 // The verdict.
 pub use crate::health::{
     Exposure, Health, MOST_SOURCES, READING, REPORT, Samples, can_watch_disk, harms, tolerance,

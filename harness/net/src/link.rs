@@ -12,7 +12,7 @@ use crate::queue::{Discipline, Queue};
 use crate::shape::{Buffer, Distribution, Loss, Shape};
 use crate::trace::Traced;
 use crate::trace_file::TraceFile;
-use crate::units::{Rate, Share, Size, Span};
+use crate::units::{OrUnlimited, Rate, Share, Size, Span};
 
 /// Each setting applies in both directions, unless `reverse` gives another.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -46,7 +46,7 @@ pub struct LinkSettings {
     pub reorder: Option<Share>,
     /// The rate, from `"1kbit"` upward. A packet counts as its IP length plus 14 bytes. The default is
     /// `"unlimited"`.
-    pub rate: Option<RateLimit>,
+    pub rate: Option<OrUnlimited<Rate>>,
     /// The size of the queue in front of the rate limit, as a time or in bytes, from two full frames to
     /// 1 GiB. A packet that does not fit is dropped. The default is twice the delay, and at least 100 ms.
     pub buffer: Option<BufferSize>,
@@ -106,37 +106,12 @@ pub struct BurstyLoss {
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "Written", into = "Written")]
-pub struct RateLimit(Option<Rate>);
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(try_from = "Written", into = "Written")]
 pub struct BufferSize(Buffer);
 
 /// A quantity before it is known which.
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[schemars(inline)]
 struct Written(#[serde(deserialize_with = "crate::units::text")] String);
-
-impl TryFrom<Written> for RateLimit {
-    type Error = String;
-
-    fn try_from(Written(text): Written) -> Result<Self, String> {
-        if text.eq_ignore_ascii_case("unlimited") {
-            return Ok(Self(None));
-        }
-        text.parse().map(|rate| Self(Some(rate)))
-    }
-}
-
-impl From<RateLimit> for Written {
-    fn from(limit: RateLimit) -> Self {
-        Self(
-            limit
-                .0
-                .map_or_else(|| "unlimited".to_owned(), |rate| rate.to_string()),
-        )
-    }
-}
 
 impl TryFrom<Written> for BufferSize {
     type Error = String;

@@ -22,7 +22,9 @@ pub const MAX_LINKS: usize = 20_000;
 pub const FIRST_LINK_INDEX: u32 = 100;
 
 /// A position in [`Network::hosts`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize,
+)]
 pub struct HostId(pub usize);
 
 /// A position in [`Network::links`].

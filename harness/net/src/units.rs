@@ -196,6 +196,34 @@ pub fn text<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Err
     deserializer.deserialize_any(Text)
 }
 
+/// A quantity, or the word `unlimited`.
+#[derive(Clone, Copy, Debug, PartialEq, schemars::JsonSchema)]
+#[schemars(
+    inline,
+    with = "String",
+    bound = "",
+    rename = "OrUnlimited",
+    description = ""
+)]
+pub struct OrUnlimited<T>(pub Option<T>);
+
+impl<'de, T: FromStr<Err = String>> serde::Deserialize<'de> for OrUnlimited<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let text = Some(text(deserializer)?).filter(|it| !it.eq_ignore_ascii_case("unlimited"));
+        let parsed = text.map(|it| it.parse()).transpose();
+        parsed.map(Self).map_err(de::Error::custom)
+    }
+}
+
+impl<T: fmt::Display> serde::Serialize for OrUnlimited<T> {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match &self.0 {
+            Some(quantity) => serializer.collect_str(quantity),
+            None => serializer.serialize_str("unlimited"),
+        }
+    }
+}
+
 macro_rules! quantity {
     ($name:ident, $notation:ident, $from_base:expr, $to_base:expr) => {
         impl FromStr for $name {

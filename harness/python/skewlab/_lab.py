@@ -132,6 +132,14 @@ class Lab:
         """Undoes `pause`."""
         self._change("resume", target)
 
+    def crash(self, target: str) -> None:
+        """Cuts the power of a host, or of a process's hosts. `restart` brings them back."""
+        self._change("crash", target)
+
+    def limit(self, host: str, *words: str, **limits: Value) -> None:
+        """Changes a host's limits, as in `limit("db", "storage.sync=200ms", cpu=0.5)`."""
+        self._change("limit", host, *words, *_assignments(limits))
+
     def mark(self, text: str) -> None:
         """Notes this instant among the events."""
         self._change("mark", text)

@@ -7,6 +7,7 @@ skewlab_suite::cases![
     only_a_skewed_batch_is_rebalanced needs [ExactClock],
     a_kill_in_mid_transfer_loses_no_job needs [ExactClock],
     arrivals_outlive_a_restart_of_the_pcn,
+    accepted_results_outlive_a_crash_of_every_cn needs [Succeeds("test -w /dev/fuse")],
     a_loaded_cn_is_passed_over_as_rscn,
     each_claim_is_judged_against_its_control,
     check_finds_a_job_that_has_no_result,
@@ -79,6 +80,19 @@ fn arrivals_outlive_a_restart_of_the_pcn(shell: &Shell) {
     );
     shell.run("s.toml", &[]);
     assert_eq!(shell.rows("trials.csv")[0].number("jobs_completed"), 50.0);
+}
+
+fn accepted_results_outlive_a_crash_of_every_cn(shell: &Shell) {
+    let events = [("400ms", "crash"), ("600ms", "restart")].map(|(at, kind)| {
+        String::from_iter((1..=3).map(|cn| format!("[[event]]\nat = '{at}'\n{kind} = 'cn{cn}'\n")))
+    });
+    let jobs = format!("count = 60\ncost = '40ms'\n{}", events.concat());
+    shell.write("s.toml", &triangle("2ms", &jobs));
+    // A forgotten result would be accepted a second time, which violates J2.
+    shell.run("s.toml", &[]);
+    let jobs = shell.rows("jobs.csv");
+    let early = jobs.iter().filter(|job| job.number("finished_ms") < 400.0);
+    assert!((1..60).contains(&early.count()));
 }
 
 fn a_loaded_cn_is_passed_over_as_rscn(shell: &Shell) {

@@ -25,7 +25,7 @@ command = ["sh", "-c", "echo >>starts; while :; do echo >>ticks; sleep 0.01; don
 "#;
 
 /// Runs a script in host `a`, with the record in `out/`.
-fn inside(shell: &Shell, tables: &str, script: &str) -> Outcome {
+pub fn inside(shell: &Shell, tables: &str, script: &str) -> Outcome {
     shell.write("test.toml", &format!("{PAIR}\n{tables}"));
     shell.skewlab(&[
         "exec",

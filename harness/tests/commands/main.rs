@@ -3,6 +3,7 @@
 //! Counts, order and lower bounds are always checked. Upper bounds on time are checked where the
 //! clock is exact, as in `scripts/guest`.
 
+mod crashes;
 mod descendants;
 mod disk;
 mod example;
@@ -12,6 +13,7 @@ mod gate;
 mod history;
 mod hosts;
 mod jobs;
+mod limits;
 mod live;
 mod machines;
 mod manual;
@@ -47,12 +49,14 @@ use shell::{Distorted, Shell};
 type Case = skewlab_suite::Case<Shell>;
 
 const GROUPS: &[&[Case]] = &[
+    crashes::CASES,
     example::CASES,
     explain::CASES,
     faults::CASES,
     gate::CASES,
     jobs::CASES,
     history::CASES,
+    limits::CASES,
     machines::CASES,
     manual::CASES,
     networks::CASES,

@@ -4,7 +4,7 @@ use crate::shell::Shell;
 
 skewlab_suite::cases![
     the_packages_tests_pass
-        needs [Succeeds("/usr/bin/python3 -c 'import pytest, xdist'"), Program("curl"), Program("pkill"), Program("redis-server")],
+        needs [Succeeds("/usr/bin/python3 -c 'import pytest, xdist'"), Program("curl"), Program("pkill"), Program("redis-server"), Program("etcd"), Succeeds("test -w /dev/fuse")],
 ];
 
 fn the_packages_tests_pass(shell: &Shell) {

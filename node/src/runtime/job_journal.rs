@@ -1,7 +1,6 @@
 //! The job results that a CN has stored, on disk: a line with the format, then a line per entry.
 //!
-//! An entry is written before any message relies on it, but is not synced. It survives the death
-//! of the process, which is the only crash that a lab has.
+//! An entry is synced before any message relies on it, so it survives a loss of power.
 
 use std::fs::{self, File};
 use std::io::{Read, Write};
@@ -59,6 +58,11 @@ impl JobJournal {
             if header.is_none() {
                 journal.append(&Header { format: FORMAT })?;
             }
+            // A killed process may have left an entry that it never synced, and the names are new.
+            journal.file.sync_all()?;
+            for folder in [dir, &dir.join("..")] {
+                File::open(folder)?.sync_all()?;
+            }
             Ok((journal, entries))
         };
         open().with_context(|| format!("cannot read {}", path.display()))
@@ -69,6 +73,7 @@ impl JobJournal {
         line.push(b'\n');
         self.file
             .write_all(&line)
+            .and_then(|()| self.file.sync_data())
             .with_context(|| format!("cannot write {}", self.path.display()))
     }
 }

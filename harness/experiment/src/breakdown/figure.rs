@@ -70,7 +70,7 @@ pub fn figures(aggregate: &Aggregate, shares: &[Share]) -> Result<Vec<Figure>> {
         title: "Where the time goes".into(),
         caption: format!(
             "A link's bar is its delay, multiplied by how often the critical path crosses \
-             the link. The bars are not in order of time. A measure whose parts are unclear or \
+             the link, and a disk's bar is the time of its syncs. The bars are not in order of time. A measure whose parts are unclear or \
              do not add up is left out.{left_out}"
         ),
         svg,

@@ -10,15 +10,16 @@ use serde::{Deserialize, Serialize};
 use skewlab_net::BadInput;
 
 pub use self::figure::figures;
+pub(crate) use self::words::ms;
 pub use self::words::words;
-pub(crate) use self::words::{ms, round_trips};
 use crate::aggregate::{Aggregate, Metric};
 use crate::results::EXPLANATION;
 
 /// A number of crossings is taken as whole if it is this close, or as close as its interval allows.
 const NEARLY_WHOLE: f64 = 0.15;
 
-/// One link's part in one measure of one cell, or without a link the rest.
+/// One link's part in one measure of one cell. With only `a` it is that of the host's syncs, and with
+/// neither end it is the rest.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Share {
     pub measure: String,
@@ -90,8 +91,34 @@ impl Share {
             .map_or(Crossings::Unclear, |value| Crossings::of(value, margin))
     }
 
-    /// As in `london-virginia`.
+    pub fn is_of_sync(&self) -> bool {
+        self.a.is_some() && self.b.is_none()
+    }
+
+    /// A measured number of crossings in words. For a link, sentences count in round trips.
+    pub fn counted(&self, crossings: f64, margin: Option<f64>) -> String {
+        let (noun, each) = self.unit();
+        let margin = margin.map(|it| format!(" ±{:.2}", (it * 100.0 / each).ceil() / 100.0));
+        format!(
+            "{:.2}{} {noun}s",
+            crossings / each,
+            margin.unwrap_or_default()
+        )
+    }
+
+    /// What sentences count, and how many crossings each is.
+    fn unit(&self) -> (&'static str, f64) {
+        match self.is_of_sync() {
+            true => ("sync", 1.0),
+            false => ("round trip", 2.0),
+        }
+    }
+
+    /// As in `london-virginia`, or `the disk of london`.
     pub fn link(&self) -> Option<String> {
+        if self.is_of_sync() {
+            return Some(format!("the disk of {}", self.a.as_ref()?));
+        }
         let ends = format!("{}-{}", self.a.as_ref()?, self.b.as_ref()?);
         Some(
             self.name

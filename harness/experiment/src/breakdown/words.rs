@@ -68,25 +68,22 @@ fn equation(group: &[Share], width: usize) -> Vec<String> {
 }
 
 fn term(share: &Share) -> Option<String> {
-    let times = match share.count() {
+    let (noun, each) = share.unit();
+    let mut times = match share.count() {
         Crossings::Whole(0.0) | Crossings::Unclear => return None,
-        Crossings::Whole(2.0) => "1 round trip".into(),
-        Crossings::Whole(crossings) => format!("{} round trips", crossings / 2.0),
-        Crossings::About(crossings, margin) => round_trips(crossings, Some(margin)),
+        Crossings::Whole(crossings) if crossings == each => format!("1 {noun}"),
+        Crossings::Whole(crossings) => format!("{} {noun}s", crossings / each),
+        Crossings::About(crossings, margin) => share.counted(crossings, Some(margin)),
     };
+    if share.is_of_sync() {
+        times += " to";
+    }
     let time = share.share_ms.map(|time| format!(" ({})", ms(time)));
     Some(printable(&format!(
         "{times} {}{}",
         share.link()?,
         time.unwrap_or_default()
     )))
-}
-
-/// A measured number of crossings. Sentences count in round trips throughout.
-pub fn round_trips(crossings: f64, margin: Option<f64>) -> String {
-    let margin = margin.map(|margin| format!(" ±{:.2}", (margin * 50.0).ceil() / 100.0));
-    let (value, margin) = (crossings / 2.0, margin.unwrap_or_default());
-    format!("{value:.2}{margin} round trips")
 }
 
 pub fn ms(time: f64) -> String {

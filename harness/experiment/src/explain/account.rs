@@ -1,6 +1,6 @@
 //! From the slopes of one measure to its rows of `explain.csv`.
 
-use skewlab_net::network::LinkId;
+use skewlab_net::change::Delay;
 use skewlab_net::units::millis;
 use skewlab_net::wording::count;
 
@@ -9,7 +9,7 @@ use super::probe::Probe;
 use super::slope::Slope;
 use super::subject::{Latency, Subject, latencies};
 use crate::aggregate::Aggregate;
-use crate::breakdown::{Crossings, Share, ms, round_trips};
+use crate::breakdown::{Crossings, Share, ms};
 
 /// The parts may exceed the whole by this many ms, or by a fiftieth.
 const EXCESS_MS: f64 = 0.5;
@@ -48,9 +48,10 @@ impl Subject {
 /// the far trials confirm.
 fn account(subject: &Subject, blank: &Share) -> Account {
     let (mut shares, mut terms) = (Vec::new(), Vec::new());
-    for probes in subject.probes.chunk_by(|a, b| a.link == b.link) {
-        shares
-            .extend((probes[0].link).map(|link| of_link(subject, link, probes, blank, &mut terms)));
+    for probes in subject.probes.chunk_by(|a, b| a.delay == b.delay) {
+        shares.extend(
+            (probes[0].delay).map(|delay| of_delay(subject, delay, probes, blank, &mut terms)),
+        );
     }
     let parts: Option<f64> = shares.iter().map(|share| share.share_ms).sum();
     let mut rest = parts.map(|parts| blank.total_ms - parts);
@@ -117,25 +118,23 @@ fn check(subject: &Subject, blank: &Share, terms: Vec<Term>) -> (Vec<String>, Ve
     (notes, wanted)
 }
 
-/// Adds the link's known crossings to `terms`.
-fn of_link<'a>(
-    subject: &'a Subject,
-    link: LinkId,
+/// Adds the known crossings of the link or the sync to `terms`.
+fn of_delay(
+    subject: &Subject,
+    delay: Delay,
     probes: &[Probe],
     blank: &Share,
-    terms: &mut Vec<Term<'a>>,
+    terms: &mut Vec<Term>,
 ) -> Share {
-    let network = &subject.plan.inputs.network;
-    let [a, b] = network
-        .link(link)
-        .ends
-        .map(|end| Some(network.name(end).to_owned()));
-    let mut share = Share {
-        a,
-        b,
-        name: network.link_name(link).map(str::to_owned),
-        ..blank.clone()
-    };
+    let (network, mut share) = (&subject.plan.inputs.network, blank.clone());
+    let name = |host| Some(network.name(host).to_owned());
+    match delay {
+        Delay::Link(link) => {
+            [share.a, share.b] = network.link(link).ends.map(name);
+            share.name = network.link_name(link).map(str::to_owned);
+        }
+        Delay::Sync(host) => share.a = name(host),
+    }
     let name = share.link().unwrap_or_default();
     let Some(slopes) = probes
         .iter()
@@ -160,7 +159,7 @@ fn of_link<'a>(
         } else {
             Crossings::of(slope.value, slope.margin)
         };
-        Some((network.shape(probe.directions[0]), count.known()?))
+        Some((probe.shape(&subject.plan), count.known()?))
     };
     let own: Option<Vec<Term>> = probes.iter().zip(&slopes).map(term).collect();
     let time = |(shape, (crossings, _)): &Term| crossings * millis(shape.delay);
@@ -170,7 +169,7 @@ fn of_link<'a>(
     share.slack_ms = slack
         .filter(|_| share.count() == Crossings::Whole(0.0))
         .map(|slack| (slack * 100.0).floor() / 100.0);
-    let is_moved = subject.moved.contains(&link) && share.count() != Crossings::Whole(0.0);
+    let is_moved = subject.moved.contains(&delay) && share.count() != Crossings::Whole(0.0);
     share.share_ms = time
         .filter(|_| !is_moved && share.count() != Crossings::Unclear)
         .map(rounded);
@@ -188,7 +187,7 @@ fn of_link<'a>(
         )),
         (Crossings::Unclear, Some(margin), _) => Some(format!(
             "{name} is unclear: {}",
-            round_trips(value, Some(margin))
+            share.counted(value, Some(margin))
         )),
         _ if is_moved => Some(format!(
             "an event changes the delay of {name}, so its share is unknown"
@@ -212,17 +211,21 @@ fn doubt(subject: &Subject, shares: &[Share], rest: Option<f64>) -> Option<Strin
         .iter()
         .fold((0.0, 0.0), |all, one| (all.0 + one.0, all.1 + one.1));
     let first = shares.first()?;
-    let together = subject.probes.iter().find(|probe| probe.link.is_none());
+    let together = subject.probes.iter().find(|probe| probe.delay.is_none());
     if let Some(together) = together.and_then(|probe| probe.slopes.get(&first.measure))
         && together.margin.is_some_and(|own| {
             (together.value - sum).abs() > (own + margin).max(Crossings::widest_margin(0.0))
         })
     {
+        let has_sync = shares.iter().any(Share::is_of_sync);
+        let what = if has_sync { "links and syncs" } else { "links" };
+        let [apart, together] = [sum, together.value].map(|count| match has_sync {
+            true => format!("{count:.2} waits"),
+            false => first.counted(count, None),
+        });
         return Some(format!(
-            "delaying the links one by one shows {}, but delaying them all together shows \
-             {}, which can happen when two paths take equally long",
-            round_trips(sum, None),
-            round_trips(together.value, None)
+            "delaying the {what} one by one shows {apart}, but delaying them all together shows \
+             {together}, which can happen when two paths take equally long"
         ));
     }
     if counts.iter().any(|(value, margin)| value + margin < 0.0) {

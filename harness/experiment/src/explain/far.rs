@@ -37,14 +37,14 @@ pub struct Far {
     pub rises: BTreeMap<String, Vec<f64>>,
 }
 
-/// A link, or one direction of it, with its crossings and their margin.
-pub type Term<'a> = (&'a Shape, (f64, f64));
+/// A link, one direction of it or a sync, with its crossings and their margin.
+pub type Term = (Shape, (f64, f64));
 
 /// What the probes say of one measure.
 pub struct Forecast<'a> {
     pub measure: &'a str,
     pub total_ms: f64,
-    pub terms: Vec<Term<'a>>,
+    pub terms: Vec<Term>,
     /// By how many ms the two trials of a pair may differ by chance.
     pub noise: f64,
 }
@@ -126,7 +126,7 @@ mod tests {
         mut latency: impl FnMut(f64) -> Option<f64>,
     ) -> ([Finding; 2], Vec<f64>) {
         let shape = Shape::with_delay(Duration::from_millis(20));
-        check_terms(vec![(&shape, crossings)], |factor| latency(20.0 * factor))
+        check_terms(vec![(shape, crossings)], |factor| latency(20.0 * factor))
     }
 
     /// Runs the trials that are wanted. Returns the findings, and the factor of each trial.
@@ -185,7 +185,7 @@ mod tests {
         // Both of two shards, which steps count twice, and then the first of two replicas, which
         // steps miss. All links together show two round trips, as the sum of the parts does.
         let [shard, replica] = [5, 30].map(|ms| Shape::with_delay(Duration::from_millis(ms)));
-        let terms = [(&shard, (2.0, 0.0)), (&replica, (0.0, 0.0))].repeat(2);
+        let terms = [(shard, (2.0, 0.0)), (replica, (0.0, 0.0))].repeat(2);
         let (findings, _) = check_terms(terms, |factor| Some(70.0 * factor + 0.9));
         assert!(matches!(findings, [Disagrees(_), Disagrees(_)]));
     }

@@ -3,8 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use skewlab_net::change::{DelayChange, Variation};
-use skewlab_net::network::{Direction, LinkId, Network};
+use skewlab_net::change::{Delay, DelayChange, Variation};
+use skewlab_net::host_limits::HostLimits;
+use skewlab_net::network::{Direction, HostId, LinkId, Network};
+use skewlab_net::shape::Shape;
 use skewlab_net::units::millis;
 
 use super::slope::{Slope, USUAL_PAIRS};
@@ -19,11 +21,12 @@ const PRECISE: f64 = 0.15;
 /// A step that changes the critical path is halved, down to this part of the first.
 const MOST_HALVINGS: u32 = 4;
 
-/// Some directions that are raised together.
+/// Some delays that are raised together.
 pub struct Probe {
-    /// None for all links of the other probes at once, which tells whether their parts add up.
-    pub link: Option<LinkId>,
+    /// None for the delays of all other probes at once, which tells whether their parts add up.
+    pub delay: Option<Delay>,
     pub directions: Vec<Direction>,
+    disks: Vec<HostId>,
     /// Its cell in the folder of probes.
     pub number: u32,
     first_step: Duration,
@@ -56,8 +59,19 @@ pub fn traced_links(plan: &Plan) -> BTreeSet<LinkId> {
     traced.map(|(direction, _)| direction.link).collect()
 }
 
-/// One for each link, or for each direction where their delays differ, and one for all together.
-pub fn probes(network: &Network, links: &[LinkId], step: Option<Duration>) -> Vec<Probe> {
+/// The hosts whose syncs take a time that the scenario has set.
+pub fn timed_disks(plan: &Plan) -> Vec<HostId> {
+    let timed = |(&host, limits): (_, &HostLimits)| limits.storage?.sync.map(|_| host);
+    plan.timeline.limits.iter().filter_map(timed).collect()
+}
+
+/// One for each link, or for each direction where their delays differ, one for each disk, and one for
+/// all together.
+pub fn probes(
+    network: &Network,
+    (links, disks): (&[LinkId], &[HostId]),
+    step: Option<Duration>,
+) -> Vec<Probe> {
     let all = Vec::from_iter(links.iter().copied().flat_map(Direction::both));
     // Large enough to stand out from noise, which grows with the latency.
     let longest = all
@@ -68,8 +82,9 @@ pub fn probes(network: &Network, links: &[LinkId], step: Option<Duration>) -> Ve
     let first_step = step.unwrap_or(Duration::from_millis(
         2 * (longest.as_millis() as u64 / 16).clamp(2, 4),
     ));
-    let probe = |link, directions: &[Direction]| Probe {
-        link,
+    let probe = |delay, directions: &[Direction], disks: &[HostId]| Probe {
+        delay,
+        disks: disks.to_vec(),
         directions: directions.to_vec(),
         number: 0,
         first_step,
@@ -81,29 +96,53 @@ pub fn probes(network: &Network, links: &[LinkId], step: Option<Duration>) -> Ve
         let is_even = network.shape(both[0]).delay == network.shape(both[1]).delay;
         probes.extend(
             both.chunks(1 + usize::from(is_even))
-                .map(|part| probe(Some(both[0].link), part)),
+                .map(|part| probe(Some(Delay::Link(both[0].link)), part, &[])),
         );
     }
-    probes.extend((probes.len() > 1).then(|| probe(None, &all)));
+    probes.extend(
+        disks
+            .iter()
+            .map(|&host| probe(Some(Delay::Sync(host)), &[], &[host])),
+    );
+    probes.extend((probes.len() > 1).then(|| probe(None, &all, disks)));
     probes
 }
 
 impl Probe {
     pub fn name(&self, network: &Network) -> String {
+        let link = match self.delay {
+            None => return "all".into(),
+            Some(Delay::Sync(host)) => return format!("sync of {}", network.name(host)),
+            Some(Delay::Link(link)) => link,
+        };
         let (from, to) = network.ends(self.directions[0]);
         let (from, to) = (network.name(from), network.name(to));
-        let own = self.link.and_then(|link| network.link_name(link));
-        let own = own.map(|name| format!(" ({name})")).unwrap_or_default();
-        match (self.link, self.directions.len()) {
-            (None, _) => "all".into(),
-            (_, 1) => format!("{from} to {to}{own}"),
-            _ => format!("{from}-{to}{own}"),
+        let own = network.link_name(link).map(|name| format!(" ({name})"));
+        let between = if self.directions.len() == 1 {
+            " to "
+        } else {
+            "-"
+        };
+        format!("{from}{between}{to}{}", own.unwrap_or_default())
+    }
+
+    /// What it raises, as planned. A sync counts as a link that takes as long.
+    pub fn shape(&self, plan: &Plan) -> Shape {
+        match self.delay {
+            Some(Delay::Sync(host)) => plan.timeline.limits[&host]
+                .storage
+                .unwrap_or_default()
+                .as_link(),
+            _ => *plan.inputs.network.shape(self.directions[0]),
         }
     }
 
     pub fn variation(&self, change: DelayChange) -> Variation {
-        let directions = self.directions.iter().copied().collect();
-        Variation { directions, change }
+        Variation {
+            directions: self.directions.iter().copied().collect(),
+            disks: self.disks.iter().copied().collect(),
+            change,
+        }
     }
 
     /// The two largest steps that are not known to change the critical path take turns.
@@ -152,7 +191,8 @@ mod tests {
     /// The slope that a probe ends with, if the true one is 2.
     fn probe(most: usize, mut noise: impl FnMut() -> f64) -> Slope {
         let mut probe = Probe {
-            link: None,
+            delay: None,
+            disks: Vec::new(),
             directions: Vec::new(),
             number: 0,
             first_step: Duration::from_millis(8),

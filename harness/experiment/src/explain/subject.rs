@@ -3,11 +3,12 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use skewlab_net::change::Delay;
 use skewlab_net::network::LinkId;
 use skewlab_net::units::millis;
 
 use super::far::{FACTORS, Far};
-use super::probe::{Probe, busy_links, probes, traced_links};
+use super::probe::{Probe, busy_links, probes, timed_disks, traced_links};
 use super::slope::Slope;
 use crate::aggregate::{Aggregate, MeasureInfo, Origin, Part, Statistic};
 use crate::plan::Plan;
@@ -21,8 +22,8 @@ pub struct Subject {
     pub plan: Plan,
     pub probes: Vec<Probe>,
     pub fars: Vec<Far>,
-    /// The links whose delay an event changes.
-    pub moved: BTreeSet<LinkId>,
+    /// The delays that an event changes.
+    pub moved: BTreeSet<Delay>,
     pub longest_trial: Duration,
     /// The links that carried traffic, and were not probed.
     pub unprobed: Vec<LinkId>,
@@ -66,12 +67,12 @@ impl Subject {
             .partition(|link| !traced.contains(link));
         self.unprobed = [links.split_off(links.len().min(most)), fixed].concat();
         links.sort();
-        self.probes = probes(network, &links, step);
+        self.probes = probes(network, (&links, &timed_disks(&self.plan)), step);
         let far = |factor| Far {
             factor,
             ..Far::default()
         };
-        if !links.is_empty() {
+        if !self.probes.is_empty() {
             self.fars = FACTORS.map(far).into();
         }
     }

@@ -1,10 +1,11 @@
 //! Makes a batch of events: those that are due together, or one live change.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::{Error, Result};
 use skewlab_lab::runner::Moment;
-use skewlab_net::change::{AliasId, Change, Member, ProgramId, Target};
+use skewlab_net::change::{AliasId, Change, Member, ProgramFault, ProgramId, Target};
 use skewlab_net::network::HostId;
 use skewlab_net::wording::clip;
 
@@ -21,40 +22,59 @@ pub struct Event {
     planned: Option<Duration>,
     /// The alias that the event names, such as a leader, and the program that held it at the time.
     alias: Option<(AliasId, Option<ProgramId>)>,
+    /// The programs that it hits.
+    pub programs: Vec<ProgramId>,
+    /// The hosts that it crashes or brings back.
+    hosts: Vec<HostId>,
     begun: Moment,
     pub in_force: Moment,
 }
 
-/// The lab makes the changes of the network, and the drivers hit their own programs.
+/// Each host that has crashed, with the programs that were running there.
+pub type Crashed = BTreeMap<HostId, Vec<ProgramId>>;
+
+/// The lab makes the changes of the network and of the hosts, and the drivers hit their own programs.
 pub fn apply(
     plan: &Plan,
     trial: &mut Trial,
-    drivers: &mut Drivers,
+    (drivers, crashed): (&mut Drivers, &mut Crashed),
     events: &mut [Event],
 ) -> Result<Applied> {
     let (declared, now) = (&plan.timeline.declared, Moment::now());
     for event in &mut *events {
         (event.begun, event.in_force) = (now, now);
-        if let Change::Program(fault, Target::Programs(group)) = &event.change {
-            // They go on while the links change.
-            let begun = group
-                .iter()
-                .try_for_each(|&id| drivers.owner(id)?.begin_fault(id, *fault, now));
-            begun.map_err(|error| event.failure(plan, &error))?;
-        }
+        event.aim(plan, drivers, crashed);
+    }
+    // Faults go on while the links change, but a host must be silent before its programs end.
+    let is_crash = |it: &Event| it.fault() == Some(ProgramFault::Crash);
+    let has_crash = events.iter().any(is_crash);
+    if !has_crash {
+        begin_faults(plan, drivers, events)?;
     }
     let links = change_network(plan, trial, drivers, events, now)?;
+    if has_crash {
+        begin_faults(plan, drivers, events)?;
+    }
     // A host's own program may be slow to restart, which must not make the others look late.
-    let (named, others): (Vec<_>, Vec<_>) = events.iter_mut().partition(|event| {
-        matches!(&event.change, Change::Program(_, Target::Programs(group)) if declared.program(group[0]).name.is_some())
-    });
+    let (named, others): (Vec<_>, Vec<_>) = events
+        .iter_mut()
+        .partition(|event| (event.programs.iter()).all(|&id| declared.program(id).name.is_some()));
     for event in named.into_iter().chain(others) {
         event
-            .complete_fault(plan, trial, drivers)
+            .complete_fault(trial, drivers)
             .map_err(|error| event.failure(plan, &error))?;
     }
     let changes = events.iter().map(|event| event.change.clone()).collect();
     Ok(Applied { changes, links })
+}
+
+fn begin_faults(plan: &Plan, drivers: &mut Drivers, events: &[Event]) -> Result<()> {
+    for (event, fault) in events.iter().filter_map(|it| Some((it, it.fault()?))) {
+        let begin = |&id: &ProgramId| drivers.owner(id)?.begin_fault(id, fault, event.begun);
+        let begun = event.programs.iter().try_for_each(begin);
+        begun.map_err(|error| event.failure(plan, &error))?;
+    }
+    Ok(())
 }
 
 impl Event {
@@ -63,6 +83,8 @@ impl Event {
             change,
             planned,
             alias: None,
+            programs: Vec::new(),
+            hosts: Vec::new(),
             begun: Moment::default(),
             in_force: Moment::default(),
         }
@@ -104,8 +126,14 @@ impl Event {
         };
         let (host, detail) = self.describe(plan);
         let subjects = match (change, self.alias) {
-            (Change::Program(_, Target::Programs(group)), _) => {
-                let hit = group.iter().map(|&id| declared.program(id));
+            (Change::Program(fault, _), None)
+                if *fault == ProgramFault::Crash || self.programs.is_empty() =>
+            {
+                let name = |&host: &HostId| (Some(host), plan.inputs.network.name(host).to_owned());
+                self.hosts.iter().map(name).collect()
+            }
+            (Change::Program(..), None) => {
+                let hit = self.programs.iter().map(|&id| declared.program(id));
                 hit.map(|it| {
                     (
                         Some(it.host),
@@ -130,26 +158,68 @@ impl Event {
         Ok(())
     }
 
-    fn complete_fault(
-        &mut self,
-        plan: &Plan,
-        trial: &mut Trial,
-        drivers: &mut Drivers,
-    ) -> Result<()> {
-        let (fault, group) = match self.change {
-            Change::Program(fault, Target::Programs(ref group)) => (fault, group.clone()),
-            Change::Program(fault, Target::Alias(alias)) => {
-                let holder = drivers.holder(plan.timeline.declared.alias(alias).name, Some(fault));
-                self.alias = Some((alias, holder));
-                if let Some(id) = holder {
-                    drivers.owner(id)?.begin_fault(id, fault, self.begun)?;
-                }
-                (fault, Vec::from_iter(holder))
-            }
-            _ => return Ok(()),
+    fn fault(&self) -> Option<ProgramFault> {
+        match self.change {
+            Change::Program(fault, _) => Some(fault),
+            _ => None,
+        }
+    }
+
+    /// Works out which programs and hosts a fault hits.
+    fn aim(&mut self, plan: &Plan, drivers: &mut Drivers, crashed: &mut Crashed) {
+        let (Change::Program(fault, target), declared) = (&self.change, &plan.timeline.declared)
+        else {
+            return;
         };
-        for id in group {
-            self.in_force = drivers.owner(id)?.complete_fault(trial, id, fault)?;
+        let mut target = target.clone();
+        if let Target::Alias(alias) = target {
+            let holder = drivers.holder(declared.alias(alias).name, Some(*fault));
+            (self.alias, target) = (
+                Some((alias, holder)),
+                Target::Programs(Vec::from_iter(holder)),
+            );
+        }
+        self.hosts = declared.hosts_of(&target);
+        if let Target::Programs(group) = target {
+            self.programs = group;
+        }
+        let host_of = |id: &ProgramId| declared.program(*id).host;
+        match fault {
+            ProgramFault::Crash => {
+                let all = declared.each_program().map(|(id, _)| id);
+                self.programs = all.filter(|id| self.hosts.contains(&host_of(id))).collect();
+                for &host in &self.hosts {
+                    let ran =
+                        |&&id: &&ProgramId| host_of(&id) == host && drivers.state(id).is_alive();
+                    let running = self.programs.iter().filter(ran).copied().collect();
+                    crashed.entry(host).or_insert(running);
+                }
+            }
+            ProgramFault::Restart => {
+                self.hosts.retain(|host| crashed.contains_key(host));
+                // A host that comes back does not repeat its setup, or other work that was done.
+                let returns = |id: &ProgramId| declared.program(*id).is_usual_target;
+                (self.programs).retain(|id| !self.hosts.contains(&host_of(id)) || returns(id));
+                (self.programs).extend(
+                    self.hosts
+                        .iter()
+                        .filter_map(|it| crashed.remove(it))
+                        .flatten(),
+                );
+                self.programs.sort_by_key(|id| id.0);
+                self.programs.dedup();
+            }
+            _ => self.hosts.clear(),
+        }
+    }
+
+    fn complete_fault(&mut self, trial: &mut Trial, drivers: &mut Drivers) -> Result<()> {
+        for (&id, fault) in self.programs.iter().zip(self.fault().into_iter().cycle()) {
+            let in_force = drivers.owner(id)?.complete_fault(trial, id, fault)?;
+            // What follows a crash is only clearing up.
+            if self.hosts.is_empty() {
+                self.in_force = in_force;
+            }
         }
         Ok(())
     }
@@ -158,6 +228,10 @@ impl Event {
     fn for_the_lab(&mut self, plan: &Plan, drivers: &mut Drivers) -> Option<Change> {
         let (declared, mut change) = (&plan.timeline.declared, self.change.clone());
         match &mut change {
+            Change::Program(fault, _) if !self.hosts.is_empty() => {
+                let (hosts, is_on) = (self.hosts.clone(), *fault == ProgramFault::Restart);
+                return Some(Change::Power { hosts, is_on });
+            }
             Change::Program(..) | Change::Note { .. } => return None,
             Change::Partition { groups, .. } => place_holders(groups, |alias| {
                 let holder = drivers.holder(declared.alias(alias).name, None);
@@ -225,9 +299,13 @@ fn change_network(
                 ),
             ),
         })?;
-    of_links
-        .iter_mut()
-        .for_each(|event| event.in_force = changed.in_force);
+    for event in &mut of_links {
+        event.in_force = match event.fault() {
+            // A host that had crashed before is not halted again.
+            Some(ProgramFault::Crash) => changed.halted.max(now),
+            _ => changed.in_force,
+        };
+    }
     let has_set = changes.iter().any(|it| matches!(it, Change::Set(..)));
     let moves_delays = has_set || !changed.carriers.is_empty();
     Ok(moves_delays.then(|| LinksChanged {

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use anyhow::Result;
 use skewlab_lab::runner::{Moment, Priority, RaisedPriority};
-use skewlab_net::change::Change;
+use skewlab_net::change::{Change, ProgramId};
 
-use super::batch::{self, Event};
+use super::batch::{self, Crashed, Event};
 use super::drivers::Drivers;
 use super::punctuality;
 use crate::plan::Plan;
@@ -24,6 +24,7 @@ pub struct Events<'a> {
     pub partitions: Vec<String>,
     /// Those that have been made, in words.
     pub history: Vec<(Moment, String)>,
+    pub crashed: Crashed,
     priority: Option<RaisedPriority>,
     /// They wait here until the trial's start is known.
     unrecorded: Vec<Event>,
@@ -39,6 +40,7 @@ impl<'a> Events<'a> {
             latest: None,
             partitions: Vec::new(),
             history: Vec::new(),
+            crashed: Crashed::new(),
             priority: None,
             unrecorded: Vec::new(),
             untold: VecDeque::new(),
@@ -72,18 +74,18 @@ impl<'a> Events<'a> {
         Ok(self.untold.pop_front())
     }
 
-    /// Makes a change at once. Gives a warning if it found nothing to hit.
+    /// Makes a change at once. Gives the programs that it hit, or a warning if it found none.
     pub fn make_live(
         &mut self,
         trial: &mut Trial,
         drivers: &mut Drivers,
         change: Change,
-    ) -> Result<Option<String>> {
+    ) -> Result<Result<Vec<ProgramId>, String>> {
         let mut events = vec![Event::new(change, None)];
         self.make(trial, drivers, &mut events)?;
-        let miss = events[0].miss(self.plan);
+        let hit = (events[0].miss(self.plan)).map_or_else(|| Ok(events[0].programs.clone()), Err);
         self.unrecorded.extend(events);
-        Ok(miss)
+        Ok(hit)
     }
 
     pub fn record(&mut self, recorder: &mut Recorder) -> Result<()> {
@@ -124,8 +126,12 @@ impl<'a> Events<'a> {
         drivers: &mut Drivers,
         events: &mut [Event],
     ) -> Result<()> {
-        self.untold
-            .push_back(batch::apply(self.plan, trial, drivers, events)?);
+        self.untold.push_back(batch::apply(
+            self.plan,
+            trial,
+            (drivers, &mut self.crashed),
+            events,
+        )?);
         for event in events {
             tracing::debug!("made the event {}", event.name(self.plan));
             let words = format!(

@@ -50,6 +50,10 @@ pub fn subjects(change: &Change) -> Vec<Subject> {
         Change::Program(_, Target::Programs(group)) => {
             return group.iter().copied().map(Subject::Program).collect();
         }
+        Change::Program(_, Target::Host(host)) => Subject::Host(*host),
+        Change::Power { hosts, .. } | Change::Limit(hosts, _) => {
+            return hosts.iter().copied().map(Subject::Host).collect();
+        }
         Change::Note {
             host: Some(host),
             is_sent_ahead: false,

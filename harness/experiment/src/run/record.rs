@@ -6,8 +6,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use skewlab_lab::runner::{self, Health, Moment};
 use skewlab_lab::{Counters, Shaper};
-use skewlab_net::change::DelayChange;
-use skewlab_net::network::LinkId;
+use skewlab_net::change::{Delay, DelayChange};
 use skewlab_net::units::{Span, millis};
 
 use super::gate::Gates;
@@ -27,8 +26,8 @@ pub struct Attempt {
     pub failure: Option<String>,
     /// Whether that was a crash.
     pub has_crash: bool,
-    /// The links whose delay an event changed.
-    pub moved_delays: BTreeSet<LinkId>,
+    /// The delays that an event changed.
+    pub moved_delays: BTreeSet<Delay>,
 }
 
 /// Runs the trial that `row` names, by way of `course`, which returns false if it was interrupted.
@@ -49,6 +48,10 @@ pub fn run(
         return Ok(None);
     }
     let end = Moment::now();
+    // A driver may have been the first to notice, and knows only of a signal.
+    if let Some(why) = running.trial.lab.take_memory_kill()? {
+        failure = Some(failure.map_or(why.clone(), |seen| format!("{why}: {seen}")));
+    }
     let Running {
         mut trial,
         mut drivers,

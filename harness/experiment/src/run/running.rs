@@ -3,7 +3,7 @@
 use std::os::fd::{AsFd, BorrowedFd};
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use skewlab_lab::runner;
 use skewlab_lab::runner::Moment;
 
@@ -11,6 +11,7 @@ use super::drivers::Drivers;
 use super::events::Events;
 use super::gate::Gates;
 use super::live::Server;
+use crate::ProcessFailed;
 use crate::plan::Plan;
 use crate::trial::{Progress, Trial, is_any_readable};
 
@@ -105,6 +106,9 @@ impl<'a> Running<'a> {
 
     /// Does all that is due, and says when to come again.
     pub fn advance(&mut self) -> Result<Progress> {
+        if let Some(why) = self.trial.lab.take_memory_kill()? {
+            bail!(ProcessFailed(why));
+        }
         let Self {
             trial,
             drivers,

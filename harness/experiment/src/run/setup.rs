@@ -38,6 +38,7 @@ pub fn build_trial<'a>(
     spec.later_shapes
         .extend(plan.timeline.later_shapes.iter().map(|it| it.1));
     (spec.watch, spec.endpoints) = (Watch::Passive, plan.needs.endpoints.clone());
+    spec.limits = plan.timeline.limits.clone();
     spec.variation = plan.variation.clone();
     if files.is_some() {
         (spec.watch, spec.disk) = (Watch::Calibrated, disk);

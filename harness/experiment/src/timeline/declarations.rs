@@ -1,6 +1,8 @@
 //! What workloads declare before the timeline is read.
 
-use skewlab_net::change::{AliasId, ProgramId};
+use std::collections::BTreeSet;
+
+use skewlab_net::change::{AliasId, ProgramId, Target};
 use skewlab_net::network::{HostId, Network};
 
 use super::Timed;
@@ -43,6 +45,16 @@ impl Declarations {
 
     pub fn alias(&self, id: AliasId) -> &Alias {
         &self.aliases[id.0]
+    }
+
+    /// The hosts on which a target is or may be.
+    pub fn hosts_of(&self, target: &Target) -> Vec<HostId> {
+        let hosts = match target {
+            Target::Alias(alias) => BTreeSet::from_iter(self.alias(*alias).hosts.iter().copied()),
+            Target::Programs(group) => group.iter().map(|&id| self.program(id).host).collect(),
+            Target::Host(host) => [*host].into(),
+        };
+        hosts.into_iter().collect()
     }
 
     pub fn each_program(&self) -> impl Iterator<Item = (ProgramId, &Program)> {

@@ -1,6 +1,6 @@
 //! A change in words.
 
-use skewlab_net::change::{Change, Member, Target};
+use skewlab_net::change::{Change, Member, ProgramFault, Target};
 use skewlab_net::link::LinkSettings;
 use skewlab_net::network::{Direction, HostId, Network};
 
@@ -22,15 +22,21 @@ impl Declarations {
                     .to_owned(),
             )
         };
+        let on_hosts = |hosts: &[HostId], more: &str| {
+            let names = Vec::from_iter(hosts.iter().map(|&host| network.name(host))).join(" ");
+            (
+                hosts.first().copied(),
+                format!("{names} {more}").trim_end().to_owned(),
+            )
+        };
         match change {
             Change::Set(link, settings) => {
-                let written = toml::Value::try_from(LinkSettings {
+                let settings = LinkSettings {
                     between: None,
                     name: None,
                     ..*settings.clone()
-                });
-                let detail = written.map(|table| table.to_string().replace('"', ""));
-                on_link(*link, &detail.unwrap_or_default())
+                };
+                on_link(*link, &as_written(settings))
             }
             Change::Link(_, link) => on_link(*link, ""),
             Change::Partition { groups, one_way } => {
@@ -49,6 +55,10 @@ impl Declarations {
             }
             Change::Heal => (None, String::new()),
             Change::Program(_, Target::Alias(alias)) => (None, self.alias(*alias).name.to_owned()),
+            Change::Program(ProgramFault::Crash, target)
+            | Change::Program(_, target @ Target::Host(_)) => on_hosts(&self.hosts_of(target), ""),
+            Change::Power { hosts, .. } => on_hosts(hosts, ""),
+            Change::Limit(hosts, limits) => on_hosts(hosts, &as_written(limits)),
             Change::Program(_, Target::Programs(group)) => {
                 let labels = group
                     .iter()
@@ -61,4 +71,11 @@ impl Declarations {
             Change::Note { host, detail, .. } => (*host, detail.clone()),
         }
     }
+}
+
+fn as_written(settings: impl serde::Serialize) -> String {
+    let table = toml::Value::try_from(settings);
+    table
+        .map(|it| it.to_string().replace('"', ""))
+        .unwrap_or_default()
 }

@@ -2,15 +2,18 @@
 
 mod declarations;
 mod describe;
+mod limits;
 mod names;
 mod random;
 mod read;
 mod worst;
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use skewlab_net::Problem;
-use skewlab_net::change::{Change, Links};
+use skewlab_net::change::{Change, Links, ProgramFault, Target};
+use skewlab_net::host_limits::Limits;
 use skewlab_net::network::Direction;
 use skewlab_net::shape::Shape;
 
@@ -33,6 +36,8 @@ pub struct Timeline {
     pub events: Vec<Timed>,
     /// Each shape that those give to a direction, unless a live change has come before.
     pub later_shapes: Vec<(Direction, Shape)>,
+    /// What the hosts are built with: the scenario's limits, and all that events and crashes need.
+    pub limits: Limits,
     random: Vec<RandomPlan>,
 }
 
@@ -48,6 +53,7 @@ impl Timeline {
         let mut written = Vec::from_iter(inputs.scenario.event.iter().enumerate());
         written.sort_by_key(|(_, event)| event.at);
         let (mut events, mut later_shapes, mut links) = (Vec::new(), Vec::new(), Links::default());
+        let mut crashing = BTreeSet::new();
         for (index, event) in written {
             let Some(change) = names.read_event(&format!("event[{index}]"), event)? else {
                 continue;
@@ -56,7 +62,23 @@ impl Timeline {
             if let Change::Set(_, settings) = &change {
                 notes.extend(settings.load_traces(&key, &inputs.base_dir)?);
             }
-            links.apply(network, &key, &change)?;
+            // Hosts are built for whatever limits their events change.
+            if !matches!(change, Change::Limit(..)) {
+                links.apply(network, &key, &change)?;
+            }
+            match &change {
+                Change::Program(ProgramFault::Crash, target) => {
+                    crashing.extend(declared.hosts_of(target))
+                }
+                Change::Program(_, Target::Host(host)) if !crashing.contains(host) => {
+                    let name = network.name(*host);
+                    return Err(Problem::at(
+                        key,
+                        format!("nothing runs on {name}, and it has not crashed"),
+                    ));
+                }
+                _ => {}
+            }
             if let Change::Set(Direction { link, .. }, _) = &change {
                 later_shapes
                     .extend(Direction::both(*link).map(|it| (it, links.shape(network, it))));
@@ -68,8 +90,11 @@ impl Timeline {
         }
         events.extend(of_workloads);
         events.sort_by_key(|timed| timed.at);
+        let random = random::plan(&inputs.scenario.faults, &names)?;
+        crashing.extend(random.iter().flat_map(RandomPlan::may_crash));
         Ok(Self {
-            random: random::plan(&inputs.scenario.faults, &names)?,
+            limits: limits::plan(inputs, &declared, &events, &crashing)?,
+            random,
             declared,
             events,
             later_shapes,

@@ -1,7 +1,7 @@
 //! What the name in a fault stands for.
 
 use skewlab_net::Problem;
-use skewlab_net::change::{AliasId, Member, ProgramId, Target};
+use skewlab_net::change::{AliasId, Member, ProgramFault, ProgramId, Target};
 use skewlab_net::names::Directory;
 
 use super::declarations::{Alias, Declarations, Program};
@@ -33,6 +33,18 @@ impl<'a> Names<'a> {
             Some(alias) => Ok(Member::Alias(alias)),
             None => self.directory.addressed(key, name).map(Member::Host),
         }
+    }
+
+    /// The target of this fault, for which a host need not run anything if its power is at stake.
+    pub(super) fn target_of(
+        &self,
+        fault: ProgramFault,
+        key: &str,
+        name: &str,
+    ) -> Result<Target, Problem> {
+        let is_of_power = matches!(fault, ProgramFault::Crash | ProgramFault::Restart);
+        let bare = self.directory.find(name).filter(|_| is_of_power);
+        (self.target(key, name)).or_else(|problem| bare.map(Target::Host).ok_or(problem))
     }
 
     /// A process goes before a host of the same name.

@@ -24,14 +24,16 @@ pub struct RandomPlan {
     lasting: Duration,
     kinds: Vec<FaultKind>,
     links: Vec<LinkId>,
-    targets: Vec<Target>,
+    /// Each with what a fault of it holds.
+    targets: Vec<(Target, Held)>,
     /// The hosts of the targets, which partitions split.
     hosts: Vec<HostId>,
 }
 
 /// What a fault holds until it is undone. No two faults hold one thing at once.
-#[derive(PartialEq)]
+#[derive(Clone, PartialEq)]
 enum Held {
+    Host(HostId),
     Link(LinkId),
     Target(Target),
     Partition,
@@ -91,12 +93,13 @@ fn plan_faults(faults: &RandomFaults, names: &Names) -> Result<RandomPlan, Probl
         match target {
             Target::Alias(alias) => hosts.extend(&names.aliases[alias.0].hosts),
             Target::Programs(group) => hosts.push(names.programs[group[0].0].host),
+            Target::Host(host) => hosts.push(*host),
         }
     }
     hosts.sort();
     hosts.dedup();
     let is_possible = |kind: &FaultKind| match kind {
-        FaultKind::Kill | FaultKind::Pause => !targets.is_empty(),
+        FaultKind::Kill | FaultKind::Pause | FaultKind::Crash => !targets.is_empty(),
         FaultKind::Partition | FaultKind::OneWay => hosts.len() > 1,
         FaultKind::Cut | FaultKind::Down => !network.links.is_empty(),
     };
@@ -110,13 +113,21 @@ fn plan_faults(faults: &RandomFaults, names: &Names) -> Result<RandomPlan, Probl
     let kinds: Vec<_> = faults.kinds.clone().unwrap_or_else(all);
     if kinds.is_empty() || !kinds.iter().all(is_possible) {
         let problem = Problem::at(format!("{key}.kinds"), "these faults have nothing to hit");
-        return Err(problem
-            .remedy("kill and pause need a target, and a partition needs targets on two hosts"));
+        return Err(problem.remedy(
+            "kill, pause and crash need a target, and a partition needs targets on two hosts",
+        ));
     }
+    // The restart after a kill would also end a crash of that host.
+    let hold = |target: &Target| match target {
+        Target::Programs(group) if kinds.contains(&FaultKind::Crash) => {
+            Held::Host(names.programs[group[0].0].host)
+        }
+        other => Held::Target(other.clone()),
+    };
     Ok(RandomPlan {
+        targets: targets.iter().map(|it| (it.clone(), hold(it))).collect(),
         kinds,
         links: network.link_ids().collect(),
-        targets,
         hosts,
         ..RandomPlan::new(key, faults.rate, faults.duration, faults.lasting)?
     })
@@ -223,20 +234,25 @@ impl RandomPlan {
             .filter(|_| self.kinds.contains(&FaultKind::Down))
     }
 
+    pub fn may_crash(&self) -> impl Iterator<Item = HostId> {
+        let crashes = self.kinds.contains(&FaultKind::Crash);
+        self.hosts.iter().copied().filter(move |_| crashes)
+    }
+
     /// A fault, with what it holds and what undoes it.
     fn pick(&self, rng: &mut ChaCha8Rng) -> (Held, Change, Change) {
         const PLANNED: &str = "planning keeps only kinds that have something to hit";
         let kind = *self.kinds.choose(rng).expect(PLANNED);
         match kind {
-            FaultKind::Kill | FaultKind::Pause => {
-                let target = self.targets.choose(rng).expect(PLANNED);
-                let faults = if kind == FaultKind::Kill {
-                    [ProgramFault::Kill, ProgramFault::Restart]
-                } else {
-                    [ProgramFault::Pause, ProgramFault::Resume]
+            FaultKind::Kill | FaultKind::Pause | FaultKind::Crash => {
+                let (target, held) = self.targets.choose(rng).expect(PLANNED);
+                let faults = match kind {
+                    FaultKind::Kill => [ProgramFault::Kill, ProgramFault::Restart],
+                    FaultKind::Crash => [ProgramFault::Crash, ProgramFault::Restart],
+                    _ => [ProgramFault::Pause, ProgramFault::Resume],
                 };
                 let [fault, undo] = faults.map(|fault| Change::Program(fault, target.clone()));
-                (Held::Target(target.clone()), fault, undo)
+                (held.clone(), fault, undo)
             }
             FaultKind::Partition | FaultKind::OneWay => {
                 let mut first: Vec<_> = self.hosts.iter().copied().map(Member::Host).collect();

@@ -5,11 +5,12 @@ use std::collections::HashSet;
 use serde_json::Value;
 use skewlab_net::change::{Change, Form, KINDS, Kind, Member};
 use skewlab_net::either::Either;
+use skewlab_net::host_limits::HostLimits;
 use skewlab_net::keys::decode;
 use skewlab_net::link::{LinkSettings, Pair};
 use skewlab_net::name_patterns::is_pattern;
 use skewlab_net::names::LinkName;
-use skewlab_net::{Problem, link_words};
+use skewlab_net::{Problem, words};
 
 use super::Names;
 use crate::scenario::tables::event::Event;
@@ -49,9 +50,11 @@ impl Names<'_> {
                 self.partition(key, &decode::<Vec<_>>(key, value)?, event.one_way)?
             }
             Form::Heal => decode::<bool>(key, value).map(|_| Change::Heal)?,
-            Form::Program(fault) => {
-                Change::Program(fault, self.target(key, &decode::<String>(key, value)?)?)
-            }
+            Form::Program(fault) => Change::Program(
+                fault,
+                self.target_of(fault, key, &decode::<String>(key, value)?)?,
+            ),
+            Form::Limit => self.limit(key, &decode(key, value)?)?,
             Form::Note => return Ok(None),
         }))
     }
@@ -72,7 +75,21 @@ impl Names<'_> {
             Form::Link(fault) => Change::Link(fault, self.directory.link("", &link_name(words)?)?),
             Form::Partition => self.partition("", &Vec::from_iter(groups), one_way)?,
             Form::Heal => Change::Heal,
-            Form::Program(fault) => Change::Program(fault, self.target("", &words.concat())?),
+            Form::Program(fault) => {
+                Change::Program(fault, self.target_of(fault, "", &words.concat())?)
+            }
+            Form::Limit => {
+                let (host, limits) = words
+                    .split_first()
+                    .ok_or_else(|| Problem::at("", "give a host"))?;
+                let host = format!("host={host}");
+                // The caller wrote the key, so it stays in the message.
+                let keep_key = |problem: Problem| Problem::at("", problem.to_string());
+                let parsed = words::parse(limits.iter().chain([&host]).map(String::as_str));
+                parsed
+                    .and_then(|it| self.limit("", &it))
+                    .map_err(keep_key)?
+            }
             Form::Note => Change::Note {
                 key: kind.key,
                 host: None,
@@ -85,6 +102,11 @@ impl Names<'_> {
     fn set(&self, key: &str, settings: LinkSettings) -> Result<Change, Problem> {
         let link = self.directory.link_to_set(key, &settings)?;
         Ok(Change::Set(link, settings.into()))
+    }
+
+    fn limit(&self, key: &str, written: &HostLimits) -> Result<Change, Problem> {
+        let (hosts, limits) = written.resolve(key, &self.directory)?;
+        Ok(Change::Limit(hosts, limits.into()))
     }
 
     fn partition(
@@ -149,7 +171,7 @@ fn settings(words: &[String]) -> Result<LinkSettings, Problem> {
         let usage = "give a link's two ends or its name, and then settings such as delay=50ms";
         return Err(Problem::at("", usage));
     };
-    let parsed = link_words::parse(settings.iter().map(String::as_str));
+    let parsed = words::parse::<LinkSettings>(settings.iter().map(String::as_str));
     // The caller wrote this key, so it stays in the message.
     let mut settings = parsed.map_err(|problem| Problem::at("", problem.to_string()))?;
     if settings.name.is_some() {

@@ -138,6 +138,13 @@ pub struct LinksChanged {
     pub carriers: Vec<(LinkId, bool)>,
 }
 
+impl State {
+    /// Whether it has started, and has not ended for good.
+    pub fn is_alive(self) -> bool {
+        matches!(self, Self::Running | Self::Paused | Self::Restarting)
+    }
+}
+
 impl Progress {
     /// The progress of two things together.
     pub fn and(self, other: Self) -> Self {

@@ -99,8 +99,18 @@ impl Folders {
     }
 
     /// The folder of one node or process, as its host sees it. It lasts for the trial, across restarts.
-    pub fn scratch(&self, owner: &str, user: Option<&User>) -> Result<PathBuf> {
-        let below = |top: &Path| top.join(SCRATCH).join(owner);
+    /// It is on the host's modelled `disk`, if that has one.
+    pub(super) fn scratch(
+        &self,
+        owner: &str,
+        disk: Option<PathBuf>,
+        user: Option<&User>,
+    ) -> Result<PathBuf> {
+        let below = |top: &Path| {
+            disk.clone()
+                .unwrap_or_else(|| top.join(SCRATCH))
+                .join(owner)
+        };
         let dir = below(
             self.on_disk
                 .as_ref()

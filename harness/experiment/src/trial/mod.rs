@@ -6,7 +6,11 @@ mod on_disk;
 mod recorder;
 mod waiting;
 
-use skewlab_lab::runner::{Moment, TrialLab};
+use std::path::PathBuf;
+
+use anyhow::Result;
+use skewlab_lab::runner::{Moment, TrialLab, User};
+use skewlab_net::network::HostId;
 
 pub use self::driver::{Applied, Driver, LinksChanged, Progress, State, Wake};
 pub use self::folders::Folders;
@@ -36,6 +40,11 @@ impl Trial<'_> {
     /// It is provisional until the lab is ready.
     pub fn clock(&self) -> Clock {
         self.recorder.clock()
+    }
+
+    /// The scratch folder of one node or process of that host.
+    pub fn scratch(&self, host: HostId, owner: &str, user: Option<&User>) -> Result<PathBuf> {
+        self.folders.scratch(owner, self.lab.disk(host).ok(), user)
     }
 
     /// Whether events may still come, so that a dead or paused program may yet return.

@@ -24,6 +24,8 @@ use crate::sys::offload::Batches;
 pub struct Changed {
     /// From when the links treated packets in the new way. Routes follow a moment later.
     pub in_force: Moment,
+    /// From when the hosts that crashed were silent and stopped.
+    pub halted: Moment,
     /// The links whose carrier went or came, in the order in which it did.
     pub carriers: Vec<(LinkId, bool)>,
 }
@@ -35,7 +37,9 @@ impl Lab {
         let (began, links) = (Instant::now(), &mut *self.lock_links());
         let mut new = links.clone();
         changes.iter().try_for_each(|it| self.admit(&mut new, it))?;
-        let changed = self.follow(links, &new, changes).map_err(Error::of)?;
+        let changed = self
+            .follow_with_power(links, &new, changes)
+            .map_err(Error::of)?;
         *links = new;
         let keys = Vec::from_iter(changes.iter().map(|change| change.kind().key));
         tracing::debug!("made the changes {keys:?} in {:.1?}", began.elapsed());
@@ -69,9 +73,52 @@ impl Lab {
         }
     }
 
+    /// Hosts crash before all other changes, and restart after them. So a host can do both at once.
+    fn follow_with_power(&self, old: &Links, new: &Links, changes: &[Change]) -> Result<Changed> {
+        let mut crashing = BTreeSet::new();
+        for change in changes {
+            if let Change::Power {
+                hosts,
+                is_on: false,
+            } = change
+            {
+                crashing.extend(hosts.iter().filter(|it| !old.crashed.contains(it)));
+            }
+        }
+        if crashing.is_empty() && old.crashed == new.crashed {
+            return self.follow(old, new, changes);
+        }
+        let around = |hosts: &BTreeSet<HostId>| {
+            let exits = hosts.iter().flat_map(|&host| self.hosts.exits(host));
+            BTreeSet::from_iter(exits.flat_map(|exit| Direction::both(exit.link))).into_iter()
+        };
+        let [mut before, mut after] = [old.clone(), new.clone()];
+        before.crashed.extend(&crashing);
+        after.crashed.clone_from(&before.crashed);
+        self.reshape(old, &before, around(&crashing))?;
+        let stopped = (!crashing.is_empty())
+            .then(|| self.halt(&crashing))
+            .transpose()?;
+        let halted = Moment::now();
+        let mut changed = self.follow(&before, &after, changes)?;
+        stopped.map_or(Ok(()), |it| self.wipe(&crashing, it, new))?;
+        let returning = &after.crashed - &new.crashed;
+        if !returning.is_empty() {
+            returning.iter().try_for_each(|&it| self.switch(it, true))?;
+            self.reshape(&after, new, around(&returning))?;
+        }
+        changed.halted = halted;
+        Ok(changed)
+    }
+
     fn follow(&self, old: &Links, new: &Links, changes: &[Change]) -> Result<Changed> {
         let (network, mut touched) = (self.planned(), BTreeSet::new());
         for change in changes {
+            if let Change::Limit(hosts, _) = change {
+                hosts
+                    .iter()
+                    .try_for_each(|&it| self.follow_limits(it, new))?;
+            }
             let (Change::Set(link, _) | Change::Link(_, link)) = change else {
                 continue;
             };
@@ -192,6 +239,7 @@ impl Lab {
         let coming = Vec::from_iter(were_down.difference(down).copied());
         let mut changed = Changed {
             in_force: Moment::now(),
+            halted: Moment::default(),
             carriers: Vec::new(),
         };
         for (links, up) in [(&going, false), (&coming, true)] {

@@ -9,6 +9,7 @@ use std::time::Instant;
 use anyhow::Result;
 use skewlab_net::addresses::Addresses;
 use skewlab_net::change::{Links, Variation};
+use skewlab_net::host_limits::Limits;
 use skewlab_net::network::{HostId, LinkId, Network, Role};
 use skewlab_net::shape::Shape;
 use skewlab_net::tcp::Tcp;
@@ -16,8 +17,10 @@ use skewlab_net::topology::DEFAULT_SEED;
 use skewlab_net::wording::count;
 
 use super::Lab;
+use super::machines::start_disks;
 use super::tenancy::Tenancy;
-use crate::health::{Monitor, calibrate};
+use crate::health::{Monitor, OwnLimit, calibrate};
+use crate::host::cgroups::Cgroups;
 use crate::host::discovery::Tables;
 use crate::host::private::Shared;
 use crate::host::{GROUP, Hosts};
@@ -57,6 +60,8 @@ pub struct LabSpec<'a> {
     /// The shapes that changes will give to links. A TCP connection settles whether it uses ECN when
     /// it opens, so the hosts must know of them from the start.
     pub later_shapes: Vec<Shape>,
+    /// The hosts' limits and disks.
+    pub limits: Limits,
     /// Other delays than the network's.
     pub variation: Option<Variation>,
     /// What its verdict rests on.
@@ -93,6 +98,7 @@ impl<'a> LabSpec<'a> {
             programs: BTreeMap::new(),
             shared: Vec::new(),
             later_shapes: Vec::new(),
+            limits: Limits::new(),
             variation: None,
             watch: Watch::Off,
             endpoints: network.with_role(Role::Host).collect(),
@@ -111,11 +117,12 @@ impl Lab {
         Demands::of(network, network.shapes()).check(spec.shaper)?;
         let mut lab = Self::assemble(spec).map_err(limits::name_limit)?;
         if let Some(variation) = &spec.variation {
-            let mut varied = Links::default();
-            varied.variation = variation.clone();
+            let mut links = lab.lock_links();
+            let plain = links.clone();
+            links.variation = variation.clone();
             // Every link, since a change seeds netem anew and the trials of a pair must draw alike.
-            lab.reshape(&Links::default(), &varied, network.directions())?;
-            *lab.lock_links() = varied;
+            lab.reshape(&plain, &links, network.directions())?;
+            (variation.disks.iter()).try_for_each(|&host| lab.follow_limits(host, &links))?;
         }
         lab.watch(spec)?;
         if let Some(wanted) = spec.observation {
@@ -134,6 +141,9 @@ impl Lab {
     fn assemble(spec: &LabSpec) -> Result<Self> {
         let (network, addresses) = (spec.network, &Addresses::assign(spec.network));
         let (tenancy, began) = (Tenancy::take()?, Instant::now());
+        let cgroups = Cgroups::make(network, &spec.limits)?;
+        let mut links = Links::default();
+        links.limits = spec.limits.clone();
         let neighbours = Tables::reserve(network, addresses)?;
         let tapped = !spec.captures.is_empty();
         let mut wire = Wire::new(network, spec.shaper, spec.seed, tapped)?;
@@ -164,6 +174,8 @@ impl Lab {
             monitor: None,
             origin: Moment::default(),
             tenancy,
+            disks: start_disks(&hosts, &links)?,
+            cgroups,
             directory: HostDirectory::new(&hosts, &spec.programs, &spec.shared)?,
             shaper: spec.shaper,
             order: wire.order,
@@ -173,7 +185,7 @@ impl Lab {
             captures: spec.captures.clone(),
             asks_for_ecn: AtomicBool::new(false),
             checksums: spec.checksums,
-            links: Mutex::default(),
+            links: Mutex::new(links),
         };
         let first_shapes = network.shapes().map(|(_, shape)| shape);
         lab.ask_for_ecn(first_shapes.chain(spec.later_shapes.iter().copied()))?;
@@ -192,7 +204,14 @@ impl Lab {
         self.capture = None;
         self.reconciler.hold().wire.shaping.restart()?;
         self.start_capture()?;
-        self.monitor = Some(Monitor::start(calibration, spec.disk.as_deref())?);
+        let mut limits = Vec::new();
+        for (host, cgroup) in self.cgroups.of_cpu() {
+            limits.push(OwnLimit::new(
+                self.hosts.namespace(host).id()?,
+                cgroup.into(),
+            ));
+        }
+        self.monitor = Some(Monitor::start(calibration, spec.disk.as_deref(), limits)?);
         Ok(())
     }
 

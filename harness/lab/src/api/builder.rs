@@ -2,15 +2,18 @@
 
 use std::path::{Path, PathBuf};
 
+use skewlab_net::Problem;
 use skewlab_net::addressing::{Ip, Routing, Scheme};
+use skewlab_net::host_limits::{self, HostLimits};
 use skewlab_net::link::{LinkSettings, Pair};
 use skewlab_net::name_patterns::is_pattern;
+use skewlab_net::names::Directory;
 use skewlab_net::network::Network;
 use skewlab_net::tcp::Tcp;
 use skewlab_net::topology::{self, DEFAULT_SEED, LabKeys, Topology};
 
 use super::names::ToHost;
-use super::{Lab, LabSpec, Settings, Watch, tenancy};
+use super::{Lab, LabSpec, Settings, Watch, machines, tenancy};
 use crate::error::{Error, Result};
 use crate::shaper::choice::{Demands, ShaperChoice};
 use crate::sys::moment::Moment;
@@ -28,10 +31,11 @@ pub struct Builder {
     shaper: ShaperChoice,
     tcp: Tcp,
     checksums: bool,
+    limits: Vec<Result<HostLimits, Problem>>,
 }
 
 impl Builder {
-    /// Starts from the lab of a scenario file: its `[topology]`, `[tcp]`, `checksums` and `seed`,
+    /// Starts from the lab of a scenario file: its `[topology]`, `[tcp]`, `[[limit]]`, `checksums` and `seed`,
     /// with its variables filled in. The keys that describe a trial, such as its processes, events
     /// and sweep, are not read.
     pub fn from_scenario(path: impl AsRef<Path>) -> Result<Self> {
@@ -52,6 +56,7 @@ impl Builder {
             seed,
             tcp,
             checksums,
+            limits,
         } = LabKeys::read(text, &["cns"], &["domains"])?;
         if topology.graph.is_some() || topology.matrix.is_some() {
             // Imported sites get the names that `skewlab plan` shows.
@@ -62,6 +67,7 @@ impl Builder {
             seed: Some(seed),
             tcp,
             checksums,
+            limits: limits.into_iter().map(Ok).collect(),
             ..Self::default()
         })
     }
@@ -116,6 +122,16 @@ impl Builder {
         self
     }
 
+    /// Limits the programs of a host, or of each that matches a pattern such as `db*`. The limits are
+    /// written as in `"cpu=0.5 memory=256MiB storage.sync=5ms storage.size=1GB"`.
+    ///
+    /// `storage` gives the host a [disk](Lab::disk). The limits of CPU and memory do not hold for
+    /// closures and tasks, which are part of the test's own process.
+    pub fn limit(mut self, host: impl AsRef<str>, limits: &str) -> Self {
+        self.limits.push(machines::parse(host.as_ref(), limits));
+        self
+    }
+
     /// Chooses the versions of IP that the links carry. It is IPv4 unless given.
     pub fn ip(mut self, ip: Ip) -> Self {
         self.topology.ip = Some(ip);
@@ -165,12 +181,15 @@ impl Builder {
     pub fn build(&self) -> Result<Lab> {
         let seed = self.seed.unwrap_or(DEFAULT_SEED);
         let network = self.network(seed)?;
+        let limits = self.limits.iter().cloned().collect::<Result<Vec<_>, _>>()?;
+        let limits = host_limits::read(&limits, &Directory::new(&network))?;
         tenancy::check_sandbox()?;
         let settled = Demands::of(&network, network.shapes()).settle(self.shaper);
         let spec = LabSpec {
             seed,
             tcp: self.tcp.clone(),
             checksums: self.checksums,
+            limits,
             // Probes would hold every test up for as long as its longest path.
             watch: Watch::Passive,
             ..LabSpec::new(&network, settled.map_err(advise_in_code)?.0)

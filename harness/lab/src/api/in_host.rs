@@ -12,7 +12,7 @@ use crate::error::{Error, Result};
 use crate::process::directory::namespaces_of;
 use crate::process::handle::Process;
 use crate::process::supervised::{Launch, Supervised};
-use crate::process::{command, environment};
+use crate::process::{command, confinement, environment};
 use crate::sys::limits::name_limit;
 
 impl Lab {
@@ -69,8 +69,9 @@ impl Lab {
         let namespaces =
             namespaces_of(name, self.hosts.namespace(host).file()).map_err(Error::of)?;
         let mut command = environment::command(name, program);
-        // SAFETY: `enter` only makes system calls, and allocates nothing.
-        unsafe { command.pre_exec(move || namespaces.enter()) };
+        let confine = confinement::prepare(name)?;
+        // SAFETY: both only make system calls, and allocate nothing.
+        unsafe { command.pre_exec(move || namespaces.enter().and_then(|()| confine())) };
         Ok(command)
     }
 }

@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::time::Duration;
 
 use skewlab_net::link::LinkSettings;
-use skewlab_net::{Problem, link_words};
+use skewlab_net::{Problem, words};
 
 /// Some settings of a link. Those that are not given keep their defaults or their present values.
 ///
@@ -97,7 +97,7 @@ impl Settings {
     pub(super) fn parse(&self, table: &str) -> Result<LinkSettings, Problem> {
         let in_table = |key: &str| format!("{table}.{key}").trim_matches('.').into();
         let words = self.words.iter().map(String::as_str);
-        link_words::parse(words).map_err(|problem| problem.map_key(in_table))
+        words::parse(words).map_err(|problem| problem.map_key(in_table))
     }
 
     fn with_time(self, key: &str, time: Duration) -> Self {

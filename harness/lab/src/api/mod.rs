@@ -6,6 +6,7 @@ mod builder;
 mod faults;
 mod in_host;
 mod link_settings;
+mod machines;
 mod named_link;
 mod names;
 mod session;
@@ -36,12 +37,14 @@ pub use self::trial_lab::TrialLab;
 use crate::error::{Error, Result};
 use crate::health::{Health, Monitor, Samples, Verdict};
 use crate::host::Hosts;
+use crate::host::cgroups::Cgroups;
 use crate::link::reconciler::Reconciler;
 use crate::observe::capture::Capture;
 use crate::observe::counters::Counters;
 use crate::process::directory::HostDirectory;
 use crate::shaper::Shaper;
 use crate::shaper::in_order::Order;
+use crate::storage::Disks;
 use crate::sys::moment::Moment;
 
 /// A network that exists. Threads can share it.
@@ -56,6 +59,8 @@ pub struct Lab {
     origin: Moment,
     tenancy: Tenancy,
     directory: HostDirectory,
+    disks: Option<Disks>,
+    cgroups: Cgroups,
     hosts: Arc<Hosts>,
     /// It has the wire.
     reconciler: Reconciler,
@@ -121,7 +126,11 @@ impl Lab {
         let batches = Vec::from_iter(self.planned().directions().map(batches));
         drop(links);
         let health = monitor.health(&self.hosts, &self.reconciler, missed, self.origin, &batches);
-        health.map_err(Error::of)
+        let mut health = health.map_err(Error::of)?;
+        if let Some(disks) = &self.disks {
+            health.add_stalls(disks.stalls().map_err(Error::of)?);
+        }
+        Ok(health)
     }
 
     fn all_counters(&self) -> Result<Vec<Counters>> {

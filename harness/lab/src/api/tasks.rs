@@ -3,8 +3,8 @@
 //! A socket belongs to the namespace of the thread that opens it, and a task moves between the
 //! threads of its runtime. So each host has a runtime of its own, all of whose threads live there.
 
-use std::collections::HashMap;
 use std::collections::hash_map::Entry;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Mutex};
 
 use skewlab_net::network::HostId;
@@ -63,6 +63,12 @@ impl Lab {
     }
 
     fn runtime(&self, host: HostId) -> Result<Handle> {
+        if self.lock_links().crashed.contains(&host) {
+            let name = self.planned().name(host);
+            return Err(Error::invalid(format!(
+                "{name} has crashed, and has not been restarted"
+            )));
+        }
         let mut runtimes = self
             .runtimes
             .of_hosts
@@ -94,6 +100,18 @@ impl Lab {
             .enable_all()
             .build()?;
         Ok(vacancy.insert(runtime).handle().clone())
+    }
+}
+
+impl Runtimes {
+    /// Ends the tasks of these hosts, each at its next `await`.
+    pub(super) fn end(&self, hosts: &BTreeSet<HostId>) {
+        let mut runtimes = self
+            .of_hosts
+            .lock()
+            .expect("starting a runtime does not panic");
+        let ending = hosts.iter().filter_map(|host| runtimes.remove(host));
+        ending.for_each(Runtime::shutdown_background);
     }
 }
 

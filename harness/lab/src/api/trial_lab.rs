@@ -7,6 +7,7 @@ use std::time::Duration;
 use skewlab_net::change::{Change, Links};
 use skewlab_net::network::{Direction, HostId, Network};
 use skewlab_net::shape::Shape;
+use skewlab_net::units::Size;
 
 use super::{Changed, Lab, LabSpec};
 use crate::error::{Error, Result};
@@ -76,6 +77,27 @@ impl TrialLab {
     /// What changes have made of its links.
     pub fn links(&self) -> Links {
         self.0.lock_links().clone()
+    }
+
+    /// Whether the host is without power.
+    pub fn has_crashed(&self, host: HostId) -> bool {
+        self.0.lock_links().crashed.contains(&host)
+    }
+
+    /// Says so if the kernel has killed a process for its host's memory limit since the last call.
+    pub fn take_memory_kill(&self) -> Result<Option<String>> {
+        let hosts = self.0.cgroups.take_kills().map_err(Error::of)?;
+        let describe = |&host: &HostId| {
+            let limit = self.0.lock_links().limits[&host].memory_bytes();
+            let limit = limit.map_or("the machine's memory".into(), |it| {
+                format!("its memory limit of {}", Size(it))
+            });
+            format!(
+                "{} reached {limit}, and the kernel killed a process there",
+                self.network().name(host)
+            )
+        };
+        Ok((!hosts.is_empty()).then(|| Vec::from_iter(hosts.iter().map(describe)).join("; ")))
     }
 
     /// A direction's present settings, whether or not the link is cut or down.

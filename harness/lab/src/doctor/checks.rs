@@ -1,6 +1,7 @@
 //! Says what this machine can do, by trying it, and how to fix what it cannot.
 
 use std::fmt;
+use std::net::TcpListener;
 use std::os::unix::process::ExitStatusExt;
 use std::process::Stdio;
 use std::time::Duration;
@@ -15,7 +16,7 @@ use skewlab_net::wording::roughly;
 
 use super::capacity;
 use super::machine::{Machine, buffer_limits};
-use crate::api::{LabSpec, TrialLab, Watch};
+use crate::api::{Lab, LabSpec, TrialLab, Watch};
 use crate::health::Quota;
 use crate::host::sysctl;
 use crate::process::command::Command;
@@ -87,6 +88,15 @@ pub fn doctor(choice: ShaperChoice, mut tell: impl FnMut(Finding)) -> Option<Sha
     finding("TCP", "unknown", describe_tcp(&machine));
     finding("buffers", "unknown", describe_buffers());
     finding("size", "limited", describe_size(namespaces_allowed.ok()));
+    finding("crashes", "no", try_crash(shaper));
+    // Last, because systemd may move this process into another cgroup for them.
+    for (topic, limit) in [
+        ("storage", "storage.sync=1ms"),
+        ("cpu", "cpu=0.5"),
+        ("memory", "memory=1GiB"),
+    ] {
+        finding(topic, "no", try_limit(shaper, limit));
+    }
     works.then_some(shaper)
 }
 
@@ -166,6 +176,24 @@ fn try_faults(shaper: Shaper) -> Result<String> {
     }
     ensure!(tried.contains(&"sleep"), "`sleep` did not die of a kill");
     Ok(format!("{} can be paused and killed", tried.join(" and ")))
+}
+
+fn try_crash(shaper: Shaper) -> Result<String> {
+    let lab = Lab::builder().shaper(shaper.into()).hosts(["a"]).build()?;
+    let _listener = lab.enter("a", || TcpListener::bind("127.0.0.1:0"))??;
+    lab.crash("a")?;
+    Ok("a host can lose its power".into())
+}
+
+fn try_limit(shaper: Shaper, limit: &str) -> Result<String> {
+    let lab = Lab::builder()
+        .shaper(shaper.into())
+        .hosts(["a"])
+        .limit("a", limit)
+        .build()?;
+    let ran = lab.command("a", "true")?.status()?;
+    ensure!(ran.success(), "`true` failed in a limited host: {ran}");
+    Ok(format!("a host can be limited, as by {limit}"))
 }
 
 fn try_timing(shaper: Shaper) -> Result<String> {

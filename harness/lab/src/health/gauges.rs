@@ -14,7 +14,8 @@ use procfs::{Current, LoadAverage};
 use super::cores;
 use super::cores::Cores;
 use super::disk::Disk;
-use super::quota::Quota;
+use super::own_limits::OwnLimit;
+use super::quota::{self, Quota};
 use super::threads::{Account, Host, Reading, Threads};
 use crate::sys::moment::Moment;
 
@@ -61,12 +62,13 @@ pub struct Gauges {
     accounts: Option<(File, Account, Threads)>,
     load: Option<Cores>,
     disk: Option<Disk>,
+    limits: Vec<OwnLimit>,
     harness: Duration,
     throttled: Duration,
 }
 
 impl Gauges {
-    pub fn open(disk: Option<Disk>) -> Result<Self> {
+    pub fn open(disk: Option<Disk>, limits: Vec<OwnLimit>) -> Result<Self> {
         let cores = cores::allowed()?;
         let accounts = Account::own().and_then(|file| {
             let threads = Threads::after(LoadAverage::current().ok()?.latest_pid as i32);
@@ -91,6 +93,7 @@ impl Gauges {
             accounts: accounts.map(|(account, file, threads)| (file, account, threads)),
             load,
             disk,
+            limits,
             harness: ClockId::CLOCK_PROCESS_CPUTIME_ID.now()?.into(),
             throttled: throttled.unwrap_or_default(),
         })
@@ -111,7 +114,12 @@ impl Gauges {
             let own = Account::read(file)
                 .ok_or(anyhow::anyhow!("cannot read the scheduler's accounts"))?;
             window.own = own.since(std::mem::replace(before, own));
-            window.hosts = Some(threads.read(average?.latest_pid as i32));
+            let reading = window
+                .hosts
+                .insert(threads.read(average?.latest_pid as i32));
+            for limit in &mut self.limits {
+                limit.excuse(&mut reading.active, &threads.networks)?;
+            }
         } else if let Ok(average) = average {
             let online = sysconf(SysconfVar::_NPROCESSORS_ONLN)?.unwrap_or(1);
             // The watch itself is one of them.
@@ -152,5 +160,5 @@ impl Gauges {
 }
 
 fn throttled(quotas: &[Quota]) -> Result<Duration> {
-    quotas.iter().map(Quota::throttled).sum()
+    quotas.iter().map(|it| quota::throttled(&it.folder)).sum()
 }

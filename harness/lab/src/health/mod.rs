@@ -9,6 +9,7 @@ mod disk;
 mod exposure;
 mod gauges;
 pub mod load;
+mod own_limits;
 mod quota;
 mod threads;
 mod tolerance;
@@ -16,7 +17,6 @@ mod verdict;
 mod waits;
 
 use std::collections::HashMap;
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::OnceLock;
 use std::sync::mpsc::{self, RecvTimeoutError};
@@ -35,6 +35,7 @@ use disk::Disk;
 pub use disk::can_watch_disk;
 pub use exposure::{Exposure, MOST_SOURCES, READING, REPORT, Samples, harms, waits_that_count};
 use gauges::{Gauges, TICK};
+pub use own_limits::OwnLimit;
 pub use quota::Quota;
 use threads::Host;
 pub use tolerance::tolerance;
@@ -71,13 +72,17 @@ struct Seen {
 impl Monitor {
     /// It sees the processes that start from now on. It also watches the disk that holds `folder`,
     /// where [`can_watch_disk`] says so.
-    pub fn start(calibration: Calibration, folder: Option<&Path>) -> Result<Self> {
+    pub fn start(
+        calibration: Calibration,
+        folder: Option<&Path>,
+        limits: Vec<OwnLimit>,
+    ) -> Result<Self> {
         let disk = folder.and_then(|folder| Disk::of(folder).ok());
         let (questions, asked) = mpsc::channel::<Question>();
         let (opened, is_open) = mpsc::channel::<()>();
         let thread = std::thread::Builder::new().name("watch".into());
         thread.spawn(move || {
-            let gauges = Gauges::open(disk);
+            let gauges = Gauges::open(disk, limits);
             drop(opened);
             if let Err(error) = gauges.and_then(|gauges| watch(gauges, &asked)) {
                 for question in asked {
@@ -125,7 +130,7 @@ impl Monitor {
         let wanted: HashMap<_, _> = wanted.into_iter().filter_map(of_network).collect();
         let most = wanted.values().max().copied().unwrap_or_default();
         let mut crowd = Vec::from_iter(hosts.network.host_ids().filter_map(|host| {
-            let time = *wanted.get(&hosts.namespace(host).file().metadata().ok()?.ino())?;
+            let time = *wanted.get(&hosts.namespace(host).id().ok()?)?;
             (time > most / PART_OF_A_CROWD).then_some((time, host))
         }));
         crowd.sort_by_key(|&(time, _)| std::cmp::Reverse(time));
@@ -233,7 +238,7 @@ fn tick_until(
 
 /// What a verdict cannot read on this machine, and what stands in. Call it inside the sandbox.
 pub fn unknown() -> Result<Vec<String>> {
-    Ok(Gauges::open(None)?
+    Ok(Gauges::open(None, Vec::new())?
         .unknown
         .iter()
         .map(|what| format!("It is unknown {what}."))

@@ -5,10 +5,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use procfs::ProcessCGroups;
-use procfs::process::{MountInfo, MountInfos};
 
-use crate::sys::proc;
+use crate::sys::cgroup::OwnCgroup;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Quota {
@@ -19,37 +17,11 @@ pub struct Quota {
 impl Quota {
     /// The tightest first. It fails if the lab's cgroup is out of sight.
     pub fn all() -> Result<Vec<Self>> {
-        // A kernel without cgroups has no such file.
-        let groups =
-            proc::read::<ProcessCGroups>("self/cgroup")?.map_or(Vec::new(), |groups| groups.0);
-        // The controller is in a hierarchy of version 1, or else in the unified one.
-        let first = groups
-            .iter()
-            .find(|group| group.controllers.iter().any(|name| name == "cpu"));
-        let Some(group) = first.or(groups.iter().find(|group| group.hierarchy == 0)) else {
+        let is_limitable = |own: &OwnCgroup| own.path != Path::new("/") || !is_outermost();
+        let Some(own) = OwnCgroup::of("cpu")?.filter(is_limitable) else {
             return Ok(Vec::new());
         };
-        let path = Path::new(&group.pathname);
-        if path == Path::new("/") && is_outermost() {
-            return Ok(Vec::new());
-        }
-        let locate = |mount: MountInfo| {
-            let is_ours = match first {
-                Some(_) => mount.fs_type == "cgroup" && mount.super_options.contains_key("cpu"),
-                None => mount.fs_type == "cgroup2",
-            };
-            let folder = mount.mount_point.join(path.strip_prefix(&mount.root).ok()?);
-            (is_ours && folder.join("cgroup.procs").exists()).then_some((folder, mount.mount_point))
-        };
-        let (folder, top) = proc::read::<MountInfos>("self/mountinfo")?
-            .into_iter()
-            .flatten()
-            .find_map(locate)
-            .context("its cgroup is not mounted")?;
-        let above = folder
-            .ancestors()
-            .take_while(|folder| folder.starts_with(&top));
-        let mut quotas = Vec::from_iter(above.filter_map(Self::of));
+        let mut quotas = Vec::from_iter(own.folders()?.iter().filter_map(|it| Self::of(it)));
         quotas.sort_by(|a, b| a.cores.total_cmp(&b.cores));
         Ok(quotas)
     }
@@ -69,19 +41,19 @@ impl Quota {
             folder: folder.to_owned(),
         })
     }
+}
 
-    /// For how long it has held processes back, summed over the cores.
-    pub fn throttled(&self) -> Result<Duration> {
-        let file = self.folder.join("cpu.stat");
-        let text =
-            fs::read_to_string(&file).with_context(|| format!("cannot read {}", file.display()))?;
-        let time = text.lines().find_map(|line| match line.split_once(' ')? {
-            ("throttled_usec", micros) => micros.parse().ok().map(Duration::from_micros),
-            ("throttled_time", nanos) => nanos.parse().ok().map(Duration::from_nanos),
-            _ => None,
-        });
-        time.with_context(|| format!("{} does not give the throttled time", file.display()))
-    }
+/// For how long a cgroup's quota has held processes back, summed over the cores.
+pub fn throttled(cgroup: &Path) -> Result<Duration> {
+    let file = cgroup.join("cpu.stat");
+    let text =
+        fs::read_to_string(&file).with_context(|| format!("cannot read {}", file.display()))?;
+    let time = text.lines().find_map(|line| match line.split_once(' ')? {
+        ("throttled_usec", micros) => micros.parse().ok().map(Duration::from_micros),
+        ("throttled_time", nanos) => nanos.parse().ok().map(Duration::from_nanos),
+        _ => None,
+    });
+    time.with_context(|| format!("{} does not give the throttled time", file.display()))
 }
 
 /// Whether `/` is the machine's root cgroup, which has no quota, and not a container's.
@@ -101,8 +73,12 @@ mod tests {
             for (name, text) in files {
                 fs::write(folder.path().join(name), text).unwrap();
             }
-            Quota::of(folder.path())
-                .map(|it| (it.cores, it.throttled().ok().map(|time| time.as_millis())))
+            Quota::of(folder.path()).map(|it| {
+                (
+                    it.cores,
+                    throttled(&it.folder).ok().map(|time| time.as_millis()),
+                )
+            })
         };
         let period = ("cpu.cfs_period_us", "100000\n");
         let old = [

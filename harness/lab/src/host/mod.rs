@@ -1,5 +1,6 @@
 //! The hosts' side of a lab: their namespaces, interfaces, routes, private files and resolver.
 
+pub mod cgroups;
 mod changes;
 mod congestion;
 pub mod discovery;

@@ -8,9 +8,11 @@ use std::process::{Command, ExitStatus};
 
 use anyhow::Context;
 
+use super::confinement;
 use super::directory::{DIRECTORY, namespaces_of};
 use super::environment::HOST_VARIABLE;
 use crate::error::{Error, Result};
+use crate::host::cgroups::Membership;
 
 /// From inside a lab: becomes `command`, in any of its hosts. It returns only if that fails, with
 /// the status that a shell would give.
@@ -35,7 +37,11 @@ pub fn on(host: &str, command: &[OsString]) -> Result<u8> {
         None => std::env::var_os(HOST_VARIABLE).is_some_and(|here| here == name),
     };
     if !is_here {
-        let enter = || anyhow::Ok(namespaces_of(name, &File::open(path)?)?.enter()?);
+        let enter = || {
+            namespaces_of(name, &File::open(path)?)?.enter()?;
+            Membership::unlimited()?.join()?;
+            anyhow::Ok(confinement::prepare(name)?()?)
+        };
         enter()
             .with_context(|| format!("cannot enter {name}"))
             .map_err(Error::of)?;

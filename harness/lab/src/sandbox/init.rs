@@ -113,8 +113,8 @@ impl Init {
                 if unsafe { split() }?.is_none() {
                     self.resolver.disown();
                     let namespaces = &self.hosts[&host];
-                    let ran =
-                        granted(&[]).and_then(|()| supervisor::run(client, namespaces, files));
+                    let ran = granted(&[])
+                        .and_then(|()| supervisor::run(client, (&host, namespaces), files));
                     leave(ran.is_err().into());
                 }
                 Ok(())

@@ -26,7 +26,7 @@ use crate::host::private::account::Account;
 use crate::host::private::cover;
 use crate::host::private::run_folder::RunFolder;
 use crate::sys::fork::{die_with_parent, leave, split};
-use crate::sys::{IN_SANDBOX, is_before_linux, mounts, proc};
+use crate::sys::{IDS_FOR_SYSTEMD, IN_SANDBOX, is_before_linux, mounts, proc};
 
 static IN_FOREGROUND: AtomicBool = AtomicBool::new(false);
 
@@ -91,6 +91,11 @@ fn descend() -> Result<()> {
     drop(held);
     die_with_parent(&lifeline)?;
     drop(lifeline);
+    let outer_proc = mounts::handle_on("/proc")?;
+    let outer = |file| mounts::path_to(&outer_proc).join(file);
+    let outer_id = || Some(std::fs::read_link(outer("self")).ok()?.to_str()?.to_owned());
+    let has_systemd = std::fs::read(outer("1/comm")).is_ok_and(|name| name == b"systemd\n");
+    let init_id = outer_id().filter(|_| has_systemd);
     mounts::mount_proc().map_err(privileges::explain)?;
     let run = RunFolder::read().context("cannot read /run")?;
     mounts::prepare().map_err(privileges::explain)?;
@@ -100,9 +105,13 @@ fn descend() -> Result<()> {
     let init = Init::open(run)?;
     // SAFETY: the child of a fork has one thread.
     if let Some(inner) = unsafe { split() }? {
+        drop(outer_proc);
         leave(init.serve(inner)?);
     }
     drop(init);
+    if let Some(ids) = init_id.zip(outer_id()) {
+        IDS_FOR_SYSTEMD.get_or_init(|| ids.into());
+    }
     IN_SANDBOX.store(true, Ordering::Relaxed);
     tracing::debug!("entered the sandbox, as user {}", geteuid());
     Ok(())

@@ -28,7 +28,7 @@ pub struct Disks {
 
 impl Disks {
     /// Says whether this machine can model disks. An error names the cause and the remedy.
-    pub fn check() -> Result<()> {
+    fn check() -> Result<()> {
         Device::open()?;
         catch::check()
     }

@@ -1,5 +1,7 @@
 //! Thin wrappers of Linux: netlink, namespaces, interfaces, packet sockets, mounts, clocks and priorities.
 
+pub mod cgroup;
+pub mod connections;
 pub mod fork;
 pub mod interface;
 pub mod ipc;
@@ -17,13 +19,16 @@ pub mod tc;
 pub mod wall_clock;
 pub mod wire_ends;
 
-use std::sync::LazyLock;
 use std::sync::atomic::AtomicBool;
+use std::sync::{LazyLock, OnceLock};
 
 use procfs::KernelVersion;
 
 /// Whether this process has entered the sandbox.
 pub static IN_SANDBOX: AtomicBool = AtomicBool::new(false);
+
+/// The ids that the sandbox's PID 1 and this process have for systemd, if that runs outside.
+pub static IDS_FOR_SYSTEMD: OnceLock<[String; 2]> = OnceLock::new();
 
 /// Whether the running kernel is older than this release.
 pub fn is_before_linux(major: u8, minor: u8) -> bool {

@@ -1,6 +1,7 @@
 //! Network namespaces. Each lives as long as its handle, or a process or socket inside it.
 
 use std::fs::File;
+use std::os::unix::fs::MetadataExt;
 
 use anyhow::{Context, Result};
 use netns_rs::NetNs;
@@ -30,6 +31,11 @@ impl Namespace {
     /// Moves the calling thread here for good.
     pub fn settle_in(&self) -> Result<()> {
         self.0.enter().context("cannot enter a network namespace")
+    }
+
+    /// The inode by which `/proc` shows it.
+    pub fn id(&self) -> std::io::Result<u64> {
+        Ok(self.file().metadata()?.ino())
     }
 
     pub fn file(&self) -> &File {

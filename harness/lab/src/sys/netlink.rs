@@ -63,7 +63,12 @@ pub struct Netlink {
 
 impl Netlink {
     pub fn open() -> Result<Self> {
-        let socket = Socket::new(NETLINK_ROUTE).context("cannot open a netlink socket")?;
+        Self::open_for(NETLINK_ROUTE)
+    }
+
+    /// A socket of another netlink protocol, for [`Self::send_raw`].
+    pub fn open_for(protocol: isize) -> Result<Self> {
+        let socket = Socket::new(protocol).context("cannot open a netlink socket")?;
         socket.set_cap_ack(true)?;
         socket.set_ext_ack(true)?;
         Ok(Self { socket })
@@ -127,6 +132,23 @@ impl Netlink {
     /// Gives `read` the payload of every reply.
     pub fn dump(&mut self, message: Message, read: impl FnMut(&[u8])) -> Result<()> {
         self.query(message, NLM_F_DUMP, &[], read)
+    }
+
+    /// Sends one request of any protocol, and gives `read` the payload of every reply.
+    pub fn send_raw(
+        &mut self,
+        (purpose, kind, flags): (&str, u16, u16),
+        payload: &[u8],
+        excuses: &[Errno],
+        read: impl FnMut(&[u8]),
+    ) -> Result<()> {
+        let mut bytes = [&[0; HEADER_BYTES], payload].concat();
+        let length = bytes.len() as u32;
+        let mut header = NetlinkBuffer::new(&mut bytes);
+        header.set_length(length);
+        header.set_message_type(kind);
+        header.set_flags(NLM_F_REQUEST | flags);
+        self.exchange(&bytes, &[purpose], excuses, read)
     }
 
     fn query(

@@ -10,10 +10,10 @@ use skewlab_lab::{Counters, Ip, Shaper, runner};
 use skewlab_net::addresses::Addresses;
 pub use skewlab_net::change::LinkFault::{Cut, Down, Restore};
 use skewlab_net::change::{Change, LinkFault, Member};
-use skewlab_net::link_words;
 use skewlab_net::network::{Direction, Host, HostId, Link, LinkId, Network, Role};
 use skewlab_net::shape::{Buffer, Loss, Shape};
 use skewlab_net::units::{Rate, Share};
+use skewlab_net::words;
 pub use skewlab_suite::{Place, has_exact_clock};
 
 pub const A: HostId = HostId(0);
@@ -157,7 +157,9 @@ impl Site {
         ];
         // Only `reverse` sets one direction alone.
         let words = values.map(|(key, value)| Some(format!("reverse.{key}={}", value?)));
-        let settings = link_words::parse(words.iter().flatten().map(String::as_str))?;
+        let settings = words::parse::<skewlab_net::link::LinkSettings>(
+            words.iter().flatten().map(String::as_str),
+        )?;
         let change = Change::Set(direction.reverse(), settings.into());
         self.lab.apply(&[change]).map(drop)
     }

@@ -1,6 +1,8 @@
 //! The lab as a test of another crate uses it. Only counts, order and lower bounds are checked.
 
 mod building;
+#[cfg(feature = "tokio")]
+mod crashes;
 mod isolation;
 mod links;
 mod programs;

@@ -3,12 +3,12 @@
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
 use std::path::PathBuf;
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Stdio};
 use std::time::{Duration, Instant};
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
-use skewlab_lab::runner::{self, Disk, Disks};
+use skewlab_lab::{Lab, runner};
 
 const HOST: &str = "db";
 
@@ -20,7 +20,7 @@ pub const ENDLESS: Duration = Duration::from_secs(3600);
 pub struct Rig(());
 
 pub struct Host {
-    disks: Disks,
+    lab: Lab,
     pub root: PathBuf,
 }
 
@@ -32,27 +32,29 @@ impl Rig {
 
     /// Its syncs take no time, and its disk has the default size.
     pub fn host(&self) -> Host {
-        let network = File::open("/proc/self/ns/net").unwrap();
-        let disk = Disk {
-            sync: Duration::ZERO,
-            size: None,
-        };
+        let lab = Lab::builder().hosts([HOST]).limit(HOST, "storage.sync=0ms");
+        let lab = lab.build().unwrap();
         Host {
-            disks: Disks::start(&[(HOST, &network, disk)]).unwrap(),
-            root: runner::disk_folder(HOST),
+            root: lab.disk(HOST).unwrap(),
+            lab,
         }
     }
 }
 
 impl Host {
+    /// Without a size, the disk keeps its own.
     pub fn set(&self, sync: Duration, size: Option<u64>) {
-        self.disks.set(HOST, Disk { sync, size }).unwrap();
+        let size = size
+            .map(|it| format!("storage.size={it}B"))
+            .unwrap_or_default();
+        let limits = format!("storage.sync={}ns {size}", sync.as_nanos());
+        self.lab.limit(HOST, &limits).unwrap();
     }
 
-    /// Kills these programs, cuts the disk's power, and waits until they have ended.
+    /// Crashes and restarts the host, and waits until these programs have ended.
     pub fn crash(&self, programs: &mut [Child]) {
-        programs.iter_mut().for_each(|it| it.kill().unwrap());
-        self.disks.crash(HOST).unwrap();
+        self.lab.crash(HOST).unwrap();
+        self.lab.restart(HOST).unwrap();
         for program in programs {
             program.wait().unwrap();
         }
@@ -69,29 +71,21 @@ impl Host {
 
     /// Whether the lab still trusts its storage.
     pub fn is_sound(&self) -> bool {
-        self.disks.stalls().is_ok()
+        self.lab.verdict().is_ok()
     }
 
     /// Starts a Python script in the disk's root. `libc` is at hand, and `ready()` ends this call.
     pub fn python(&self, script: &str) -> Child {
-        // The child inherits the filter of a thread that ends. The second call finds it there already.
-        std::thread::scope(|scope| {
-            let start = scope.spawn(|| {
-                runner::catch_syncs().unwrap();
-                runner::catch_syncs().unwrap();
-                let prelude = "import ctypes, mmap, os, signal\n\
-                    libc = ctypes.CDLL(None)\n\
-                    def ready(): print(flush=True)\n";
-                let mut command = Command::new("python3");
-                command.args(["-S", "-c", &format!("{prelude}{script}")]);
-                command.current_dir(&self.root).stdout(Stdio::piped());
-                let mut child = command.spawn().unwrap();
-                let mut output = BufReader::new(child.stdout.take().unwrap());
-                assert_eq!(output.read_line(&mut String::new()).unwrap(), 1, "{script}");
-                child
-            });
-            start.join().unwrap()
-        })
+        let prelude = "import ctypes, mmap, os, signal\n\
+            libc = ctypes.CDLL(None)\n\
+            def ready(): print(flush=True)\n";
+        let mut command = self.lab.command(HOST, "python3").unwrap();
+        command.args(["-S", "-c", &format!("{prelude}{script}")]);
+        command.current_dir(&self.root).stdout(Stdio::piped());
+        let mut child = command.spawn().unwrap();
+        let mut output = BufReader::new(child.stdout.take().unwrap());
+        assert_eq!(output.read_line(&mut String::new()).unwrap(), 1, "{script}");
+        child
     }
 
     pub fn path(&self, name: &str) -> PathBuf {

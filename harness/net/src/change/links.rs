@@ -1,9 +1,10 @@
-//! What changes have made of a network's links.
+//! What changes have made of a network's links and hosts.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Change, LinkFault, Variation};
-use crate::network::{Direction, LinkId, Network};
+use super::{Change, Delay, LinkFault, Variation};
+use crate::host_limits::{self, Limits, Storage};
+use crate::network::{Direction, HostId, LinkId, Network};
 use crate::shape::{Loss, Shape};
 use crate::units::Share;
 use crate::{Problem, limits, topology};
@@ -16,8 +17,11 @@ pub struct Links {
     set: BTreeMap<LinkId, [Shape; 2]>,
     pub cut: BTreeSet<LinkId>,
     pub down: BTreeSet<LinkId>,
-    /// The links whose delay has ever been changed.
-    pub moved_delays: BTreeSet<LinkId>,
+    /// The hosts without power, whose links drop everything.
+    pub crashed: BTreeSet<HostId>,
+    pub limits: Limits,
+    /// The delays that have ever been changed.
+    pub moved_delays: BTreeSet<Delay>,
     pub variation: Variation,
 }
 
@@ -34,7 +38,7 @@ impl Links {
                         .map_err(|error| Problem::at(key, error.0))?;
                 }
                 if new.map(|shape| shape.delay) != old.map(|shape| shape.delay) {
-                    self.moved_delays.insert(link);
+                    self.moved_delays.insert(Delay::Link(link));
                 }
                 self.set.insert(link, new);
             }
@@ -43,6 +47,28 @@ impl Links {
                 LinkFault::Down => drop(self.down.insert(link)),
                 LinkFault::Restore => drop((self.cut.remove(&link), self.down.remove(&link))),
             },
+            Change::Power {
+                ref hosts,
+                is_on: true,
+            } => self.crashed.retain(|it| !hosts.contains(it)),
+            Change::Power {
+                ref hosts,
+                is_on: false,
+            } => self.crashed.extend(hosts),
+            Change::Limit(ref hosts, ref new) => {
+                for &host in hosts {
+                    let limits = self.limits.entry(host).or_default();
+                    if let Some(line) = limits.lacks_for(new) {
+                        let why = "was built without that limit";
+                        return Err(host_limits::unprepared(why, network.name(host), line));
+                    }
+                    let sync = limits.storage.map(Storage::as_link);
+                    limits.update(new);
+                    if sync != limits.storage.map(Storage::as_link) {
+                        self.moved_delays.insert(Delay::Sync(host));
+                    }
+                }
+            }
             _ => {}
         }
         Ok(())
@@ -69,11 +95,20 @@ impl Links {
     /// What a direction does to packets. After each change, a lab gives this to its shaper.
     pub fn effective_shape(&self, network: &Network, direction: Direction) -> Shape {
         let mut shape = self.shape(network, direction);
-        if self.cut.contains(&direction.link) {
+        let ends = network.link(direction.link).ends;
+        if self.cut.contains(&direction.link) || ends.iter().any(|it| self.crashed.contains(it)) {
             // netem lets a packet through that it both duplicates and loses.
             (shape.loss, shape.duplicate) = (Loss::Independent(Share(1.0)), Share(0.0));
         }
         shape
+    }
+
+    /// A host's disk, if it has one.
+    pub fn storage(&self, host: HostId) -> Option<Storage> {
+        Some(
+            self.variation
+                .of_storage(host, self.limits.get(&host)?.storage?),
+        )
     }
 
     fn as_set(&self, network: &Network, link: LinkId) -> [Shape; 2] {

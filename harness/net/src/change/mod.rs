@@ -8,7 +8,8 @@ mod links;
 mod variation;
 
 pub use self::links::Links;
-pub use self::variation::{DelayChange, Variation};
+pub use self::variation::{Delay, DelayChange, Variation};
+use crate::host_limits::HostLimits;
 use crate::link::LinkSettings;
 use crate::network::{Direction, HostId};
 
@@ -26,6 +27,13 @@ pub enum Change {
     },
     Heal,
     Program(ProgramFault, Target),
+    /// What a crash, and the restart after it, come to in a lab.
+    Power {
+        hosts: Vec<HostId>,
+        is_on: bool,
+    },
+    /// Changes the limits that it names, and keeps the others.
+    Limit(Vec<HostId>, Box<HostLimits>),
     /// It is only recorded. If it has an effect, a workload brings that about.
     Note {
         key: &'static str,
@@ -49,6 +57,8 @@ pub enum ProgramFault {
     Restart,
     Pause,
     Resume,
+    /// It hits the hosts of its target.
+    Crash,
 }
 
 /// Every kind of change. The keys of `[[event]]`, the schema and `skewlab do` all come from here.
@@ -88,7 +98,7 @@ pub const KINDS: &[Kind] = &[
     Kind::new(
         "restart",
         Form::Program(ProgramFault::Restart),
-        "Kill a process if it runs, and start it again",
+        "Kill a process if it runs, and start it again. After a crash, bring its host back",
     )
     .undoing(),
     Kind::new(
@@ -97,6 +107,16 @@ pub const KINDS: &[Kind] = &[
         "Stop a process as SIGSTOP does",
     ),
     Kind::new("resume", Form::Program(ProgramFault::Resume), "Undo pause").undoing(),
+    Kind::new(
+        "crash",
+        Form::Program(ProgramFault::Crash),
+        "Cut a host's power, so that it falls silent and loses what it has not synced",
+    ),
+    Kind::new(
+        "limit",
+        Form::Limit,
+        "Change a host's limits of CPU and memory, or its storage",
+    ),
 ];
 
 /// How a change is written and described.
@@ -119,6 +139,7 @@ pub enum Form {
     Partition,
     Heal,
     Program(ProgramFault),
+    Limit,
     /// It takes any text.
     Note,
 }
@@ -137,6 +158,8 @@ pub struct AliasId(pub usize);
 pub enum Target {
     Alias(AliasId),
     Programs(Vec<ProgramId>),
+    /// A host on which nothing runs, which can only crash and restart.
+    Host(HostId),
 }
 
 /// A host in a partition.
@@ -172,6 +195,9 @@ impl Change {
             Self::Partition { .. } => Form::Partition,
             Self::Heal => Form::Heal,
             Self::Program(fault, _) => Form::Program(fault),
+            Self::Power { is_on: true, .. } => Form::Program(ProgramFault::Restart),
+            Self::Power { is_on: false, .. } => Form::Program(ProgramFault::Crash),
+            Self::Limit(..) => Form::Limit,
             Self::Note { key, .. } => return Kind::new(key, Form::Note, ""),
         };
         let listed = KINDS.iter().find(|kind| kind.form == form);

@@ -3,15 +3,28 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use crate::network::Direction;
+use serde::{Deserialize, Serialize};
+
+use crate::host_limits::Storage;
+use crate::network::{Direction, HostId, LinkId};
 use crate::shape::{Buffer, Shape};
-use crate::units::Size;
+use crate::units::{Size, Span};
 
 /// It holds for a whole trial, on top of all other changes. Routes stay as they were planned.
 #[derive(Clone, Debug, Default)]
 pub struct Variation {
     pub directions: BTreeSet<Direction>,
+    /// The hosts whose syncs take another time.
+    pub disks: BTreeSet<HostId>,
     pub change: DelayChange,
+}
+
+/// What a latency can wait for, and a variation can change.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Delay {
+    Link(LinkId),
+    /// Of that host's modelled disk.
+    Sync(HostId),
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -31,6 +44,13 @@ impl Variation {
             shape.delay = self.change.of(&shape);
         }
         shape
+    }
+
+    pub(super) fn of_storage(&self, host: HostId, mut storage: Storage) -> Storage {
+        if self.disks.contains(&host) {
+            storage.sync = Some(Span(self.change.of(&storage.as_link())));
+        }
+        storage
     }
 }
 

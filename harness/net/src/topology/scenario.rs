@@ -6,11 +6,12 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::{DEFAULT_SEED, Topology};
+use crate::host_limits::HostLimits;
 use crate::keys::{self, KeyPath};
 use crate::tcp::Tcp;
 use crate::{Problem, nearest};
 
-const KEYS: [&str; 4] = ["topology", "seed", "tcp", "checksums"];
+const KEYS: [&str; 5] = ["topology", "seed", "tcp", "checksums", "limit"];
 
 /// A scenario without what runs in its lab, what happens there and what is recorded.
 #[derive(Clone, Debug)]
@@ -19,6 +20,7 @@ pub struct LabKeys {
     pub seed: u64,
     pub tcp: Tcp,
     pub checksums: bool,
+    pub limits: Vec<HostLimits>,
 }
 
 impl LabKeys {
@@ -37,7 +39,7 @@ impl LabKeys {
         let mut tree = keys::to_tree(table.into());
         refuse_only_swept(&tree, &[], &tree["sweep"])?;
         keys::substitute(&mut tree)?;
-        let [topology, seed, tcp, checksums] = KEYS;
+        let [topology, seed, tcp, checksums, limit] = KEYS;
         let missing = || Problem::at(topology, "the scenario has no such table");
         let mut workload_hosts = BTreeMap::new();
         if let Some(table) = tree[topology].as_object_mut() {
@@ -57,6 +59,7 @@ impl LabKeys {
             seed: decode(&mut tree, seed)?.unwrap_or(DEFAULT_SEED),
             tcp: decode(&mut tree, tcp)?.unwrap_or_default(),
             checksums: decode(&mut tree, checksums)?.unwrap_or_default(),
+            limits: decode(&mut tree, limit)?.unwrap_or_default(),
         })
     }
 }

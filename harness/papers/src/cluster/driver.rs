@@ -247,7 +247,7 @@ impl Driver for Cluster<'_> {
             .retain(|&cn| nodes.state(Peer::Cn(cn)) == NodeState::Paused);
         let mut pcn = nodes.pcn();
         match fault {
-            Some(ProgramFault::Kill) => self.killed_pcns.extend(pcn),
+            Some(ProgramFault::Kill | ProgramFault::Crash) => self.killed_pcns.extend(pcn),
             Some(ProgramFault::Pause) => self.paused_pcns.extend(pcn),
             Some(ProgramFault::Restart) => pcn = self.killed_pcns.pop_front().or(pcn),
             Some(ProgramFault::Resume) => pcn = self.paused_pcns.pop_front().or(pcn),
@@ -274,7 +274,7 @@ impl Driver for Cluster<'_> {
         let state = self.nodes.state(peer);
         match (fault, state) {
             (
-                ProgramFault::Kill | ProgramFault::Restart,
+                ProgramFault::Kill | ProgramFault::Crash | ProgramFault::Restart,
                 NodeState::Running { .. } | NodeState::Paused,
             ) => {
                 in_force = self.nodes.kill(peer)?;

@@ -5,14 +5,16 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use nix::sys::resource::{Resource, getrlimit};
 use skewlab_lab::runner::{self, Barrier, Moment, is_real_time_allowed, limit_behind};
 use skewlab_net::change::{Change, ProgramFault, Target};
 
 use super::Processes;
 use super::slot::Slot;
+use crate::ProcessFailed;
 use crate::processes::plan::Spec;
+use crate::timeline::Timed;
 use crate::trial::{State, Trial};
 
 /// Prepared runs may take half of the open files that the hosts leave.
@@ -73,10 +75,16 @@ impl Processes {
                 runs.extend(members.iter().map(|&index| (index, barrier.clone())));
             }
         }
-        let restarted = timeline.iter().flat_map(|timed| match &timed.change {
-            Change::Program(ProgramFault::Restart, Target::Programs(group)) => &group[..],
-            _ => &[],
-        });
+        // A crash would discard the runs that are prepared for later.
+        let is_crash = |it: &&Timed| matches!(it.change, Change::Program(ProgramFault::Crash, _));
+        let restarted =
+            timeline
+                .iter()
+                .take_while(|it| !is_crash(it))
+                .flat_map(|timed| match &timed.change {
+                    Change::Program(ProgramFault::Restart, Target::Programs(group)) => &group[..],
+                    _ => &[],
+                });
         let restarted = restarted
             .filter_map(|&id| self.slot_of(id))
             .filter(|&index| self.slots[index].is_waiting());
@@ -171,7 +179,21 @@ impl Processes {
     }
 
     fn release(&mut self, trial: &Trial, starting: &[usize]) -> Result<()> {
-        let mut barrier = None;
+        // A process of a host that has crashed waits for its restart.
+        let (held, starting): (Vec<usize>, Vec<usize>) = (starting.iter())
+            .partition(|&&index| trial.lab.has_crashed(self.slots[index].instance.host));
+        let is_awaited = |index: &usize| self.slots[*index].spec.table.is_foreground();
+        if let Some(index) = held
+            .into_iter()
+            .find(is_awaited)
+            .filter(|_| !trial.has_events_left())
+        {
+            let label = self.slots[index].label();
+            bail!(ProcessFailed(format!(
+                "process {label} cannot start, because its host has crashed"
+            )));
+        }
+        let (starting, mut barrier) = (&starting[..], None);
         for &index in starting {
             if !self.slots[index].is_prepared() && !runner::interrupted() {
                 let shared = barrier

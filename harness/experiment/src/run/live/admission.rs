@@ -4,6 +4,8 @@ use skewlab_lab::Error;
 use skewlab_lab::runner::TrialLab;
 use skewlab_net::Problem;
 use skewlab_net::change::{Change, ProgramFault, ProgramId, Target};
+use skewlab_net::host_limits::unprepared;
+use skewlab_net::network::HostId;
 use skewlab_net::units::Span;
 
 use crate::plan::Plan;
@@ -19,6 +21,7 @@ pub fn admit(
     events: &Events,
     mut change: Change,
 ) -> Result<Change, Problem> {
+    let declared = &plan.timeline.declared;
     match &mut change {
         Change::Set(_, settings) => {
             settings.load_traces("set", &plan.inputs.base_dir)?;
@@ -34,6 +37,29 @@ pub fn admit(
                 lab.rehearse(&mut links, &later.change)
                     .map_err(|it| refusal(&when, it))?;
             }
+        }
+        Change::Limit(..) => {
+            (lab.rehearse(&mut lab.links(), &change)).map_err(|it| refusal("", it))?
+        }
+        Change::Program(ProgramFault::Crash, target) => {
+            let has_scratch = |host: &HostId| declared.programs.iter().any(|it| it.host == *host);
+            let mut hosts = declared.hosts_of(target).into_iter().filter(has_scratch);
+            if let Some(host) = hosts.find(|&host| lab.disk(host).is_err()) {
+                let why = "has scratch folders, which could not lose what was not synced";
+                return Err(unprepared(why, lab.network().name(host), "storage = {}"));
+            }
+        }
+        Change::Program(ProgramFault::Restart, target)
+            if declared
+                .hosts_of(target)
+                .into_iter()
+                .any(|it| lab.has_crashed(it)) => {}
+        Change::Program(_, Target::Host(host)) => {
+            let name = lab.network().name(*host);
+            return Err(Problem::at(
+                "",
+                format!("nothing runs on {name}, and it has not crashed"),
+            ));
         }
         Change::Program(fault, Target::Programs(group)) => {
             let first = group[0];

@@ -33,6 +33,8 @@ pub fn status(
             "role": host.role,
             "address": host.address,
             "addresses": plan.inputs.addresses.all_of(id),
+            "state": if links.crashed.contains(&id) { "crashed" } else { "up" },
+            "limits": links.limits.get(&id),
         })
     });
     let aliases = Vec::from_iter(

@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::Result;
 use serde_json::Value;
 use skewlab_lab::runner::Moment;
-use skewlab_net::change::{Change, ProgramFault, ProgramId, Target};
+use skewlab_net::change::{Change, ProgramFault, ProgramId};
 use skewlab_net::{BadInput, Problem};
 
 use super::admission::{admit, name};
@@ -103,7 +103,7 @@ impl<'a> Server<'a> {
         for subject in subjects(change) {
             self.latest = Some(Moment::now());
             match change {
-                Change::Set(..) => false,
+                Change::Set(..) | Change::Limit(..) => false,
                 _ if change.kind().undoes => self.held.remove(&subject),
                 _ => self.held.insert(subject),
             };
@@ -201,14 +201,11 @@ impl<'a> Server<'a> {
             }
         };
         self.note(&change);
-        let awaited = match &change {
-            Change::Program(ProgramFault::Restart, Target::Programs(group)) => group.clone(),
-            _ => Vec::new(),
-        };
+        let is_restart = matches!(change, Change::Program(ProgramFault::Restart, _));
         match events.make_live(trial, drivers, change) {
-            Ok(None) if awaited.is_empty() => answer(&caller, Reply::Done(Value::Null)),
-            Ok(None) => self.restarting.push((awaited, caller)),
-            Ok(Some(miss)) => answer(&caller, Reply::Failed(miss)),
+            Ok(Ok(programs)) if is_restart => self.restarting.push((programs, caller)),
+            Ok(Ok(_)) => answer(&caller, Reply::Done(Value::Null)),
+            Ok(Err(miss)) => answer(&caller, Reply::Failed(miss)),
             Err(error) => {
                 answer(&caller, Reply::Failed(format!("{error:#}")));
                 return Err(error);

@@ -4,6 +4,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use skewlab_net::change::{Form, Kind};
+use skewlab_net::host_limits::HostLimits;
 use skewlab_net::link::LinkSettings;
 use skewlab_net::names::LinkName;
 use skewlab_net::units::Span;
@@ -28,6 +29,7 @@ pub(super) fn schema_of(kind: &Kind, generator: &mut SchemaGenerator) -> Schema 
         Form::Set => generator.subschema_for::<LinkSettings>(),
         Form::Link(_) => generator.subschema_for::<LinkName>(),
         Form::Partition => generator.subschema_for::<Vec<Vec<String>>>(),
+        Form::Limit => generator.subschema_for::<HostLimits>(),
         Form::Heal => generator.subschema_for::<bool>(),
         Form::Program(_) | Form::Note => generator.subschema_for::<String>(),
     };

@@ -37,9 +37,9 @@ pub struct RandomFaults {
     pub duration: Span,
     /// How long each lasts, on average.
     pub lasting: Span,
-    /// The kinds of fault to pick from. The default is every kind for which the scenario has a target.
+    /// The kinds of fault to pick from. The default is every kind for which the scenario has a target, except `"crash"`.
     pub kinds: Option<Vec<FaultKind>>,
-    /// What may be killed or paused, named as in an event. Partitions split the hosts of these targets. The
+    /// What may be killed, paused or crashed, named as in an event. Partitions split the hosts of these targets. The
     /// default is skewlab's own nodes if there are any, and otherwise the background processes.
     pub targets: Option<Vec<String>>,
 }
@@ -53,4 +53,5 @@ pub enum FaultKind {
     OneWay,
     Cut,
     Down,
+    Crash,
 }

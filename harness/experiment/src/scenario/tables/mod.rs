@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use skewlab_net::Problem;
 use skewlab_net::change::Kind;
+use skewlab_net::host_limits::HostLimits;
 use skewlab_net::keys::{KeyPath, decode_part};
 use skewlab_net::names::LinkName;
 use skewlab_net::tcp::Tcp;
@@ -50,6 +51,9 @@ pub struct Scenario {
     /// Variables. In any string, `{vars.NAME}` stands for one of them.
     #[schemars(with = "BTreeMap<String, Value>")]
     pub vars: BTreeMap<String, String>,
+    /// Limits of hosts' CPU and memory, and their modelled disks.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub limit: Vec<HostLimits>,
     pub event: Vec<event::Event>,
     pub faults: faults::Faults,
     /// The links whose packets are written to a pcapng file. Give each by its name or its two ends.
@@ -157,6 +161,7 @@ impl Default for Scenario {
             topology: Default::default(),
             tcp: Default::default(),
             vars: BTreeMap::new(),
+            limit: Vec::new(),
             event: Vec::new(),
             faults: Default::default(),
             capture: Vec::new(),

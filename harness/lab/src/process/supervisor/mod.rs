@@ -5,7 +5,7 @@
 
 mod meter;
 mod program;
-mod tree;
+pub mod tree;
 
 use std::ffi::CStr;
 use std::os::fd::{AsFd, OwnedFd};
@@ -25,6 +25,7 @@ use serde::{Deserialize, Serialize};
 use self::meter::Meter;
 pub use self::meter::Usage;
 pub use self::program::{Program, User};
+use super::confinement;
 use crate::host::private::PrivateNamespaces;
 use crate::sys::ipc;
 use crate::sys::moment::Moment;
@@ -143,7 +144,7 @@ struct Unsettled {
 /// Runs the program in `files`, and takes orders until `owner` is closed. Then it kills what is left.
 pub fn run(
     owner: &OwnedFd,
-    host: &PrivateNamespaces,
+    host: (&str, &PrivateNamespaces),
     files: impl Iterator<Item = OwnedFd>,
 ) -> Result<()> {
     let Err(error) = supervise(owner, host, files) else {
@@ -155,14 +156,16 @@ pub fn run(
 
 fn supervise(
     owner: &OwnedFd,
-    host: &PrivateNamespaces,
+    host: (&str, &PrivateNamespaces),
     files: impl Iterator<Item = OwnedFd>,
 ) -> Result<()> {
-    let exits = prepare(host)?;
+    let exits = prepare(host.1)?;
     let (program, [input, output, errors, barrier]) = Program::read(files)?;
     let mut meter = Meter::new(program.is_followed);
     let theirs = owner.try_clone()?;
-    let wait = move || await_barrier(&barrier, &theirs);
+    // The supervisor itself stays free of the limits, so that faults are not held back.
+    let confine = confinement::prepare(host.0)?;
+    let wait = move || confine().and_then(|()| await_barrier(&barrier, &theirs));
     // SAFETY: a supervisor is the child of a fork, and starts no thread.
     let first = match unsafe { program.spawn([input, output, errors], wait) } {
         Ok(first) => first,

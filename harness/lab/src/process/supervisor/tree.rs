@@ -13,7 +13,7 @@ use procfs::process::Process;
 use super::APPARMOR_SIGNALS;
 
 /// How long a process may go on running although it was told to stop.
-const PATIENCE: Duration = Duration::from_secs(10);
+pub const PATIENCE: Duration = Duration::from_secs(10);
 
 /// How long to wait for a process that is held in the kernel, by a disk or by its `vfork`. It will
 /// run no more of its own code, but may be in the middle of a fork.
@@ -28,7 +28,7 @@ const YOUNGEST: usize = 4;
 
 /// What the liveliest thread of the tree is doing.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Motion {
+pub enum Motion {
     Still,
     Held,
     Moving,
@@ -82,19 +82,38 @@ fn threads(pid: Pid) -> Result<impl Iterator<Item = procfs::process::Task>> {
     Ok(threads.into_iter().flatten().flatten())
 }
 
-fn motion(pid: Pid) -> Result<Motion> {
-    let mut most = Motion::Still;
-    for thread in threads(pid)? {
-        most = most.max(match unless_gone(thread.stat())?.map(|stat| stat.state) {
+fn motions(pid: Pid) -> Result<Vec<(i32, Motion)>> {
+    let of = |thread: procfs::process::Task| {
+        let motion = match unless_gone(thread.stat())?.map(|stat| stat.state) {
             None | Some('T' | 't' | 'Z' | 'X') => Motion::Still,
             Some('D' | 'I') => Motion::Held,
             Some(_) => Motion::Moving,
-        });
-    }
-    Ok(most)
+        };
+        Ok((thread.tid, motion))
+    };
+    threads(pid)?.map(of).collect()
 }
 
-fn send(pid: Pid, signal: Signal) -> Result<()> {
+fn liveliest(motions: &[(i32, Motion)]) -> Motion {
+    motions.iter().map(|it| it.1).max().unwrap_or(Motion::Still)
+}
+
+/// What a process does that has been sent SIGSTOP. If the kernel gave that to a thread which is held,
+/// as by a sync, the others are told too.
+pub fn follow_stop(pid: Pid) -> Result<Motion> {
+    let motions = motions(pid)?;
+    let is_held = motions.iter().any(|it| it.1 == Motion::Held);
+    for (thread, _) in motions
+        .iter()
+        .filter(|it| is_held && it.1 == Motion::Moving)
+    {
+        // SAFETY: the call takes only numbers. It fails only if the thread has gone.
+        unsafe { libc::syscall(libc::SYS_tgkill, pid.as_raw(), *thread, libc::SIGSTOP) };
+    }
+    Ok(liveliest(&motions))
+}
+
+pub fn send(pid: Pid, signal: Signal) -> Result<()> {
     match signal::kill(pid, signal) {
         Err(Errno::ESRCH) => Ok(()),
         // Of all that can forbid a signal, only a security module gives this error.
@@ -162,7 +181,7 @@ pub fn pause() -> Result<bool> {
                 true => send_with_group(pid, Signal::SIGSTOP, &mut groups)?,
                 false => send(pid, Signal::SIGSTOP)?,
             }
-            let motion = motion(pid)?;
+            let motion = follow_stop(pid)?;
             most = most.max(motion);
             Ok(motion != Motion::Moving)
         })?;
@@ -196,7 +215,7 @@ pub fn resume() -> Result<()> {
 /// Resumes only those that are stopped. A parent is told that its child was, and may stop in turn.
 pub fn resume_stragglers() -> Result<()> {
     for pid in list()?.into_iter().rev() {
-        if motion(pid)? == Motion::Still {
+        if liveliest(&motions(pid)?) == Motion::Still {
             send(pid, Signal::SIGCONT)?;
         }
     }

@@ -10,12 +10,14 @@ use anyhow::Result;
 use libc::{seccomp_notif, seccomp_notif_resp};
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use procfs::process::Stat;
 use rustix::fs::{AtFlags, CWD, StatxFlags, statx};
 
+use super::filter::SYNC;
 use crate::storage::protocol::{COUNT_WRITEBACKS, Mounted, SYNC_ALL, folder};
-use crate::sys::ipc;
 use crate::sys::moment::Moment;
 use crate::sys::priority::{Priority, RaisedPriority};
+use crate::sys::{ipc, proc};
 
 /// Each round lets the server take as many writes as the kernel queues at once. The limit is for
 /// programs that keep more writes coming.
@@ -81,11 +83,15 @@ pub fn serve(socket: &OwnedFd, mounts: &[Mounted]) -> Result<()> {
 
 /// Gives the call's result, or nothing if the kernel is to carry it out.
 fn carry_out(call: &seccomp_notif, began: Moment, targets: &[Target]) -> Option<nix::Result<()>> {
+    // A program may have made a network namespace of its own, and still belongs to its ancestors' host.
     let of_host = || {
-        let network = fs::metadata(format!("/proc/{}/ns/net", call.pid)).ok()?;
-        targets.iter().find(|it| it.network == network.ino())
+        let parent = |id: &i32| Some(proc::read::<Stat>(&format!("{id}/stat")).ok()??.ppid);
+        std::iter::successors(Some(call.pid as i32), parent).find_map(|id| {
+            let network = fs::metadata(format!("/proc/{id}/ns/net")).ok()?;
+            targets.iter().find(|it| it.network == network.ino())
+        })
     };
-    if libc::c_long::from(call.data.nr) == libc::SYS_sync {
+    if SYNC.contains(&(call.data.nr as u32)) {
         return Some(sync(&of_host()?.root, began));
     }
     let file = format!("/proc/{}/fd/{}", call.pid, call.data.args[0] as i32);

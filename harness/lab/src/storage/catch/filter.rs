@@ -13,19 +13,27 @@ use crate::storage::protocol::LISTENERS;
 use crate::sys::fork::apart;
 use crate::sys::ipc;
 
-/// The `AUDIT_ARCH_` value of our own ABI. Zero matches none.
-const ABI: u32 = cfg_select! {
-    target_arch = "x86_64" => 0xc000_003e,
-    target_arch = "aarch64" => 0xc000_00b7,
-    _ => 0,
+/// The `AUDIT_ARCH_` values of our own ABI and of its 32-bit kin, and that one's number of `syncfs`.
+/// Zero matches no ABI.
+const ABIS: (u32, u32, u32) = cfg_select! {
+    target_arch = "x86_64" => (0xc000_003e, 0x4000_0003, 344),
+    target_arch = "aarch64" => (0xc000_00b7, 0x4000_0028, 373),
+    _ => (0, 0, 0),
 };
 
-static PROGRAM: [sock_filter; 7] = [
+/// The numbers of `sync` in those two.
+pub const SYNC: [u32; 2] = [libc::SYS_sync as u32, 36];
+
+static PROGRAM: [sock_filter; 11] = [
     load(offset_of!(seccomp_data, arch)),
-    skip_if(ABI, 0, 3),
+    skip_if(ABIS.0, 0, 3),
     load(offset_of!(seccomp_data, nr)),
-    skip_if(libc::SYS_sync as u32, 2, 0),
-    skip_if(libc::SYS_syncfs as u32, 1, 0),
+    skip_if(SYNC[0], 6, 0),
+    skip_if(libc::SYS_syncfs as u32, 5, 4),
+    skip_if(ABIS.1, 0, 3),
+    load(offset_of!(seccomp_data, nr)),
+    skip_if(SYNC[1], 2, 0),
+    skip_if(ABIS.2, 1, 0),
     give(libc::SECCOMP_RET_ALLOW),
     give(libc::SECCOMP_RET_USER_NOTIF),
 ];

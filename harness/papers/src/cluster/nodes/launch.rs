@@ -21,7 +21,7 @@ pub fn launch(trial: &Trial, control: &Control, peer: Peer) -> Result<(Supervise
                 contract: VERSION,
                 id,
                 cluster: control.cluster.clone(),
-                state_dir: trial.folders.scratch(name, None)?,
+                state_dir: trial.scratch(control.host(peer), name, None)?,
                 seed: trial.seed(),
                 clock: ClockSkew {
                     offset_ns: clock.offset.0,

@@ -81,7 +81,7 @@ impl Client for History<'_> {
         _: TrueTime,
     ) -> Result<()> {
         match fault {
-            ProgramFault::Kill => self.script.killed(cn),
+            ProgramFault::Kill | ProgramFault::Crash => self.script.killed(cn),
             ProgramFault::Restart => self.script.restarted(cn),
             ProgramFault::Pause | ProgramFault::Resume => {}
         }

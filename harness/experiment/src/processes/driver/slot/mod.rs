@@ -148,7 +148,7 @@ impl Slot {
         };
         let user = self.user.as_ref();
         let home = Home {
-            scratch: &trial.folders.scratch(label, user)?,
+            scratch: &trial.scratch(self.instance.host, label, user)?,
             metrics: metrics.path(),
             user,
         };
@@ -203,6 +203,10 @@ impl Slot {
         if fault == ProgramFault::Restart && std::mem::take(&mut self.has_failed) {
             self.phase = Phase::Waiting;
         }
+        if fault == ProgramFault::Crash {
+            // They were prepared in the host as it was.
+            self.retire();
+        }
         let Some(child) = &mut self.child else {
             return Ok(());
         };
@@ -211,7 +215,7 @@ impl Slot {
         match fault {
             ProgramFault::Pause => child.order(Order::Pause),
             ProgramFault::Resume => child.order(Order::Resume),
-            ProgramFault::Kill => self.end(Ending::Killed, Order::Kill, now),
+            ProgramFault::Kill | ProgramFault::Crash => self.end(Ending::Killed, Order::Kill, now),
             ProgramFault::Restart => {
                 self.phase = Phase::Waiting;
                 child.end(Ending::Killed, Order::Kill, now)

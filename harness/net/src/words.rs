@@ -1,12 +1,14 @@
-//! Link settings as a test or a command line writes them: `delay=50ms loss=1% reverse.rate=2mbit`.
+//! Settings as a test or a command line writes them: `delay=50ms loss=1% reverse.rate=2mbit`.
 
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::link::LinkSettings;
 use crate::{Problem, keys};
 
 /// The keys, the values and the refusals are those of a scenario.
-pub fn parse<'a>(words: impl IntoIterator<Item = &'a str>) -> Result<LinkSettings, Problem> {
+pub fn parse<'a, T: DeserializeOwned>(
+    words: impl IntoIterator<Item = &'a str>,
+) -> Result<T, Problem> {
     let mut tree = Value::Object(Default::default());
     for word in words {
         let parts = word.split_once('=');
