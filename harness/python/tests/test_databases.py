@@ -1,6 +1,7 @@
 """Real databases on modelled storage, crashed at random instants under load."""
 
 import base64
+import contextlib
 import glob
 import itertools
 import json
@@ -34,8 +35,8 @@ while True:
 
 class Client:
     def __init__(self, address):
-        self.socket = socket.create_connection(address, timeout=120)
-        self.input = self.socket.makefile("rb")
+        self.sock = socket.create_connection(address, timeout=120)
+        self.input = self.sock.makefile("rb")
 
     def line(self):
         line = self.input.readline()
@@ -45,12 +46,12 @@ class Client:
 
     def close(self):
         self.input.close()
-        self.socket.close()
+        self.sock.close()
 
 
 class SQLite(Client):
     def ask(self, query):
-        self.socket.sendall(query.encode() + b"\n")
+        self.sock.sendall(query.encode() + b"\n")
         return json.loads(self.line())
 
     def add(self, number):
@@ -62,7 +63,7 @@ class SQLite(Client):
 
 class Redis(Client):
     def ask(self, command):
-        self.socket.sendall(command.encode() + b"\r\n")
+        self.sock.sendall(command.encode() + b"\r\n")
         answer = self.line()
         if answer.startswith(b"-"):
             raise ConnectionError(answer)
@@ -82,7 +83,7 @@ class Postgres(Client):
         self.ask(b"Q", b"create table if not exists t (n int)")
 
     def ask(self, kind, body):
-        self.socket.sendall(kind + struct.pack(">I", len(body) + 5) + body + b"\0")
+        self.sock.sendall(kind + struct.pack(">I", len(body) + 5) + body + b"\0")
         rows = []
         while len(head := self.input.read(5)) == 5 and head[:1] != b"E":
             body = self.input.read(int.from_bytes(head[1:], "big") - 4)
@@ -144,8 +145,7 @@ DATABASES = {
 
 
 def until_it_answers(kind, address, work):
-    deadline = time.monotonic() + 300
-    while True:
+    for _ in range(5000 * CRASHES):
         try:
             client = kind(address)
             try:
@@ -153,8 +153,8 @@ def until_it_answers(kind, address, work):
             finally:
                 client.close()
         except (OSError, HTTPException):
-            assert time.monotonic() < deadline
             time.sleep(0.02)
+    raise TimeoutError
 
 
 @pytest.mark.parametrize("name", DATABASES)
@@ -178,7 +178,10 @@ def test_acknowledged_writes_survive_if_they_were_synced(skewlab, tmp_path, name
     address = lab.forward("db", 7000, origin="client")
     numbers, acknowledged, is_over = itertools.count(), [], threading.Event()
 
+    clients = []
+
     def write(client):
+        clients.append(client)
         while not is_over.is_set():
             client.add(number := next(numbers))
             acknowledged.append(number)
@@ -198,6 +201,9 @@ def test_acknowledged_writes_survive_if_they_were_synced(skewlab, tmp_path, name
         time.sleep(instants.uniform(0, 0.3))
         lab.crash("db")
         lab.restart("db")
+        # A client that waits for an answer is never told of the crash.
+        with contextlib.suppress(OSError, AttributeError):
+            clients[-1].sock.shutdown(socket.SHUT_RDWR)
     is_over.set()
     writer.join()
     lost = set(acknowledged) - set(until_it_answers(kind, address, kind.read))

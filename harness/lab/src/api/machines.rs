@@ -114,8 +114,8 @@ pub(super) fn start_disks(hosts: &Hosts, links: &Links) -> anyhow::Result<Option
         ))
     };
     let disks = Vec::from_iter(links.limits.keys().filter_map(of));
-    (!disks.is_empty())
-        .then(|| Disks::start(&disks))
+    let start = || Disks::start(request::ask(&Request::Storage, &[])?.0, &disks);
+(!disks.is_empty()).then(start)
         .transpose()
 }
 

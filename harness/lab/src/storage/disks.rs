@@ -16,7 +16,6 @@ use super::catch;
 use super::device::Device;
 use super::protocol::{self, DIED, Disk, LISTENERS, Late, Mounted, Order, Start, folder};
 use crate::observe::stall::{Cause, Stall};
-use crate::process::request::{self, Request};
 use crate::sys::ipc::{self, Received};
 use crate::sys::priority::is_real_time_allowed;
 
@@ -34,11 +33,11 @@ impl Disks {
     }
 
     /// Mounts a disk at the [`folder`] of each host, which is given with its network namespace.
+    /// `control` leads to a new server.
     ///
     /// Call it before any host has its private mount namespace, so that they inherit the mounts.
-    pub fn start(disks: &[(&str, &File, Disk)]) -> Result<Self> {
+    pub fn start(control: OwnedFd, disks: &[(&str, &File, Disk)]) -> Result<Self> {
         Self::check()?;
-        let (control, _) = request::ask(&Request::Storage, &[])?;
         let mut started = Self {
             control: Mutex::new(control.try_clone()?),
             folders: Vec::new(),
