@@ -13,6 +13,7 @@ mod compare;
 mod completions;
 mod explain;
 mod folders;
+mod hunt;
 mod inside;
 mod listing;
 mod live;
@@ -28,6 +29,7 @@ use anyhow::{Context, Result};
 use clap::{Parser, Subcommand};
 use skewlab_experiment::{Registry, Status, Workload};
 use skewlab_lab::ShaperChoice;
+use skewlab_net::wording::{count, printable};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -67,6 +69,7 @@ enum Command {
     Report(folders::Report),
     Compare(compare::Args),
     Explain(explain::Args),
+    Hunt(hunt::Args),
     Merge(folders::Merge),
     /// List the built-in scenarios
     List,
@@ -121,6 +124,7 @@ fn run(registry: &Registry, command: Command) -> Result<Status> {
         Command::Report(args) => folders::report(registry, &args),
         Command::Compare(args) => compare::run(registry, &args),
         Command::Explain(args) => explain::run(registry, &args),
+        Command::Hunt(args) => hunt::run(registry, &args),
         Command::Merge(args) => folders::merge(registry, &args),
         Command::Completions(args) => completions::run(&args),
         Command::List => listing::list(),
@@ -154,16 +158,38 @@ fn tell_failures(
     Ok(!failures.is_empty())
 }
 
-/// Prints each requirement that was not met, and gives the status that they call for.
+/// Prints each requirement that was not met and the trials whose operations could not be judged, and
+/// gives the status that they call for.
 fn tell_requirements(registry: &Registry, dir: &std::path::Path) -> Result<Status> {
-    let cells = registry.results(dir)?.manifest.cells;
-    if cells.iter().all(|cell| cell.requirements.is_empty()) {
-        return Ok(Status::Done);
+    let results = registry.results(dir)?;
+    let (mut status, mut trials) = (Status::Done, results.trials()?);
+    trials.retain(|row| row.valid && row.undecided.is_some());
+    if let Some(row) = trials.first() {
+        let (all, why) = (
+            count(trials.len(), "trial"),
+            row.undecided.as_deref().unwrap_or_default(),
+        );
+        eprintln!(
+            "error: {all} could not be judged. In trial {}, {}",
+            row.trial.0,
+            printable(why)
+        );
+        status = Status::Inconclusive;
     }
-    let aggregate = registry.aggregate(dir)?;
-    let requirements = skewlab_experiment::check::Requirements::of(&aggregate);
-    for error in requirements.errors() {
-        eprintln!("error: {error}");
+    if results
+        .manifest
+        .cells
+        .iter()
+        .any(|cell| !cell.requirements.is_empty())
+    {
+        let aggregate = registry.aggregate(dir)?;
+        let requirements = skewlab_experiment::check::Requirements::of(&aggregate);
+        for error in requirements.errors() {
+            eprintln!("error: {error}");
+        }
+        status = Some(requirements.status())
+            .filter(|it| *it != Status::Done)
+            .unwrap_or(status);
     }
-    Ok(requirements.status())
+    Ok(status)
 }

@@ -1,19 +1,23 @@
 //! `skewlab run`.
 
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
-use skewlab_experiment::results::{Folder, REPORT, Shard};
+use skewlab_experiment::results::rows::EventRow;
+use skewlab_experiment::results::{Folder, REPORT, Results, Shard};
 use skewlab_experiment::run::sweep;
 use skewlab_experiment::scenario::load::Setting;
 use skewlab_experiment::{Experiment, Registry, Status, check, report};
-use skewlab_net::wording::count;
+use skewlab_lab::ShaperChoice;
+use skewlab_net::wording::{count, printable};
 use skewlab_net::{BadInput, Problem};
 
 use crate::scenario::{LabArgs, ScenarioArgs};
 use crate::{tell_failures, tell_requirements};
 
 const RESULTS: &str = "results";
+const MOST_FAULTS_SHOWN: usize = 24;
 
 /// Run an experiment, print a summary and write a result folder
 #[derive(clap::Args)]
@@ -35,6 +39,9 @@ pub struct Args {
     /// Run only this share of the trials, such as 2/4; `skewlab merge` joins the shares
     #[arg(long, value_name = "I/N")]
     shard: Option<Shard>,
+    /// Run only the trial of this number again, with its settings and its seed
+    #[arg(long, value_name = "TRIAL", conflicts_with = "shard", value_parser = clap::value_parser!(u64).range(1..))]
+    only: Option<u64>,
     /// Run only the trials that the folder does not hold yet
     #[arg(long, requires = "out")]
     resume: bool,
@@ -51,7 +58,9 @@ pub fn run(registry: &Registry, args: &Args) -> Result<Status> {
     refuse_idle(&experiment)?;
     let runner = args.labs.runner(experiment)?;
     let mut manifest = runner.manifest()?;
-    manifest.shard = args.shard;
+    manifest.shard = args.shard.or(args
+        .only
+        .map(|it| Shard::of_trial(it, manifest.cells.len() as u32, manifest.trials)));
     let dir = out_dir(args.out.as_deref(), &manifest.name)?;
     let (mut folder, earlier) = match args.resume {
         true => Folder::resume(&registry.layout, &dir, &manifest)?,
@@ -80,6 +89,7 @@ pub fn run(registry: &Registry, args: &Args) -> Result<Status> {
     if tally.has_news() {
         print!("\n{tally}");
     }
+    tell_failed_trials(args, &results)?;
     tell_where(&dir);
     let has_failed = tell_failures(registry, &registry.results(&dir)?)?;
     let required = tell_requirements(registry, &dir)?;
@@ -97,6 +107,59 @@ pub fn run(registry: &Registry, args: &Args) -> Result<Status> {
     } else {
         required
     })
+}
+
+/// Shows the faults of each trial that failed, and how to repeat it.
+fn tell_failed_trials(args: &Args, results: &Results) -> Result<()> {
+    let (mut failed, mut events) = (results.trials()?, results.by_trial::<EventRow>()?);
+    failed.retain(|row| {
+        let cell = &results.manifest.cells[row.cell as usize - 1];
+        row.failure.is_some() || row.violated().any(|name| !cell.permits(name))
+    });
+    let mut command = vec![args.scenario.scenario.clone()];
+    command.extend(
+        args.scenario
+            .overrides
+            .set
+            .iter()
+            .flat_map(|it| ["--set".into(), it.text.clone()]),
+    );
+    command.extend(
+        args.scenario
+            .overrides
+            .seed
+            .map(|seed| format!("--seed={seed}")),
+    );
+    command.extend(args.trials.map(|trials| format!("--trials={trials}")));
+    command.extend(
+        (args.labs.shaper != ShaperChoice::Auto)
+            .then(|| format!("--shaper={}", results.manifest.shaper)),
+    );
+    let command = Vec::from_iter(command.iter().map(|word| quoted(word.as_ref()))).join(" ");
+    for (index, row) in failed.iter().enumerate() {
+        println!(
+            "\nTo repeat trial {0}:  skewlab run {command} --only {0}",
+            row.trial.0
+        );
+        let faults = events
+            .rows(row.trial)?
+            .into_iter()
+            .filter(|it| index == 0 && it.is_fault());
+        for fault in faults.take(MOST_FAULTS_SHOWN) {
+            let subject = Some(&fault.detail)
+                .filter(|it| !it.is_empty())
+                .or(fault.host.as_ref());
+            let words = format!("{} {}", fault.event, subject.map_or("", String::as_str));
+            println!("  at {:.0} ms  {}", fault.at_ms, printable(words.trim()));
+        }
+    }
+    Ok(())
+}
+
+/// As a shell reads it back.
+pub fn quoted(word: &OsStr) -> String {
+    let word = word.to_string_lossy();
+    shlex::try_quote(&word).map_or_else(|_| printable(&word), Into::into)
 }
 
 pub fn refuse_idle(experiment: &Experiment) -> Result<()> {

@@ -19,7 +19,12 @@ def timed(work, count):
 print(json.dumps([timed(lambda: os.write(file, bytes(100)), 5000), timed(lambda: os.fsync(file), 500)]))
 """
 
-WORK = "import time; start = time.time(); sum(range(50_000_000)); print(time.time() - start, time.process_time())"
+WORK = """
+import time
+start, cpu = time.time(), time.process_time()
+sum(range(50_000_000))
+print(time.time() - start, time.process_time() - cpu)
+"""
 
 
 def in_host(skewlab: Skewlab, limit: str, *command: str) -> str:

@@ -45,7 +45,7 @@ pub fn add(
     Ok(())
 }
 
-fn applies(document: &Document, cell: usize, expect: &Expect) -> bool {
+pub fn applies(document: &Document, cell: usize, expect: &Expect) -> bool {
     // A variable from the command line is text.
     conditions(expect).all(|(key, wanted)| {
         let value = document.value(cell, &key);

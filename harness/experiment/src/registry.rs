@@ -7,6 +7,7 @@ use skewlab_net::BadInput;
 use skewlab_net::change::KINDS;
 
 use crate::aggregate::Aggregate;
+use crate::operations::LoggedOperations;
 use crate::output::{Output, Report};
 use crate::plan::Plan;
 use crate::processes::UserProcesses;
@@ -30,7 +31,7 @@ impl Registry {
     /// # Panics
     /// If two workloads give a measure the same name.
     pub fn new(workloads: &[&'static dyn Workload], builtins: &'static [Builtin]) -> Self {
-        let workloads = [workloads, &[&UserProcesses]].concat();
+        let workloads = [workloads, &[&LoggedOperations, &UserProcesses]].concat();
         let mut outputs = Vec::from_iter(workloads.iter().flat_map(|it| it.outputs()));
         outputs.push(&traffic::OUTPUT);
         let event_keys = workloads.iter().flat_map(|it| it.event_keys());

@@ -8,6 +8,7 @@ skewlab_suite::cases![
     a_kill_for_memory_fails_the_trial_and_says_so needs [Succeeds("test $(id -u) = 0 || test -d \"$XDG_RUNTIME_DIR\""), EachSystem],
     a_sync_takes_its_time_and_a_full_disk_refuses_data needs [Succeeds("test -w /dev/fuse"), Program("python3"), ExactClock],
     a_live_limit_must_have_been_listed,
+    a_stuck_disk_can_be_mended_and_keeps_no_killed_program_alive needs [Succeeds("test -w /dev/fuse")],
     kill_9_leaves_no_mount_and_the_next_lab_removes_the_cgroup needs [Succeeds("test $(id -u) = 0 || test -d \"$XDG_RUNTIME_DIR\""), Succeeds("test -w /dev/fuse"), IdleCores, EachSystem],
     a_limit_that_cannot_be_enforced_exits_3_and_doctor_says_so needs [Root],
     explain_counts_syncs needs [Succeeds("test -w /dev/fuse"), Program("python3"), IdleCores],
@@ -38,6 +39,12 @@ fn a_kill_for_memory_fails_the_trial_and_says_so(shell: &Shell) {
         let failure = shell.rows("trials.csv")[0].text("failure").to_owned();
         assert!(failure.contains("memory limit of 32MiB"), "{failure}");
     }
+    let lowered =
+        "dd if=/dev/zero bs=64M count=1 | (head -c1; skewlab do limit a memory=32MiB; sleep 5)";
+    shell
+        .try_tables(&tables("1GB", lowered))
+        .exits(1)
+        .says("memory limit of 32MiB");
     let elsewhere = format!("skewlab on b -- {hog}");
     shell.try_tables(&tables("32MiB", &elsewhere)).measured();
 }
@@ -80,6 +87,16 @@ fn a_sync_takes_its_time_and_a_full_disk_refuses_data(shell: &Shell) {
             .read("out/logs/trial-1/fill@a.log")
             .contains("No space left")
     );
+}
+
+fn a_stuck_disk_can_be_mended_and_keeps_no_killed_program_alive(shell: &Shell) {
+    let tables = "limit = [{ host = 'b', storage.sync = '1h' }]
+        process = [{ name = 'p', host = 'b', background = true, command = ['sh', '-c', 'echo >>starts; sync $SKEWLAB_SCRATCH; touch synced'] }]";
+    let script = r#"await() { timeout 60 sh -c "until $1; do sleep 0.01; done; sleep 0.2"; }
+        await 'test -e starts'; timeout 60 skewlab do restart p
+        await 'test $(wc -l <starts) = 2'; test ! -e synced
+        skewlab do limit b storage.sync=1ms; await 'test -e synced'"#;
+    inside(shell, tables, script).exits(0);
 }
 
 fn a_live_limit_must_have_been_listed(shell: &Shell) {

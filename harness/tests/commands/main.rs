@@ -12,6 +12,7 @@ mod faults;
 mod gate;
 mod history;
 mod hosts;
+mod hunt;
 mod jobs;
 mod limits;
 mod live;
@@ -56,6 +57,7 @@ const GROUPS: &[&[Case]] = &[
     gate::CASES,
     jobs::CASES,
     history::CASES,
+    hunt::CASES,
     limits::CASES,
     machines::CASES,
     manual::CASES,

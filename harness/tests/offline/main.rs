@@ -4,6 +4,7 @@ mod alarms;
 mod flaws;
 mod gate;
 mod manual;
+mod operations;
 mod plans;
 mod regressions;
 mod released;

@@ -115,6 +115,7 @@ fn an_outage_that_outlasts_the_trial_meets_no_limit() {
                 event: event.into(),
                 detail: String::new(),
                 planned_ms: None,
+                missed: None,
             };
             files.write(&row).unwrap();
         });

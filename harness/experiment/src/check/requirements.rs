@@ -45,6 +45,13 @@ impl<'a> Requirements<'a> {
         }
     }
 
+    /// The measures whose limits were not kept.
+    pub fn missed(&self) -> impl Iterator<Item = &str> {
+        let missed = (self.judged.iter())
+            .filter(|it| matches!(it.2, Outcome::Missed | Outcome::Lacking(..)));
+        missed.map(|it| it.1.measure.as_str())
+    }
+
     /// For want of trials. A shard, or a side of a comparison, is not meant to have them all.
     fn unjudged(&self) -> usize {
         let manifest = self.aggregate.manifest();

@@ -53,6 +53,14 @@ impl Tally {
             && self.missing().next().is_none()
     }
 
+    /// The first violation that the scenario does not permit.
+    pub fn unexpected(&self) -> Option<&Violation> {
+        let mut found = self.found.iter();
+        found
+            .find(|((cell, property), _)| !self.is_excused(*cell, property))
+            .map(|(_, it)| &it.2)
+    }
+
     /// Whether there is more to say than that all is well.
     pub fn has_news(&self) -> bool {
         !self.found.is_empty() || !self.holds()

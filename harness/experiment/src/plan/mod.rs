@@ -3,12 +3,12 @@
 mod disk;
 
 use std::fmt::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use skewlab_lab::runner::{Demands, MAX_CAPTURES, Observation};
 use skewlab_net::addresses::Addresses;
-use skewlab_net::change::Variation;
+use skewlab_net::change::{Change, Variation};
 use skewlab_net::names::Directory;
 use skewlab_net::network::{Direction, HostId, LinkId, Network};
 use skewlab_net::routes::Routes;
@@ -47,8 +47,10 @@ impl Plan {
         base_dir: &Path,
         workloads: &[&dyn Workload],
     ) -> Result<Self, Problem> {
-        let base_dir = std::path::absolute(base_dir)
-            .map_err(|error| Problem::at("", format!("the working folder is gone: {error}")))?;
+        let base_dir = std::path::absolute(PathBuf::from_iter(
+            base_dir.join(&scenario.folder).components(),
+        ))
+        .map_err(|error| Problem::at("", format!("the working folder is gone: {error}")))?;
         let imported = topology::build(&scenario.topology, &base_dir, scenario.seed)?;
         let disk = Disk::named(&scenario.disk, &base_dir)?;
         let captures = captures(&scenario, &imported.network)?;
@@ -114,6 +116,17 @@ impl Plan {
         self.parts
             .iter()
             .try_for_each(|it| it.outline(scenario, &mut outline))?;
+        let limits = self.timeline.limits.iter().map(|(&host, limits)| {
+            let change = Change::Limit(vec![host], limits.clone().into());
+            format!(
+                "limits of {}",
+                self.timeline
+                    .declared
+                    .describe(&self.inputs.network, &change)
+                    .1
+            )
+        });
+        outline.list(limits);
         Ok(outline)
     }
 

@@ -16,6 +16,25 @@ pub const METRICS: Key<BTreeMap<String, Metric>> = Key::new(
 )
 .fixed();
 
+pub const ROLES: Key<BTreeMap<String, Role>> = Key::new(
+    "roles",
+    "Names for whichever host has some role when a fault is made, such as the leader.",
+);
+
+/// How to find the host that has a role.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Role {
+    /// The host on which the command runs.
+    pub host: String,
+    /// A command whose first line of output is the name or an address of the host that has the role.
+    pub command: Vec<Word>,
+    /// The process that a fault of the role hits on that host. The default is every background process.
+    pub process: Option<String>,
+    /// Nobody has the role if the command takes longer. The default is 2 s.
+    pub timeout: Option<Span>,
+}
+
 /// A program of yours, on one host or on each of a group.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -72,7 +91,7 @@ pub struct Process {
     pub log_limit: Option<Size>,
 }
 
-/// If both `port` and `log` are given, both must hold.
+/// All of `port`, `log` and `command` that are given must hold.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Ready {
@@ -80,6 +99,8 @@ pub struct Ready {
     pub port: Option<u16>,
     /// A line of its output contains this text, or matches it as a regular expression.
     pub log: Option<String>,
+    /// This command succeeds. It is run again and again, on the process's host and with its settings.
+    pub command: Option<Vec<Word>>,
     /// The process fails if it is not ready after this long. The default is 30 s.
     pub timeout: Option<Span>,
 }

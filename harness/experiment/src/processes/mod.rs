@@ -2,7 +2,6 @@
 
 mod driver;
 mod keys;
-mod labels;
 mod patterns;
 mod plan;
 mod report;
@@ -11,8 +10,9 @@ use anyhow::{Result, bail};
 use skewlab_net::Problem;
 
 pub use self::driver::log_end;
+pub(crate) use self::driver::sample::{TIME_KEYS, of_date, place};
 use self::driver::{Processes, find_user};
-use self::keys::{METRICS, PROCESS, Process};
+use self::keys::{METRICS, PROCESS, Process, ROLES};
 pub use self::plan::{Instance, Planned, TrialValues};
 use crate::aggregate::{Aggregate, Reducer};
 use crate::figure::Figure;
@@ -44,7 +44,7 @@ static OUTPUTS: [Output; 1] = [Output {
 
 impl Workload for UserProcesses {
     fn keys(&self) -> Vec<AnyKey> {
-        vec![PROCESS.any, METRICS.any]
+        vec![PROCESS.any, METRICS.any, ROLES.any]
     }
 
     fn outputs(&self) -> &'static [Output] {

@@ -12,6 +12,7 @@ mod folder;
 pub mod implied;
 mod inventory;
 mod journal;
+pub(crate) mod labels;
 mod layout;
 mod logs;
 mod manifest;

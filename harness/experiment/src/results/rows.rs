@@ -48,6 +48,7 @@ row_of! {
     EventRow => "events.csv",
     MetricRow => "metrics.csv",
     LostRow => "lost.csv",
+    OperationRow => "operations.csv",
     ProcessRow => "processes.csv",
     StallRow => "stalls.csv",
     WrittenRow => "written.csv",
@@ -90,6 +91,8 @@ pub struct TrialRow {
     pub round_trip_ms: Option<f64>,
     /// How many labs ran together, including its own.
     pub labs: Option<u32>,
+    /// Why its operations could not be judged, if they could not.
+    pub undecided: Option<String>,
     /// By name. See [`TrialRow::get`] and [`TrialRow::set`].
     #[serde(skip)]
     pub measures: BTreeMap<&'static str, Value>,
@@ -207,12 +210,16 @@ pub struct EventRow {
     pub detail: String,
     /// When an event of the timeline was due.
     pub planned_ms: Option<f64>,
+    /// True for a fault that named a role which nobody held.
+    #[serde(default)]
+    pub missed: Option<bool>,
 }
 
 impl EventRow {
     /// Whether it disturbs the lab, as a request or a change of role does not.
     pub fn is_fault(&self) -> bool {
-        self.event == "step" || KINDS.iter().any(|kind| kind.key == self.event)
+        let is_of_kind = self.event == "step" || KINDS.iter().any(|kind| kind.key == self.event);
+        is_of_kind && self.missed != Some(true)
     }
 }
 
@@ -245,6 +252,47 @@ pub enum Phase {
     Setup,
     /// It does not count.
     Warmup,
+}
+
+/// One call that a client has logged.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct OperationRow {
+    pub trial: TrialId,
+    pub process: String,
+    pub f: String,
+    pub key: Option<String>,
+    /// As JSON: what a read returned, or what any other call was given.
+    pub value: String,
+    pub outcome: Completion,
+    /// The lines of the log, whose order is that of the events.
+    pub invoked_line: u64,
+    pub completed_line: Option<u64>,
+    pub invoked_ms: f64,
+    pub completed_ms: Option<f64>,
+    /// Whether the client gave those times. Otherwise they are when skewlab saw the lines.
+    pub is_timed: bool,
+    /// Whether it is among the few that prove a violation.
+    pub is_witness: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Completion {
+    Ok,
+    /// It certainly had no effect.
+    Fail,
+    /// It may take effect at any later time, or never.
+    #[default]
+    Info,
+}
+
+impl OperationRow {
+    /// The `process` and the `host` of the samples that operations give. All clients share one log.
+    pub const SOURCE: (&str, &str) = ("(operations)", "(any)");
+
+    pub fn is_ok(&self) -> bool {
+        self.outcome == Completion::Ok
+    }
 }
 
 /// Samples that a process meant to give, and that may be missing from `metrics.csv`.

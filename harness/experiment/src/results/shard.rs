@@ -13,6 +13,18 @@ pub struct Shard {
 }
 
 impl Shard {
+    /// The shard that holds only the trial of that number, which may be that of a later attempt.
+    pub fn of_trial(trial: u64, cells: u32, trials: u32) -> Self {
+        let (turn, cell) = (
+            (trial - 1) / u64::from(cells),
+            (trial - 1) % u64::from(cells),
+        );
+        Self {
+            index: cell as u32 * trials + (turn % u64::from(trials)) as u32 + 1,
+            count: cells * trials,
+        }
+    }
+
     /// Slots, numbered from 1, are dealt out in turn, so that slow cells are shared.
     pub fn holds(self, slot: u64) -> bool {
         (slot - 1) % u64::from(self.count) + 1 == u64::from(self.index)

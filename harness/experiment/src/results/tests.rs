@@ -38,6 +38,7 @@ pub(super) fn trial_row(number: u64) -> TrialRow {
 pub(super) fn event(number: u64) -> EventRow {
     EventRow {
         planned_ms: None,
+        missed: None,
         trial: TrialId(number),
         at_ms: -1.234_567,
         host: None,

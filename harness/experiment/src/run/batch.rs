@@ -9,6 +9,7 @@ use skewlab_net::change::{AliasId, Change, Member, ProgramFault, ProgramId, Targ
 use skewlab_net::network::HostId;
 use skewlab_net::wording::clip;
 
+use super::aliases::Aliases;
 use super::drivers::Drivers;
 use crate::EventFailed;
 use crate::plan::Plan;
@@ -20,8 +21,8 @@ pub struct Event {
     pub change: Change,
     /// None for a live one.
     planned: Option<Duration>,
-    /// The alias that the event names, such as a leader, and the program that held it at the time.
-    alias: Option<(AliasId, Option<ProgramId>)>,
+    /// The alias that the event names, such as a leader, and the host that held it at the time.
+    alias: Option<(AliasId, Option<HostId>)>,
     /// The programs that it hits.
     pub programs: Vec<ProgramId>,
     /// The hosts that it crashes or brings back.
@@ -37,21 +38,37 @@ pub type Crashed = BTreeMap<HostId, Vec<ProgramId>>;
 pub fn apply(
     plan: &Plan,
     trial: &mut Trial,
-    (drivers, crashed): (&mut Drivers, &mut Crashed),
+    (drivers, aliases, crashed): (&mut Drivers, &mut Aliases, &mut Crashed),
     events: &mut [Event],
 ) -> Result<Applied> {
     let (declared, now) = (&plan.timeline.declared, Moment::now());
     for event in &mut *events {
         (event.begun, event.in_force) = (now, now);
-        event.aim(plan, drivers, crashed);
+        event.aim(plan, drivers, aliases, crashed);
     }
+    // What restarts on a host that crashes at the same instant waits for the host's restart.
+    for event in events
+        .iter_mut()
+        .filter(|it| it.fault() == Some(ProgramFault::Restart))
+    {
+        let is_held = |id: &mut ProgramId| {
+            crashed
+                .get_mut(&declared.program(*id).host)
+                .map(|held| held.push(*id))
+                .is_some()
+        };
+        event.programs.extract_if(.., is_held).for_each(drop);
+    }
+    let hit = events.iter().flat_map(|it| &it.programs);
+    let hit = hit.map(|&id| declared.program(id).host).collect();
+    trial.lab.throttle(&hit, false)?;
     // Faults go on while the links change, but a host must be silent before its programs end.
     let is_crash = |it: &Event| it.fault() == Some(ProgramFault::Crash);
     let has_crash = events.iter().any(is_crash);
     if !has_crash {
         begin_faults(plan, drivers, events)?;
     }
-    let links = change_network(plan, trial, drivers, events, now)?;
+    let links = change_network(plan, trial, (drivers, aliases), events, now)?;
     if has_crash {
         begin_faults(plan, drivers, events)?;
     }
@@ -64,6 +81,7 @@ pub fn apply(
             .complete_fault(trial, drivers)
             .map_err(|error| event.failure(plan, &error))?;
     }
+    trial.lab.throttle(&hit, true)?;
     let changes = events.iter().map(|event| event.change.clone()).collect();
     Ok(Applied { changes, links })
 }
@@ -146,12 +164,13 @@ impl Event {
                 None,
                 format!("{detail} (there was no {})", declared.alias(alias).title),
             )],
-            (_, Some((_, Some(holder)))) => vec![(Some(declared.program(holder).host), detail)],
+            (_, Some((_, Some(holder)))) => vec![(Some(holder), detail)],
             (_, None) => vec![(host, detail)],
         };
         for (host, detail) in subjects {
             recorder.write(&EventRow {
                 planned_ms: due.map(|due| clock.ms(due)),
+                missed: matches!(self.alias, Some((_, None))).then_some(true),
                 ..recorder.event_row(time, host, change.kind().key, detail)
             })?;
         }
@@ -166,18 +185,22 @@ impl Event {
     }
 
     /// Works out which programs and hosts a fault hits.
-    fn aim(&mut self, plan: &Plan, drivers: &mut Drivers, crashed: &mut Crashed) {
+    fn aim(
+        &mut self,
+        plan: &Plan,
+        drivers: &Drivers,
+        aliases: &mut Aliases,
+        crashed: &mut Crashed,
+    ) {
         let (Change::Program(fault, target), declared) = (&self.change, &plan.timeline.declared)
         else {
             return;
         };
         let mut target = target.clone();
         if let Target::Alias(alias) = target {
-            let holder = drivers.holder(declared.alias(alias).name, Some(*fault));
-            (self.alias, target) = (
-                Some((alias, holder)),
-                Target::Programs(Vec::from_iter(holder)),
-            );
+            let holder = aliases.holder((declared, drivers), alias, Some(*fault));
+            self.alias = Some((alias, holder));
+            target = Target::Programs(declared.behind(alias, holder));
         }
         self.hosts = declared.hosts_of(&target);
         if let Target::Programs(group) = target {
@@ -225,7 +248,12 @@ impl Event {
     }
 
     /// Its change with the present holders in the place of aliases, if it is one of the network.
-    fn for_the_lab(&mut self, plan: &Plan, drivers: &mut Drivers) -> Option<Change> {
+    fn for_the_lab(
+        &mut self,
+        plan: &Plan,
+        drivers: &Drivers,
+        aliases: &mut Aliases,
+    ) -> Option<Change> {
         let (declared, mut change) = (&plan.timeline.declared, self.change.clone());
         match &mut change {
             Change::Program(fault, _) if !self.hosts.is_empty() => {
@@ -234,9 +262,9 @@ impl Event {
             }
             Change::Program(..) | Change::Note { .. } => return None,
             Change::Partition { groups, .. } => place_holders(groups, |alias| {
-                let holder = drivers.holder(declared.alias(alias).name, None);
+                let holder = aliases.holder((declared, drivers), alias, None);
                 self.alias = Some((alias, holder));
-                holder.map(|id| declared.program(id).host)
+                holder
             }),
             _ => {}
         }
@@ -276,13 +304,13 @@ fn place_holders(groups: &mut [Vec<Member>], mut holder: impl FnMut(AliasId) -> 
 fn change_network(
     plan: &Plan,
     trial: &Trial,
-    drivers: &mut Drivers,
+    (drivers, aliases): (&Drivers, &mut Aliases),
     events: &mut [Event],
     now: Moment,
 ) -> Result<Option<LinksChanged>> {
     let of_network = events
         .iter_mut()
-        .filter_map(|it| Some((it.for_the_lab(plan, drivers)?, it)));
+        .filter_map(|it| Some((it.for_the_lab(plan, drivers, aliases)?, it)));
     let (changes, mut of_links): (Vec<_>, Vec<_>) = of_network.unzip();
     let Some(first) = of_links.first() else {
         return Ok(None);
@@ -303,7 +331,11 @@ fn change_network(
         event.in_force = match event.fault() {
             // A host that had crashed before is not halted again.
             Some(ProgramFault::Crash) => changed.halted.max(now),
-            _ => changed.in_force,
+            Some(_) => {
+                event.begun = changed.returned.max(now);
+                event.begun
+            }
+            None => changed.in_force,
         };
     }
     let has_set = changes.iter().any(|it| matches!(it, Change::Set(..)));

@@ -1,7 +1,8 @@
 //! The drivers of one trial.
 
 use anyhow::{Context, Result};
-use skewlab_net::change::{ProgramFault, ProgramId};
+use skewlab_net::change::ProgramId;
+use skewlab_net::network::HostId;
 
 use crate::trial::{Driver, State};
 
@@ -27,7 +28,7 @@ impl<'a> Drivers<'a> {
             .context("no driver runs it")
     }
 
-    pub fn holder(&mut self, alias: &str, fault: Option<ProgramFault>) -> Option<ProgramId> {
-        self.each().find_map(|driver| driver.holder(alias, fault))
+    pub fn holder(&self, alias: &str) -> Option<HostId> {
+        self.0.iter().find_map(|driver| driver.holder(alias))
     }
 }

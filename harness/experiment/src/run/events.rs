@@ -7,12 +7,16 @@ use anyhow::Result;
 use skewlab_lab::runner::{Moment, Priority, RaisedPriority};
 use skewlab_net::change::{Change, ProgramId};
 
+use super::aliases::Aliases;
 use super::batch::{self, Crashed, Event};
 use super::drivers::Drivers;
 use super::punctuality;
 use crate::plan::Plan;
 use crate::timeline::Timed;
 use crate::trial::{Applied, Recorder, Trial};
+
+/// How often the answer to a role's command is looked for.
+pub const ANSWER_POLL: Duration = Duration::from_millis(1);
 
 pub struct Events<'a> {
     plan: &'a Plan,
@@ -24,7 +28,10 @@ pub struct Events<'a> {
     pub partitions: Vec<String>,
     /// Those that have been made, in words.
     pub history: Vec<(Moment, String)>,
-    pub crashed: Crashed,
+    crashed: Crashed,
+    aliases: Aliases,
+    /// Whether the next batch waits to hear who has a role.
+    is_asking: bool,
     priority: Option<RaisedPriority>,
     /// They wait here until the trial's start is known.
     unrecorded: Vec<Event>,
@@ -41,6 +48,8 @@ impl<'a> Events<'a> {
             partitions: Vec::new(),
             history: Vec::new(),
             crashed: Crashed::new(),
+            aliases: Aliases::default(),
+            is_asking: false,
             priority: None,
             unrecorded: Vec::new(),
             untold: VecDeque::new(),
@@ -51,7 +60,27 @@ impl<'a> Events<'a> {
         self.pending.iter().map(|(timed, _)| timed)
     }
 
+    /// When the next batch is due, or else when to look again for the answer that it waits for.
     pub fn next_due(&self, trial: &Trial) -> Option<Moment> {
+        let look_again = self.is_asking.then(|| Moment::now() + ANSWER_POLL);
+        look_again.or(self.planned_next(trial))
+    }
+
+    /// Says whether it is known whom a live change would hit. Call it until it is.
+    pub fn can_make(
+        &mut self,
+        trial: &Trial,
+        drivers: &mut Drivers,
+        change: &Change,
+    ) -> Result<bool> {
+        (self.aliases).find(
+            &self.plan.timeline.declared,
+            (trial, drivers),
+            [change].into_iter(),
+        )
+    }
+
+    fn planned_next(&self, trial: &Trial) -> Option<Moment> {
         self.pending
             .front()
             .map(|(next, _)| trial.clock().start + next.at)
@@ -59,7 +88,7 @@ impl<'a> Events<'a> {
 
     /// Makes the next batch of events if it is due. Gives the next batch that drivers have not heard of.
     pub fn advance(&mut self, trial: &mut Trial, drivers: &mut Drivers) -> Result<Option<Applied>> {
-        match self.next_due(trial) {
+        match self.planned_next(trial) {
             None => self.priority = None,
             Some(due) => {
                 // An event must not queue for a core behind the programs that it is to hit.
@@ -102,6 +131,16 @@ impl<'a> Events<'a> {
     ) -> Result<()> {
         let (mut events, mut allowances) = (Vec::new(), Vec::new());
         let at = due - trial.clock().start;
+        let batch = self.pending.iter().take_while(|(next, _)| next.at == at);
+        let changes = batch.map(|(next, _)| &next.change);
+        let is_known =
+            (self.aliases).find(&self.plan.timeline.declared, (trial, drivers), changes)?;
+        // The time that a role's command takes is no lateness of the machine's.
+        let due = match std::mem::replace(&mut self.is_asking, !is_known) {
+            _ if !is_known => return Ok(()),
+            true => Moment::now(),
+            false => due,
+        };
         while let Some((timed, allowance)) = self.pending.pop_front_if(|(next, _)| next.at == at) {
             events.push(Event::new(timed.change, Some(at)));
             allowances.push(allowance);
@@ -129,7 +168,7 @@ impl<'a> Events<'a> {
         self.untold.push_back(batch::apply(
             self.plan,
             trial,
-            (drivers, &mut self.crashed),
+            (drivers, &mut self.aliases, &mut self.crashed),
             events,
         )?);
         for event in events {

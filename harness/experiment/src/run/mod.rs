@@ -1,5 +1,6 @@
 //! Running trials: drive the lab, and record what happens.
 
+mod aliases;
 mod bar;
 mod batch;
 mod drivers;

@@ -69,7 +69,8 @@ pub fn run(
     }
     let mut violations = Vec::new();
     for driver in drivers.0 {
-        violations.extend(driver.finish(&mut trial.recorder, end)?);
+        let found = set_aside(driver.finish(&mut trial.recorder, end), &mut failure)?;
+        violations.extend(found.into_iter().flatten());
     }
     judge(&mut trial.recorder, health, end)?;
 

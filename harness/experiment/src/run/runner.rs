@@ -57,21 +57,25 @@ impl Runner {
     }
 
     pub fn manifest(&self) -> Result<Manifest> {
+        let own = hash_file(Path::new("/proc/self/exe"))?;
+        let mut binaries = BTreeMap::from([("skewlab".to_owned(), own)]);
+        for (name, path) in &self.experiment.programs {
+            // A program may be executable and yet not readable.
+            binaries.extend(hash_file(path).ok().map(|hash| (name.clone(), hash)));
+        }
+        self.manifest_with(binaries)
+    }
+
+    /// The same where the hashes of the programs are known.
+    pub(crate) fn manifest_with(&self, binaries: BTreeMap<String, String>) -> Result<Manifest> {
         let Experiment {
             document,
             scenario,
             cells,
             notes,
-            programs,
             outputs,
             ..
         } = &self.experiment;
-        let own = hash_file(Path::new("/proc/self/exe"))?;
-        let mut binaries = BTreeMap::from([("skewlab".to_owned(), own)]);
-        for (name, path) in programs {
-            // A program may be executable and yet not readable.
-            binaries.extend(hash_file(path).ok().map(|hash| (name.clone(), hash)));
-        }
         Ok(Manifest {
             seed: scenario.seed,
             trials: scenario.trials,

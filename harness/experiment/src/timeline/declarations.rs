@@ -31,16 +31,49 @@ pub struct Program {
 
 /// A name for whichever program has some role when an event names it.
 pub struct Alias {
-    pub name: &'static str,
+    pub name: String,
     /// As a sentence says it.
-    pub title: &'static str,
-    /// The hosts on which it may be.
+    pub title: String,
+    /// The programs that may have the role.
+    pub programs: Vec<ProgramId>,
+    /// Their hosts.
     pub hosts: Vec<HostId>,
 }
 
 impl Declarations {
+    /// Adds an alias that any of the chosen programs may stand behind.
+    pub fn add_alias(&mut self, name: &str, title: &str, may_hold: impl Fn(&Program) -> bool) {
+        let programs = Vec::from_iter(
+            self.each_program()
+                .filter(|it| may_hold(it.1))
+                .map(|it| it.0),
+        );
+        self.aliases.push(Alias {
+            name: name.into(),
+            title: title.into(),
+            hosts: self.hosts_of(&Target::Programs(programs.clone())),
+            programs,
+        });
+    }
+
+    /// The programs that an alias stands for while that host has its role.
+    pub fn behind(&self, alias: AliasId, holder: Option<HostId>) -> Vec<ProgramId> {
+        let programs = self.alias(alias).programs.iter().copied();
+        programs
+            .filter(|&id| Some(self.program(id).host) == holder)
+            .collect()
+    }
+
     pub fn program(&self, id: ProgramId) -> &Program {
         &self.programs[id.0]
+    }
+
+    /// The name by which an event hits just that program.
+    pub fn name(&self, network: &Network, id: ProgramId) -> String {
+        let program = self.program(id);
+        program
+            .label(network)
+            .unwrap_or_else(|| network.name(program.host).into())
     }
 
     pub fn alias(&self, id: AliasId) -> &Alias {
@@ -55,6 +88,16 @@ impl Declarations {
             Target::Host(host) => [*host].into(),
         };
         hosts.into_iter().collect()
+    }
+
+    /// What random faults hit where the scenario lists no targets.
+    pub fn usual_targets(&self) -> Vec<ProgramId> {
+        let usual = || self.each_program().filter(|it| it.1.is_usual_target);
+        let has_unnamed = usual().any(|it| it.1.name.is_none());
+        usual()
+            .filter(|it| it.1.name.is_none() == has_unnamed)
+            .map(|it| it.0)
+            .collect()
     }
 
     pub fn each_program(&self) -> impl Iterator<Item = (ProgramId, &Program)> {

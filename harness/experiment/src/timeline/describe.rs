@@ -41,7 +41,7 @@ impl Declarations {
             Change::Link(_, link) => on_link(*link, ""),
             Change::Partition { groups, one_way } => {
                 let name = |member: &Member| match *member {
-                    Member::Alias(alias) => self.alias(alias).name,
+                    Member::Alias(alias) => &self.alias(alias).name,
                     Member::Host(host) => network.name(host),
                 };
                 let mut sides: Vec<_> = groups

@@ -7,6 +7,7 @@ mod names;
 mod random;
 mod read;
 mod worst;
+mod write;
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -104,9 +105,14 @@ impl Timeline {
     /// The events and the random faults of one trial, in order.
     pub fn of_trial(&self, seed: u64) -> Vec<Timed> {
         let mut all = self.events.clone();
-        all.extend(random::draw(&self.random, seed));
+        all.extend(self.random_faults(seed).into_iter().flatten());
         all.sort_by_key(|timed| timed.at);
         all
+    }
+
+    /// Each with the event that undoes it.
+    pub(crate) fn random_faults(&self, seed: u64) -> Vec<[Timed; 2]> {
+        random::draw(&self.random, seed)
     }
 
     pub fn has_random_faults(&self) -> bool {

@@ -10,6 +10,7 @@ use crate::inputs::Inputs;
 /// All that an event can name.
 pub struct Names<'a> {
     pub directory: Directory<'a>,
+    pub declared: &'a Declarations,
     pub programs: &'a [Program],
     pub aliases: &'a [Alias],
 }
@@ -18,6 +19,7 @@ impl<'a> Names<'a> {
     pub fn new(inputs: &'a Inputs, declared: &'a Declarations) -> Self {
         Self {
             directory: Directory::new(&inputs.network),
+            declared,
             programs: &declared.programs,
             aliases: &declared.aliases,
         }
@@ -68,7 +70,7 @@ impl<'a> Names<'a> {
                 .iter()
                 .flat_map(|it| [it.name.clone(), it.label(self.directory.network)]);
             let names = Vec::from_iter(names.flatten());
-            let aliases = self.aliases.iter().map(|alias| alias.name);
+            let aliases = self.aliases.iter().map(|alias| alias.name.as_str());
             let known = self
                 .directory
                 .names()
@@ -79,12 +81,6 @@ impl<'a> Names<'a> {
         self.matching(|it| it.host == host && it.name.is_none())
             .or_else(|| self.matching(|it| it.host == host))
             .ok_or_else(|| Problem::at(key, format!("nothing runs on {name}")))
-    }
-
-    /// What random faults hit where the scenario lists no targets.
-    pub(super) fn usual_target(&self) -> Option<Target> {
-        self.matching(|it| it.is_usual_target && it.name.is_none())
-            .or_else(|| self.matching(|it| it.is_usual_target))
     }
 
     fn matching(&self, matches: impl Fn(&Program) -> bool) -> Option<Target> {

@@ -24,8 +24,8 @@ pub struct RandomPlan {
     lasting: Duration,
     kinds: Vec<FaultKind>,
     links: Vec<LinkId>,
-    /// Each with what a fault of it holds.
-    targets: Vec<(Target, Held)>,
+    /// Each with what a fault of it holds, and as a member of a partition.
+    targets: Vec<(Target, Held, Member)>,
     /// The hosts of the targets, which partitions split.
     hosts: Vec<HostId>,
 }
@@ -75,7 +75,7 @@ fn plan_faults(faults: &RandomFaults, names: &Names) -> Result<RandomPlan, Probl
         Some(listed) => read_each(&format!("{key}.targets"), listed, |key, name| {
             names.target(key, name)
         })?,
-        None => Vec::from_iter(names.usual_target()),
+        None => vec![Target::Programs(names.declared.usual_targets())],
     };
     // One fault hits one process of a group.
     let targets: Vec<_> = targets
@@ -99,7 +99,9 @@ fn plan_faults(faults: &RandomFaults, names: &Names) -> Result<RandomPlan, Probl
     hosts.sort();
     hosts.dedup();
     let is_possible = |kind: &FaultKind| match kind {
-        FaultKind::Kill | FaultKind::Pause | FaultKind::Crash => !targets.is_empty(),
+        FaultKind::Kill | FaultKind::Pause | FaultKind::Crash | FaultKind::Isolate => {
+            !targets.is_empty()
+        }
         FaultKind::Partition | FaultKind::OneWay => hosts.len() > 1,
         FaultKind::Cut | FaultKind::Down => !network.links.is_empty(),
     };
@@ -114,9 +116,14 @@ fn plan_faults(faults: &RandomFaults, names: &Names) -> Result<RandomPlan, Probl
     if kinds.is_empty() || !kinds.iter().all(is_possible) {
         let problem = Problem::at(format!("{key}.kinds"), "these faults have nothing to hit");
         return Err(problem.remedy(
-            "kill, pause and crash need a target, and a partition needs targets on two hosts",
+            "kill, pause, crash and isolate need a target, and a partition needs targets on two hosts",
         ));
     }
+    let member = |target: &Target| match target {
+        Target::Alias(alias) => Member::Alias(*alias),
+        Target::Programs(group) => Member::Host(names.programs[group[0].0].host),
+        Target::Host(host) => Member::Host(*host),
+    };
     // The restart after a kill would also end a crash of that host.
     let hold = |target: &Target| match target {
         Target::Programs(group) if kinds.contains(&FaultKind::Crash) => {
@@ -125,7 +132,10 @@ fn plan_faults(faults: &RandomFaults, names: &Names) -> Result<RandomPlan, Probl
         other => Held::Target(other.clone()),
     };
     Ok(RandomPlan {
-        targets: targets.iter().map(|it| (it.clone(), hold(it))).collect(),
+        targets: targets
+            .iter()
+            .map(|it| (it.clone(), hold(it), member(it)))
+            .collect(),
         kinds,
         links: network.link_ids().collect(),
         hosts,
@@ -165,8 +175,8 @@ fn links_to_flap(network: &Network) -> Vec<LinkId> {
         .unwrap_or_else(|| network.link_ids().collect())
 }
 
-/// A fault that falls on something which another still holds is left out.
-pub fn draw(plans: &[RandomPlan], seed: u64) -> Vec<Timed> {
+/// Each fault, and what undoes it. One that falls on something which another still holds is left out.
+pub fn draw(plans: &[RandomPlan], seed: u64) -> Vec<[Timed; 2]> {
     let mut faults = Vec::new();
     for plan in plans {
         let mut rng = random(seed, plan.purpose);
@@ -186,7 +196,7 @@ pub fn draw(plans: &[RandomPlan], seed: u64) -> Vec<Timed> {
         held.retain(|(_, until)| *until >= from);
         if held.iter().all(|(other, _)| *other != thing) {
             held.push((thing, until));
-            timeline.extend([
+            timeline.push([
                 Timed {
                     at: from,
                     change: fault,
@@ -245,7 +255,7 @@ impl RandomPlan {
         let kind = *self.kinds.choose(rng).expect(PLANNED);
         match kind {
             FaultKind::Kill | FaultKind::Pause | FaultKind::Crash => {
-                let (target, held) = self.targets.choose(rng).expect(PLANNED);
+                let (target, held, _) = self.targets.choose(rng).expect(PLANNED);
                 let faults = match kind {
                     FaultKind::Kill => [ProgramFault::Kill, ProgramFault::Restart],
                     FaultKind::Crash => [ProgramFault::Crash, ProgramFault::Restart],
@@ -253,6 +263,17 @@ impl RandomPlan {
                 };
                 let [fault, undo] = faults.map(|fault| Change::Program(fault, target.clone()));
                 (held.clone(), fault, undo)
+            }
+            FaultKind::Isolate => {
+                let groups = vec![vec![self.targets.choose(rng).expect(PLANNED).2]];
+                (
+                    Held::Partition,
+                    Change::Partition {
+                        groups,
+                        one_way: false,
+                    },
+                    Change::Heal,
+                )
             }
             FaultKind::Partition | FaultKind::OneWay => {
                 let mut first: Vec<_> = self.hosts.iter().copied().map(Member::Host).collect();

@@ -7,7 +7,7 @@ use anyhow::Result;
 use serde::Serialize;
 use skewlab_lab::runner::Moment;
 use skewlab_net::change::{Change, ProgramFault, ProgramId};
-use skewlab_net::network::LinkId;
+use skewlab_net::network::{HostId, LinkId};
 
 use super::{Recorder, Trial};
 use crate::violation::Violation;
@@ -65,8 +65,14 @@ pub trait Driver {
         None
     }
 
-    /// Who stands behind an alias of this driver's now, for a fault or else for a partition.
-    fn holder(&mut self, alias: &str, fault: Option<ProgramFault>) -> Option<ProgramId> {
+    /// Begins to find out who stands behind an alias, if that takes time. It is called until it says
+    /// that [`holder`](Self::holder) knows, and the next call then begins anew.
+    fn find_holder(&mut self, trial: &Trial, alias: &str) -> Result<bool> {
+        Ok(true)
+    }
+
+    /// The host that stands behind an alias of this driver's.
+    fn holder(&self, alias: &str) -> Option<HostId> {
         None
     }
 

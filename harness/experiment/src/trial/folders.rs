@@ -17,6 +17,7 @@ use super::on_disk::OnDisk;
 use crate::results::OPEN_TO_ALL;
 
 const SCRATCH: &str = "scratch";
+const OPERATIONS: &str = "operations.jsonl";
 
 pub struct Folders {
     /// In memory, and only the sandbox sees it.
@@ -48,6 +49,8 @@ impl Folders {
             fs::create_dir(folder)?;
             set_mode(folder, 0o755)?;
         }
+        File::create(private.path().join(OPERATIONS))?;
+        set_mode(&private.path().join(OPERATIONS), 0o666)?;
         let mut side_door = None;
         match logs {
             _ if !are_logs_used || !geteuid().is_root() => {}
@@ -125,6 +128,11 @@ impl Folders {
             }
         }
         Ok(below(self.private.path()))
+    }
+
+    /// The file in which all programs log their operations.
+    pub fn operations(&self) -> PathBuf {
+        self.private_file(OPERATIONS)
     }
 
     /// A path for one of the harness's own files, apart from those of the nodes and processes.

@@ -135,6 +135,7 @@ impl<'a> Recorder<'a> {
             event: event.to_owned(),
             detail,
             planned_ms: None,
+            missed: None,
         }
     }
 

@@ -26,6 +26,8 @@ pub struct Changed {
     pub in_force: Moment,
     /// From when the hosts that crashed were silent and stopped.
     pub halted: Moment,
+    /// Until when the hosts that restarted were silent.
+    pub returned: Moment,
     /// The links whose carrier went or came, in the order in which it did.
     pub carriers: Vec<(LinkId, bool)>,
 }
@@ -105,6 +107,8 @@ impl Lab {
         let returning = &after.crashed - &new.crashed;
         if !returning.is_empty() {
             returning.iter().try_for_each(|&it| self.switch(it, true))?;
+            self.cgroups.throttle(&returning, Some(&new.limits))?;
+            changed.returned = Moment::now();
             self.reshape(&after, new, around(&returning))?;
         }
         changed.halted = halted;
@@ -240,6 +244,7 @@ impl Lab {
         let mut changed = Changed {
             in_force: Moment::now(),
             halted: Moment::default(),
+            returned: Moment::default(),
             carriers: Vec::new(),
         };
         for (links, up) in [(&going, false), (&coming, true)] {

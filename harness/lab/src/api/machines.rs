@@ -58,6 +58,7 @@ impl Lab {
     pub(super) fn halt(&self, hosts: &BTreeSet<HostId>) -> anyhow::Result<Residents> {
         #[cfg(feature = "tokio")]
         self.runtimes.end(hosts);
+        self.cgroups.throttle(hosts, None)?;
         let networks = hosts.iter().map(|&host| self.hosts.namespace(host).id());
         Residents::stop(networks.collect::<std::io::Result<_>>()?)
     }
@@ -115,8 +116,7 @@ pub(super) fn start_disks(hosts: &Hosts, links: &Links) -> anyhow::Result<Option
     };
     let disks = Vec::from_iter(links.limits.keys().filter_map(of));
     let start = || Disks::start(request::ask(&Request::Storage, &[])?.0, &disks);
-(!disks.is_empty()).then(start)
-        .transpose()
+    (!disks.is_empty()).then(start).transpose()
 }
 
 fn disk(storage: Storage) -> Disk {

@@ -1,5 +1,6 @@
 //! What a program that runs trials needs of a lab, beyond what a test does.
 
+use std::collections::BTreeSet;
 use std::ops::Deref;
 use std::os::fd::OwnedFd;
 use std::time::Duration;
@@ -77,6 +78,15 @@ impl TrialLab {
     /// What changes have made of its links.
     pub fn links(&self) -> Links {
         self.0.lock_links().clone()
+    }
+
+    /// Lifts the CPU limits of these hosts while faults hit their programs, or puts them back.
+    pub fn throttle(&self, hosts: &BTreeSet<HostId>, is_on: bool) -> Result<()> {
+        let links = self.0.lock_links();
+        self.0
+            .cgroups
+            .throttle(&(hosts - &links.crashed), is_on.then_some(&links.limits))
+            .map_err(Error::of)
     }
 
     /// Whether the host is without power.

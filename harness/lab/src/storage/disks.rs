@@ -76,7 +76,7 @@ impl Disks {
         Ok(device)
     }
 
-    /// A sync that has begun keeps its time. A disk that holds more than its new size is full.
+    /// A sync that has begun takes at most the new time from now. A disk that holds more than its new size is full.
     pub fn set(&self, host: &str, disk: Disk) -> Result<()> {
         let host = host.into();
         self.ask::<()>(&Order::Set { host, disk }).map(drop)

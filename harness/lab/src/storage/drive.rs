@@ -17,6 +17,7 @@ use super::journal::{Journal, Waiter};
 use super::model::{Image, Ino, Owner, ROOT, Scope, Volume};
 use super::protocol::Disk;
 use crate::sys::moment::Moment;
+use crate::sys::proc::is_killed;
 
 /// The low bits of a node id are the inode's number, and the rest count the crashes.
 const INO_BITS: u32 = 40;
@@ -72,6 +73,7 @@ impl Drive {
     pub fn set(&self, disk: Disk) -> Result<()> {
         let mut state = self.lock();
         (state.sync, state.volume.size) = (disk.sync, bytes_of(disk)?);
+        self.journal.hasten(Moment::now() + disk.sync);
         Ok(())
     }
 
@@ -81,7 +83,7 @@ impl Drive {
         // The lock is held until the journal has the image, so that no crash comes in between.
         match scope(&state).and_then(|scope| state.volume.begin_sync(scope)) {
             Ok(image) => self.journal.begin(image, began + state.sync, waiter),
-            Err(errno) => waiter(Err(errno)),
+            Err(errno) => (waiter.tell)(Err(errno)),
         }
         drop(state);
         self.journal.tidy();
@@ -136,13 +138,4 @@ impl State {
 fn bytes_of(disk: Disk) -> Result<u64> {
     let half_of_memory = || Ok(nix::sys::sysinfo::sysinfo()?.ram_total() / 2);
     disk.size.map_or_else(half_of_memory, Ok)
-}
-
-/// This reads `status`, because reading `stat` waits for a thread that is within `exec`.
-fn is_killed(thread: u32) -> bool {
-    let status = std::fs::read(format!("/proc/{thread}/status")).unwrap_or_default();
-    let status = String::from_utf8_lossy(&status);
-    let pending = status.lines().find_map(|it| it.strip_prefix("SigPnd:"));
-    let pending = pending.and_then(|mask| u64::from_str_radix(mask.trim(), 16).ok());
-    pending.is_some_and(|mask| mask & 1 << (libc::SIGKILL - 1) != 0)
 }

@@ -11,6 +11,7 @@ use super::protocol::Late;
 use crate::observe::stall::SHORTEST;
 use crate::sys::moment::Moment;
 use crate::sys::priority::{Priority, RaisedPriority};
+use crate::sys::proc::is_killed;
 
 /// A thread wakes later from a long sleep than from a short one. So a sleep ends this far ahead of
 /// its deadline, and shorter ones follow.
@@ -18,8 +19,21 @@ const LEADS: [Duration; 2] = [Duration::from_millis(1), Duration::from_micros(10
 
 const MOST_STALLS: usize = 4096;
 
-/// Tells a program how its sync has ended.
-pub type Waiter = Box<dyn FnOnce(nix::Result<()>) + Send>;
+/// How often a long sync looks whether its thread has been killed. That cannot die until it is answered.
+const KILL_POLL: Duration = Duration::from_millis(5);
+
+/// A thread that waits for its sync.
+pub struct Waiter {
+    thread: Option<u32>,
+    pub tell: Box<dyn FnOnce(nix::Result<()>) + Send>,
+}
+
+impl Waiter {
+    pub fn new(thread: Option<u32>, tell: impl FnOnce(nix::Result<()>) + Send + 'static) -> Self {
+        let tell = Box::new(tell);
+        Self { thread, tell }
+    }
+}
 
 /// It has a lock of its own, so that no long operation on files makes a sync late.
 pub struct Journal {
@@ -60,7 +74,7 @@ impl Journal {
         if due <= Moment::now() {
             state.commit(number, image);
             drop(state);
-            return waiter(Ok(()));
+            return (waiter.tell)(Ok(()));
         }
         let is_first = (state.pending.keys().next()).is_none_or(|&(first, _)| due < first);
         state.pending.insert((due, number), (image, waiter));
@@ -68,6 +82,16 @@ impl Journal {
         if is_first {
             self.has_earlier_sync.notify_one();
         }
+    }
+
+    /// Has each pending sync complete by then, so that a stuck disk can be mended.
+    pub fn hasten(&self, latest: Moment) {
+        let mut state = self.lock();
+        let all = std::mem::take(&mut state.pending).into_iter();
+        state.pending = all
+            .map(|((due, number), it)| ((due.min(latest), number), it))
+            .collect();
+        self.has_earlier_sync.notify_one();
     }
 
     /// Frees the images that are no longer needed.
@@ -81,7 +105,7 @@ impl Journal {
         let mut state = self.lock();
         for (image, waiter) in std::mem::take(&mut state.pending).into_values() {
             state.outdated.push(image);
-            waiter(Err(Errno::EIO));
+            (waiter.tell)(Err(Errno::EIO));
         }
         state.durable.1.clone()
     }
@@ -95,7 +119,7 @@ impl Journal {
         let _priority = RaisedPriority::ask(Priority::Shaper);
         nix::sys::prctl::set_timerslack(1).ok();
         loop {
-            self.wait_for_next()(Ok(()));
+            (self.wait_for_next().tell)(Ok(()));
         }
     }
 
@@ -114,7 +138,11 @@ impl Journal {
                 None => Duration::MAX,
             };
             let lead = LEADS.into_iter().find(|&lead| left > 2 * lead);
-            let sleep = left - lead.unwrap_or_default();
+            let mut sleep = left - lead.unwrap_or_default();
+            if !state.pending.is_empty() && sleep > KILL_POLL {
+                sleep = KILL_POLL;
+                state.release_killed();
+            }
             let woken = self.has_earlier_sync.wait_timeout(state, sleep);
             (state, _) = woken.unwrap_or_else(PoisonError::into_inner);
         }
@@ -126,6 +154,15 @@ impl Journal {
 }
 
 impl State {
+    /// Their syncs go on without them.
+    fn release_killed(&mut self) {
+        for (_, waiter) in self.pending.values_mut() {
+            if waiter.thread.is_some_and(is_killed) {
+                (std::mem::replace(waiter, Waiter::new(None, drop)).tell)(Err(Errno::EINTR));
+            }
+        }
+    }
+
     /// After the time of a sync has been lowered, a newer image may be durable already.
     fn commit(&mut self, number: u64, image: Image) {
         let mut other = (number, image);
@@ -185,7 +222,7 @@ mod tests {
     fn a_crash_fails_a_pending_sync_and_loses_its_image() {
         let journal = Journal::new(image(0));
         let (tell, results) = mpsc::channel();
-        let waiter = Box::new(move |result| tell.send(result).unwrap());
+        let waiter = Waiter::new(None, move |result| tell.send(result).unwrap());
         journal.begin(image(1), Moment(u64::MAX), waiter);
         assert_eq!(after_crash(&journal), 0);
         assert_eq!(results.try_recv(), Ok(Err(Errno::EIO)));
@@ -195,10 +232,10 @@ mod tests {
     fn a_sync_that_was_overtaken_does_not_undo_the_newer_one() {
         let journal = Journal::new(image(0));
         let due = Moment::now() + Duration::from_millis(50);
-        journal.begin(image(1), due, Box::new(drop));
-        journal.begin(image(2), Moment(0), Box::new(drop));
+        journal.begin(image(1), due, Waiter::new(None, drop));
+        journal.begin(image(2), Moment(0), Waiter::new(None, drop));
         if !journal.lock().pending.is_empty() {
-            journal.wait_for_next()(Ok(()));
+            (journal.wait_for_next().tell)(Ok(()));
         }
         assert!(Moment::now() >= due);
         assert_eq!(after_crash(&journal), 2);

@@ -26,3 +26,12 @@ pub fn read<T: FromRead>(path: &str) -> Result<Option<T>> {
 pub fn ticks(count: u64) -> Duration {
     Duration::from_secs_f64(count as f64 / procfs::ticks_per_second() as f64)
 }
+
+/// This reads `status`, because reading `stat` waits for a thread that is within `exec`.
+pub fn is_killed(thread: u32) -> bool {
+    let status = std::fs::read(format!("/proc/{thread}/status")).unwrap_or_default();
+    let status = String::from_utf8_lossy(&status);
+    let pending = status.lines().find_map(|it| it.strip_prefix("SigPnd:"));
+    let pending = pending.and_then(|mask| u64::from_str_radix(mask.trim(), 16).ok());
+    pending.is_some_and(|mask| mask & 1 << (libc::SIGKILL - 1) != 0)
+}

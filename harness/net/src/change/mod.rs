@@ -51,7 +51,7 @@ pub enum LinkFault {
     Restore,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum ProgramFault {
     Kill,
     Restart,

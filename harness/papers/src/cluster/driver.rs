@@ -1,6 +1,5 @@
 //! Starts the nodes, hits them with faults, and passes on what they say.
 
-use std::collections::VecDeque;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
@@ -9,6 +8,7 @@ use skewlab_experiment::trial::{Applied, Driver, Progress, Recorder, State, Tria
 use skewlab_experiment::{ProcessFailed, Violation};
 use skewlab_lab::runner::{self, Moment};
 use skewlab_net::change::{Change, ProgramFault, ProgramId};
+use skewlab_net::network::HostId;
 
 use super::client::Client;
 use super::clock::{moment, true_time};
@@ -49,9 +49,6 @@ pub struct Cluster<'a> {
     joined: usize,
     had_records: bool,
     started: Moment,
-    /// The CNs that were hit as `"pcn"` and are not back yet. `restart` and `resume` of `"pcn"` mean them.
-    killed_pcns: VecDeque<CnId>,
-    paused_pcns: VecDeque<CnId>,
 }
 
 impl<'a> Cluster<'a> {
@@ -69,8 +66,6 @@ impl<'a> Cluster<'a> {
             joined: 0,
             had_records: false,
             started: Moment::default(),
-            killed_pcns: VecDeque::new(),
-            paused_pcns: VecDeque::new(),
         })
     }
 
@@ -236,28 +231,9 @@ impl Driver for Cluster<'_> {
         })
     }
 
-    fn holder(&mut self, alias: &str, fault: Option<ProgramFault>) -> Option<ProgramId> {
-        if alias != PCN {
-            return None;
-        }
-        let nodes = &self.nodes;
-        self.killed_pcns
-            .retain(|&cn| nodes.state(Peer::Cn(cn)) == NodeState::Dead);
-        self.paused_pcns
-            .retain(|&cn| nodes.state(Peer::Cn(cn)) == NodeState::Paused);
-        let mut pcn = nodes.pcn();
-        match fault {
-            Some(ProgramFault::Kill | ProgramFault::Crash) => self.killed_pcns.extend(pcn),
-            Some(ProgramFault::Pause) => self.paused_pcns.extend(pcn),
-            Some(ProgramFault::Restart) => pcn = self.killed_pcns.pop_front().or(pcn),
-            Some(ProgramFault::Resume) => pcn = self.paused_pcns.pop_front().or(pcn),
-            None => {}
-        }
-        let peer = Some(Peer::Cn(pcn?));
-        self.control
-            .programs
-            .iter()
-            .find_map(|(&id, &other)| (other == peer).then_some(id))
+    fn holder(&self, alias: &str) -> Option<HostId> {
+        let pcn = self.nodes.pcn().filter(|_| alias == PCN)?;
+        Some(self.control.host(Peer::Cn(pcn)))
     }
 
     /// A restart is in force from its kill.

@@ -1,7 +1,7 @@
 //! The cluster's part in a plan.
 
 use skewlab_experiment::inputs::Inputs;
-use skewlab_experiment::timeline::{Alias, Declarations, Program, Timed, Timeline, Worst};
+use skewlab_experiment::timeline::{Declarations, Program, Timed, Timeline, Worst};
 use skewlab_experiment::workload::Needs;
 use skewlab_net::Problem;
 use skewlab_net::change::Change;
@@ -42,10 +42,8 @@ pub fn declare(inputs: &Inputs, cns: &Cns, declared: &mut Declarations) -> Resul
         is_usual_target: inputs.network.host(host).role == Role::Host,
         is_foreground: false,
     }));
-    declared.aliases.push(Alias {
-        name: PCN,
-        title: "PCN",
-        hosts: cns.hosts.clone(),
+    declared.add_alias(PCN, "PCN", |it| {
+        it.name.is_none() && cns.hosts.contains(&it.host)
     });
     Ok(())
 }

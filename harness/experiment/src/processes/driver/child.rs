@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::ErrorKind;
 use std::os::unix::process::ExitStatusExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::mpsc::SyncSender;
 use std::thread::{self, JoinHandle};
@@ -51,9 +51,41 @@ pub struct News {
 
 /// What a process keeps across its restarts.
 pub struct Home<'a> {
-    pub scratch: &'a Path,
+    pub scratch: PathBuf,
     pub metrics: &'a Path,
     pub user: Option<&'a User>,
+}
+
+impl Home<'_> {
+    pub fn values(&self, trial: &Trial) -> TrialValues {
+        TrialValues {
+            id: trial.recorder.id().0,
+            seed: trial.seed(),
+            scratch: self.scratch.display().to_string(),
+            logs: trial.folders.logs_inside().display().to_string(),
+        }
+    }
+}
+
+/// With the folder and the variables of a process.
+pub fn command(trial: &Trial, invocation: &Invocation, home: &Home) -> Command {
+    let mut command = Command::new(&invocation.program);
+    if let Some(user) = home.user.filter(|user| !user.is_current()) {
+        command
+            .env("HOME", &user.home)
+            .envs([("USER", &user.name), ("LOGNAME", &user.name)]);
+    }
+    command
+        .args(&invocation.arguments)
+        .current_dir(&invocation.dir)
+        .env("PWD", &invocation.dir)
+        .env("SKEWLAB_METRICS", home.metrics)
+        .env("SKEWLAB_OPERATIONS", trial.folders.operations())
+        .env("SKEWLAB_SCRATCH", &home.scratch)
+        .env("SKEWLAB_TRIAL", trial.recorder.id().0.to_string())
+        .env("SKEWLAB_SEED", trial.seed().to_string())
+        .envs(invocation.env.iter().cloned());
+    command
 }
 
 impl Child {
@@ -67,37 +99,19 @@ impl Child {
         notices: &SyncSender<(usize, Notice)>,
     ) -> Result<Self> {
         let spec = instance.spec.clone();
-        let values = TrialValues {
-            id: trial.recorder.id().0,
-            seed: trial.seed(),
-            scratch: home.scratch.display().to_string(),
-            logs: trial.folders.logs_inside().display().to_string(),
-        };
-        let invocation = instance.invocation(&values);
+        let invocation = instance.invocation(&home.values(trial));
         let log = trial.folders.open_log(&instance.label)?;
 
-        let mut command = Command::new(&invocation.program);
+        let mut command = command(trial, &invocation, home);
         let is_read = spec.ready_log.is_some() || !spec.samples.is_empty();
         let (ours, theirs) = if spec.table.terminal.unwrap_or(is_read) {
             command.envs([("TERM", "dumb"), ("NO_COLOR", "1"), ("PAGER", "cat")]);
+            // The process's own variables go before those.
+            command.envs(invocation.env.iter().cloned());
             runner::terminal().context("cannot open a terminal for a process")?
         } else {
             runner::pipe()?
         };
-        if let Some(user) = home.user.filter(|user| !user.is_current()) {
-            command
-                .env("HOME", &user.home)
-                .envs([("USER", &user.name), ("LOGNAME", &user.name)]);
-        }
-        command
-            .args(&invocation.arguments)
-            .current_dir(&invocation.dir)
-            .env("PWD", &invocation.dir)
-            .env("SKEWLAB_METRICS", home.metrics)
-            .env("SKEWLAB_SCRATCH", home.scratch)
-            .env("SKEWLAB_TRIAL", values.id.to_string())
-            .env("SKEWLAB_SEED", values.seed.to_string())
-            .envs(invocation.env.iter().cloned());
         let mut launch =
             Launch::new([File::open("/dev/null")?.into(), theirs.try_clone()?, theirs]);
         (launch.user, launch.is_followed) = (home.user.cloned(), true);

@@ -7,7 +7,9 @@ mod metrics;
 mod openings;
 mod output;
 mod ports;
-mod sample;
+mod question;
+mod roles;
+pub mod sample;
 mod slot;
 mod starts;
 
@@ -18,11 +20,13 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use skewlab_lab::runner::{self, Moment, Order, User};
 use skewlab_net::change::{ProgramFault, ProgramId};
+use skewlab_net::network::HostId;
 
 use self::entry::Entry;
 use self::openings::Openings;
 use self::output::Notice;
 pub use self::output::log_end;
+use self::roles::Role;
 use self::slot::Slot;
 use self::starts::Waves;
 use super::keys::Process;
@@ -49,6 +53,7 @@ pub struct Processes {
     /// As the plan's processes.
     slots: Vec<Slot>,
     first: ProgramId,
+    roles: Vec<Role>,
     is_prepared: bool,
     waves: Waves,
     openings: Openings,
@@ -65,7 +70,14 @@ pub struct Processes {
 }
 
 impl Processes {
-    pub fn new(Planned { instances, first }: &Planned, trial: &Trial) -> Result<Self> {
+    pub fn new(
+        Planned {
+            instances,
+            roles,
+            first,
+        }: &Planned,
+        trial: &Trial,
+    ) -> Result<Self> {
         let (sender, notices) = mpsc::sync_channel(BACKLOG);
         let mut slots = Vec::new();
         for group in instances.chunk_by(|a, b| a.spec.order == b.spec.order) {
@@ -89,6 +101,7 @@ impl Processes {
             openings: Openings::in_folder(&trial.folders.private_file("")),
             slots,
             first: *first,
+            roles: roles.iter().cloned().map(Role::new).collect(),
             is_prepared: false,
             waves: Waves::default(),
             sender,
@@ -209,6 +222,21 @@ impl Driver for Processes {
 
     fn state(&self, program: ProgramId) -> Option<State> {
         Some(self.slots[self.slot_of(program)?].state())
+    }
+
+    fn find_holder(&mut self, trial: &Trial, alias: &str) -> Result<bool> {
+        let role = self
+            .roles
+            .iter_mut()
+            .find(|it| it.command.spec.name == alias);
+        role.map_or(Ok(true), |role| role.find(trial))
+    }
+
+    fn holder(&self, alias: &str) -> Option<HostId> {
+        self.roles
+            .iter()
+            .find(|it| it.command.spec.name == alias)?
+            .holder
     }
 
     fn begin_fault(&mut self, program: ProgramId, fault: ProgramFault, now: Moment) -> Result<()> {

@@ -8,13 +8,13 @@ use regex::bytes::Captures;
 use serde_json::{Map, Value};
 use skewlab_lab::runner::Moment;
 
-use crate::processes::labels;
 use crate::processes::plan::Pattern;
 use crate::results::label;
+use crate::results::labels;
 use crate::trial::Clock;
 
 /// The keys for a sample's time. The first may also count from the trial's start.
-const TIME_KEYS: [&str; 4] = ["at_ms", "time", "timestamp", "ts"];
+pub const TIME_KEYS: [&str; 4] = ["at_ms", "time", "timestamp", "ts"];
 /// Nanoseconds in a second, a millisecond, a microsecond and a nanosecond.
 const UNITS: [f64; 4] = [1e9, 1e6, 1e3, 1.0];
 
@@ -134,7 +134,7 @@ pub fn place(
 }
 
 /// From RFC 3339 to nanoseconds since the epoch.
-fn of_date(text: &str) -> Option<i128> {
+pub fn of_date(text: &str) -> Option<i128> {
     let date = chrono::DateTime::parse_from_rfc3339(text).ok()?;
     date.timestamp_nanos_opt().map(i128::from)
 }

@@ -14,7 +14,6 @@ use super::Processes;
 use super::slot::Slot;
 use crate::ProcessFailed;
 use crate::processes::plan::Spec;
-use crate::timeline::Timed;
 use crate::trial::{State, Trial};
 
 /// Prepared runs may take half of the open files that the hosts leave.
@@ -75,20 +74,26 @@ impl Processes {
                 runs.extend(members.iter().map(|&index| (index, barrier.clone())));
             }
         }
-        // A crash would discard the runs that are prepared for later.
-        let is_crash = |it: &&Timed| matches!(it.change, Change::Program(ProgramFault::Crash, _));
-        let restarted =
-            timeline
-                .iter()
-                .take_while(|it| !is_crash(it))
-                .flat_map(|timed| match &timed.change {
-                    Change::Program(ProgramFault::Restart, Target::Programs(group)) => &group[..],
-                    _ => &[],
-                });
-        let restarted = restarted
-            .filter_map(|&id| self.slot_of(id))
-            .filter(|&index| self.slots[index].is_waiting());
-        runs.extend(restarted.take(MOST_SPARES).map(|index| (index, None)));
+        let (mut restarted, mut has_crashed) = (Vec::new(), false);
+        for timed in timeline {
+            has_crashed |= matches!(timed.change, Change::Program(ProgramFault::Crash, _));
+            if let Change::Program(ProgramFault::Restart, Target::Programs(group)) = &timed.change {
+                // A crash discards the runs that are prepared, and only a host with a disk can crash.
+                let may_be_lost =
+                    |slot: &Slot| has_crashed && trial.lab.disk(slot.instance.host).is_ok();
+                let slots = group.iter().filter_map(|&id| self.slot_of(id));
+                restarted
+                    .extend(slots.filter(|&it| {
+                        self.slots[it].is_waiting() && !may_be_lost(&self.slots[it])
+                    }));
+            }
+        }
+        runs.extend(
+            restarted
+                .into_iter()
+                .take(MOST_SPARES)
+                .map(|index| (index, None)),
+        );
 
         let (files, _) = getrlimit(Resource::RLIMIT_NOFILE)?;
         let room = files.saturating_sub(trial.lab.network().hosts.len() as u64) / FILES_PER_RUN;

@@ -1,6 +1,7 @@
 //! The user's programs: which runs where, with what arguments, after what.
 
 mod addresses;
+mod roles;
 mod spec;
 mod template;
 
@@ -16,7 +17,7 @@ use self::addresses::Wiring;
 pub use self::spec::{Pattern, Spec};
 pub use self::template::TrialValues;
 use self::template::{Context, Groups, Template};
-use super::keys::{METRICS, PROCESS};
+use super::keys::{METRICS, PROCESS, ROLES};
 use crate::inputs::Inputs;
 use crate::timeline::{Declarations, Program, Timeline};
 use crate::workload::Needs;
@@ -26,6 +27,8 @@ const MAX_INSTANCES: usize = 4_000;
 /// The plan's part.
 pub struct Planned {
     pub instances: Vec<Arc<Instance>>,
+    /// The commands that find the roles, each named as its role.
+    pub roles: Vec<Arc<Instance>>,
     /// The id of the first instance. The others follow it.
     pub first: ProgramId,
 }
@@ -71,12 +74,13 @@ pub(super) fn declare(inputs: &Inputs, declared: &mut Declarations) -> Result<()
                 is_foreground: table.is_foreground(),
             }));
     }
-    Ok(())
+    roles::declare(inputs, declared)
 }
 
 impl Planned {
     pub fn new(inputs: &Inputs, timeline: &Timeline, needs: &mut Needs) -> Result<Self, Problem> {
-        let instances = instances(inputs)?;
+        let mut instances = instances(inputs)?;
+        let roles = instances.split_off(instances.len() - inputs.scenario.get(&ROLES).len());
         for group in instances.chunk_by(|a, b| a.spec.order == b.spec.order) {
             let first = &group[0];
             needs.shares_logs |= first.knows_logs();
@@ -91,7 +95,11 @@ impl Planned {
         }
         // The user's processes are the last workload, and so were declared last.
         let first = ProgramId(timeline.declared.programs.len() - instances.len());
-        Ok(Self { instances, first })
+        Ok(Self {
+            instances,
+            roles,
+            first,
+        })
     }
 }
 
@@ -134,6 +142,7 @@ fn groups(
     Ok(groups)
 }
 
+/// Those of the roles come last.
 fn instances(inputs: &Inputs) -> Result<Vec<Arc<Instance>>, Problem> {
     let Inputs {
         scenario,
@@ -143,14 +152,25 @@ fn instances(inputs: &Inputs) -> Result<Vec<Arc<Instance>>, Problem> {
         ..
     } = inputs;
     let directory = Directory::new(network);
-    let groups = groups(inputs, &directory)?;
+    let (mut groups, mut roles) = (groups(inputs, &directory)?, Vec::new());
+    for (name, role) in scenario.get(&ROLES) {
+        let host = directory.addressed(&format!("roles.{name}.host"), &role.host)?;
+        let member = Member {
+            name: network.name(host).into(),
+            host,
+            index: 0,
+        };
+        groups.insert(name.clone(), [member].into());
+        roles.push(roles::as_process(name, role)?);
+    }
     let wiring = Wiring {
         network,
         addresses,
         exits: network.exits(),
     };
     let (mut instances, mut specs) = (Vec::new(), Vec::new());
-    for table in scenario.get(&PROCESS) {
+    let processes = scenario.get(&PROCESS);
+    for table in processes.iter().chain(&roles) {
         let context = Context {
             process: table,
             metrics: scenario.get(&METRICS),
@@ -159,7 +179,16 @@ fn instances(inputs: &Inputs) -> Result<Vec<Arc<Instance>>, Problem> {
             wiring: &wiring,
             base_dir,
         };
-        let spec = Arc::new(Spec::new(&specs, &context)?);
+        let (own, role) = (
+            format!("process[{}]", specs.len()),
+            format!("roles.{}", table.name),
+        );
+        let spec = Arc::new(Spec::new(&specs, &context).map_err(|problem| {
+            match specs.len() < processes.len() {
+                true => problem,
+                false => problem.map_key(|key| key.replace(&own, &role)),
+            }
+        })?);
         specs.push(spec.clone());
         instances.extend(groups[&table.name].iter().map(|member| {
             Arc::new(Instance {
@@ -206,9 +235,19 @@ impl Instance {
     }
 
     pub fn invocation(&self, trial: &TrialValues) -> Invocation {
+        self.invocation_of(&self.spec.command, trial)
+    }
+
+    /// The command that tells whether it is ready, if it has one.
+    pub fn ready_check(&self, trial: &TrialValues) -> Option<Invocation> {
+        let command = &self.spec.ready_command;
+        (!command.is_empty()).then(|| self.invocation_of(command, trial))
+    }
+
+    fn invocation_of(&self, command: &[Template], trial: &TrialValues) -> Invocation {
         let fill = |template: &Template| template.fill(&self.member, trial);
         let spec = &self.spec;
-        let program = fill(&spec.command[0]);
+        let program = fill(&command[0]);
         Invocation {
             // A bare name is looked up on PATH.
             program: if program.contains('/') {
@@ -216,7 +255,7 @@ impl Instance {
             } else {
                 program.into()
             },
-            arguments: spec.command[1..].iter().map(fill).collect(),
+            arguments: command[1..].iter().map(fill).collect(),
             env: spec
                 .env
                 .iter()

@@ -27,6 +27,8 @@ pub struct Spec {
     pub samples: Vec<Pattern>,
     pub table: Process,
     pub(super) command: Vec<Template>,
+    /// Empty if it has none.
+    pub(super) ready_command: Vec<Template>,
     pub(super) env: Vec<(String, Template)>,
     pub(super) dir: Template,
     pub(super) base_dir: PathBuf,
@@ -63,12 +65,14 @@ impl Spec {
                 &format!("{name:?} cannot name an environment variable"),
             );
         }
-        if table
-            .ready
-            .as_ref()
-            .is_some_and(|ready| ready.port.is_none() && ready.log.is_none())
-        {
-            return refuse("ready", "ready needs a port or a log line");
+        if table.ready.as_ref().is_some_and(|ready| {
+            ready.port.is_none() && ready.log.is_none() && ready.command.is_none()
+        }) {
+            return refuse("ready", "ready needs a port, a log line or a command");
+        }
+        let ready_command = table.ready.as_ref().and_then(|it| it.command.as_deref());
+        if ready_command.is_some_and(<[_]>::is_empty) {
+            return refuse("ready.command", "a command needs a program");
         }
         let after = table
             .after
@@ -129,6 +133,11 @@ impl Spec {
             ready_log: ready_log.transpose()?,
             samples: read_each(&key("samples"), &table.samples, pattern)?,
             command: read_each(&key("command"), &table.command, template)?,
+            ready_command: read_each(
+                &key("ready.command"),
+                ready_command.unwrap_or_default(),
+                template,
+            )?,
             env: env.collect::<Result<_, Problem>>()?,
             dir: Template::parse(&key("dir"), table.dir.as_deref().unwrap_or("."), context)?,
             base_dir: context.base_dir.to_owned(),

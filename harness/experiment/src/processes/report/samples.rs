@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::survey::Survey;
 use crate::aggregate::{Metric, Part};
-use crate::processes::labels;
+use crate::results::labels;
 use crate::results::rows::{MetricRow, Phase, TrialId};
 use crate::results::{ByTrial, Results};
 

@@ -8,7 +8,7 @@ use super::samples::source;
 use super::survey::Survey;
 use crate::aggregate::{Nature, Part};
 use crate::results::measure::Direction;
-use crate::results::rows::{Ending, MetricRow, ProcessRow, TrialRow};
+use crate::results::rows::{Ending, MetricRow, OperationRow, ProcessRow, TrialRow};
 use crate::results::{Cell, Manifest, Results};
 
 /// From when until when, in ms.
@@ -45,6 +45,26 @@ pub fn sources(mut runs: Vec<ProcessRow>, trial: &TrialRow, cell: &Cell) -> Vec<
     }
     let all = sources.into_values();
     all.filter(|it| it.span.0 <= it.span.1).collect()
+}
+
+/// The clients that log operations owe samples from their first call until their last has ended.
+pub fn of_operations(operations: &[OperationRow], trial: &TrialRow, cell: &Cell) -> Option<Source> {
+    let first = operations.iter().map(|it| it.invoked_ms).reduce(f64::min)?;
+    let end = |it: &OperationRow| it.completed_ms.unwrap_or(it.invoked_ms);
+    let last = operations.last().filter(|it| it.completed_ms.is_none());
+    let last = last.map_or(operations.iter().map(end).fold(first, f64::max), |_| {
+        trial.duration_ms
+    });
+    let span = (
+        first.max(cell.warmup_ms.unwrap_or(0.0)),
+        last.min(trial.duration_ms),
+    );
+    let (process, host) = OperationRow::SOURCE;
+    (span.0 <= span.1).then(|| Source {
+        part: source(process, host),
+        process: process.into(),
+        span,
+    })
 }
 
 /// A process reports a metric if the scenario says so, or if it has done so on any host in any trial.

@@ -18,6 +18,7 @@ pub fn reducer(results: &Results) -> Result<Reducer> {
     let mut samples = Samples::open(results)?;
     let (mut runs, mut lost) = (results.by_trial::<ProcessRow>()?, results.by_trial()?);
     let (mut stalls, mut events) = (results.by_trial()?, results.by_trial::<EventRow>()?);
+    let mut operations = results.by_trial()?;
     let labelled = sources::labelled(results, &samples.survey)?;
     let manifest = results.manifest.clone();
     Ok(Box::new(move |trial, measured| {
@@ -30,12 +31,17 @@ pub fn reducer(results: &Results) -> Result<Reducer> {
             .rows(trial.trial)?
             .into_iter()
             .filter(EventRow::is_fault);
+        let clients = sources::of_operations(&operations.rows(trial.trial)?, trial, cell);
         let reduction = Reduction {
             machine: Machine::new(trial, stalls.rows(trial.trial)?, &runs),
             survey: &samples.survey,
             labelled: &labelled,
             reporters: sources::reporters(&manifest, cell, &samples.survey),
-            sources: sources::sources(runs, trial, cell),
+            sources: Vec::from_iter(
+                sources::sources(runs, trial, cell)
+                    .into_iter()
+                    .chain(clients),
+            ),
             counted: (cell.warmup_ms.unwrap_or(0.0), trial.duration_ms),
             lost,
             faults: faults.map(|fault| fault.at_ms).collect(),

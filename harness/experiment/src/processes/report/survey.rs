@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 
 use crate::aggregate::Part;
-use crate::processes::labels;
 use crate::results::Results;
+use crate::results::labels;
 use crate::results::rows::{LostRow, MetricRow, Phase, TrialId};
 
 /// A label with more values than this, in a whole folder, splits nothing.

@@ -31,7 +31,10 @@ impl<'a> Ended<'a> {
     /// The verdict does not judge a start-up, which a crowd can also make fail.
     pub fn is_undisturbed(&self) -> bool {
         match &self.outcome {
-            Ok(Some(attempt)) => attempt.row.valid && self.was_ready,
+            Ok(Some(attempt)) => {
+                (attempt.row.valid || self.job.is_untimed && attempt.failure.is_none())
+                    && self.was_ready
+            }
             Ok(None) => true,
             Err(_) => false,
         }

@@ -27,6 +27,8 @@ pub struct Job<'a> {
     pub title: String,
     pub(crate) variation: Option<Variation>,
     pub(crate) time_limit: Option<Duration>,
+    /// Whether its times are of no interest, so that only a failure makes a distortion matter.
+    pub(crate) is_untimed: bool,
 }
 
 /// What a worker gives for a trial that was not interrupted.
@@ -45,6 +47,7 @@ impl<'a> Job<'a> {
             title: runner.experiment.cells[planned_cell].labels().join(", "),
             variation: None,
             time_limit: None,
+            is_untimed: false,
         }
     }
 

@@ -48,6 +48,14 @@ impl Labs {
         }
     }
 
+    /// How many labs the next wave may have.
+    pub fn most(&self) -> usize {
+        match self.wanted {
+            Parallel::Labs(labs) => labs,
+            Parallel::Auto => self.room.labs(),
+        }
+    }
+
     /// Runs each job, again while it is distorted and has retries left. `take` sees each attempt
     /// that is stored, and can stop further ones from starting. Returns false if interrupted.
     ///
@@ -62,10 +70,7 @@ impl Labs {
         let (mut groups, mut alone) = (groups.into_iter().fuse(), VecDeque::new());
         let (mut is_stopped, mut is_whole) = (false, true);
         while is_whole && !is_stopped && !runner::interrupted() {
-            let most = match self.wanted {
-                Parallel::Labs(labs) => labs,
-                Parallel::Auto => self.room.labs(),
-            };
+            let most = self.most();
             if most < N && alone.is_empty() {
                 alone.extend(groups.next().into_iter().flatten());
             }

@@ -81,9 +81,7 @@ pub fn admit(
 }
 
 pub fn name(plan: &Plan, id: ProgramId) -> String {
-    let (program, network) = (plan.timeline.declared.program(id), &plan.inputs.network);
-    let label = program.label(network);
-    label.unwrap_or_else(|| network.name(program.host).into())
+    plan.timeline.declared.name(&plan.inputs.network, id)
 }
 
 fn refusal(opening: &str, error: Error) -> Problem {

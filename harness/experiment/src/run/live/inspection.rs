@@ -17,14 +17,10 @@ use crate::plan::Plan;
 use crate::processes::log_end;
 use crate::run::drivers::Drivers;
 use crate::run::events::Events;
+use crate::timeline::Alias;
 use crate::trial::Trial;
 
-pub fn status(
-    plan: &Plan,
-    lab: &TrialLab,
-    drivers: &mut Drivers,
-    events: &Events,
-) -> Result<Value> {
+pub fn status(plan: &Plan, lab: &TrialLab, drivers: &Drivers, events: &Events) -> Result<Value> {
     let (declared, network) = (&plan.timeline.declared, lab.network());
     let (links, counters) = (lab.links(), lab.counters()?);
     let hosts = network.host_ids().zip(plan.hosts()).map(|(id, host)| {
@@ -37,19 +33,15 @@ pub fn status(
             "limits": links.limits.get(&id),
         })
     });
-    let aliases = Vec::from_iter(
-        declared
-            .aliases
-            .iter()
-            .map(|it| (it.name, drivers.holder(it.name, None))),
-    );
     let processes = declared.each_program().map(|(id, program)| {
-        let alias = aliases.iter().find(|(_, holder)| *holder == Some(id));
+        let holds = |it: &&Alias| {
+            drivers.holder(&it.name) == Some(program.host) && it.programs.contains(&id)
+        };
         json!({
             "name": program.name,
             "host": network.name(program.host),
             "state": drivers.state(id),
-            "alias": alias.map(|(name, _)| name),
+            "alias": declared.aliases.iter().find(holds).map(|it| &it.name),
         })
     });
     let link = |way: Direction| {

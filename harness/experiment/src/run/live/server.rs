@@ -1,6 +1,6 @@
 //! Carries out live requests.
 
-use std::collections::HashSet;
+use std::collections::{HashSet, VecDeque};
 use std::os::fd::BorrowedFd;
 use std::time::Duration;
 
@@ -15,13 +15,10 @@ use super::socket::{Caller, Socket};
 use super::{Reply, Request, inspection, kinds};
 use crate::plan::Plan;
 use crate::run::drivers::Drivers;
-use crate::run::events::Events;
+use crate::run::events::{ANSWER_POLL, Events};
 use crate::run::punctuality::{Subject, subjects};
 use crate::timeline::Names;
 use crate::trial::{State, Trial};
-
-/// How often a restart is looked at.
-const RESTART_POLL: Duration = Duration::from_millis(1);
 
 /// How long a trial waits for a program in the background to undo a live fault.
 const UNDOING: Duration = Duration::from_secs(30);
@@ -31,6 +28,8 @@ pub struct Server<'a> {
     socket: Socket,
     /// The callers that wait for these programs to start again.
     restarting: Vec<(Vec<ProgramId>, Caller)>,
+    /// The changes that wait to hear who has a role.
+    waiting: VecDeque<(Change, Caller)>,
     /// The callers that get a report once the drivers have advanced.
     reporting: Vec<Caller>,
     /// The failures that the lab has outlived, as it does under `exec` and `up`.
@@ -49,6 +48,7 @@ impl<'a> Server<'a> {
             plan,
             socket: Socket::open()?,
             restarting: Vec::new(),
+            waiting: VecDeque::new(),
             reporting: Vec::new(),
             failures: Vec::new(),
             latest: None,
@@ -64,6 +64,7 @@ impl<'a> Server<'a> {
     /// Takes no more requests. Returns whether a caller still waits for a restart.
     pub fn close(&mut self) -> bool {
         self.is_closed = true;
+        self.waiting.clear();
         !self.restarting.is_empty()
     }
 
@@ -71,10 +72,10 @@ impl<'a> Server<'a> {
     pub fn patience(&self) -> Duration {
         if !self.reporting.is_empty() {
             Duration::ZERO
-        } else if self.restarting.is_empty() {
+        } else if self.restarting.is_empty() && self.waiting.is_empty() {
             Duration::MAX
         } else {
-            RESTART_POLL
+            ANSWER_POLL
         }
     }
 
@@ -124,6 +125,7 @@ impl<'a> Server<'a> {
         for caller in std::mem::take(&mut self.reporting) {
             answer(&caller, Reply::Done(self.report(trial, events)));
         }
+        self.make_waiting(trial, drivers, events)?;
         let mut calls = self.socket.take_calls();
         // A caller that gets no answer says that the trial is over.
         calls.retain(|_| !self.is_closed);
@@ -144,7 +146,15 @@ impl<'a> Server<'a> {
                         })
                         .and_then(|kind| names.read_words(kind, &words, one_way))
                         .and_then(|change| admit(plan, lab, drivers, events, change));
-                    self.make(trial, drivers, events, change, caller)?;
+                    match change {
+                        Ok(change) => self.waiting.push_back((change, caller)),
+                        Err(mut problem) => {
+                            // Its key is one of an event, which the caller never wrote.
+                            problem.key.clear();
+                            answer(&caller, Reply::Refused(problem.to_string()));
+                        }
+                    }
+                    self.make_waiting(trial, drivers, events)?;
                     continue;
                 }
                 Request::Report => {
@@ -183,23 +193,32 @@ impl<'a> Server<'a> {
         Ok(())
     }
 
+    /// A change that waits for a role holds up no other, since the role's command may make one.
+    fn make_waiting(
+        &mut self,
+        trial: &mut Trial,
+        drivers: &mut Drivers,
+        events: &mut Events,
+    ) -> Result<()> {
+        for _ in 0..self.waiting.len() {
+            let Some(call) = self.waiting.pop_front() else {
+                break;
+            };
+            match events.can_make(trial, drivers, &call.0)? {
+                true => self.make(trial, drivers, events, call)?,
+                false => self.waiting.push_back(call),
+            }
+        }
+        Ok(())
+    }
+
     fn make(
         &mut self,
         trial: &mut Trial,
         drivers: &mut Drivers,
         events: &mut Events,
-        change: Result<Change, Problem>,
-        caller: Caller,
+        (change, caller): (Change, Caller),
     ) -> Result<()> {
-        let change = match change {
-            Ok(change) => change,
-            Err(mut problem) => {
-                // Its key is one of an event, which the caller never wrote.
-                problem.key.clear();
-                answer(&caller, Reply::Refused(problem.to_string()));
-                return Ok(());
-            }
-        };
         self.note(&change);
         let is_restart = matches!(change, Change::Program(ProgramFault::Restart, _));
         match events.make_live(trial, drivers, change) {

@@ -15,7 +15,7 @@ pub use self::setting::Setting;
 use self::source::Source;
 use self::sweep::Sweep;
 use super::Syntax;
-use super::tables::Scenario;
+use super::tables::{Scenario, forget_nulls};
 
 /// A scenario as it was written, with the command line's settings.
 pub struct Document {
@@ -59,6 +59,25 @@ impl Document {
     /// The same without the command line's settings, if it can be read without them.
     pub fn as_written(&self) -> Option<Self> {
         Self::read(&self.syntax, self.source.clone(), Vec::new()).ok()
+    }
+
+    /// A cell as a scenario of its own, with these keys of its top level replaced or, if null, removed.
+    pub fn rewrite(&self, cell: usize, keys: Value) -> anyhow::Result<Self> {
+        let mut tree = self.cell_tree(cell)?;
+        if let (Some(top), Value::Object(keys)) = (tree.as_object_mut(), keys) {
+            top.extend(keys);
+        }
+        forget_nulls(&mut tree);
+        let source = Source {
+            text: toml::to_string(&tree)?,
+            ..self.source.clone()
+        };
+        Ok(Self::read(&self.syntax, source, Vec::new())?)
+    }
+
+    /// As it was written, without the command line's settings.
+    pub fn text(&self) -> &str {
+        &self.source.text
     }
 
     /// Leaves each swept key only its first value.

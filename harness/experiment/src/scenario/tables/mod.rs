@@ -46,6 +46,10 @@ pub struct Scenario {
     /// folders are in memory.
     #[serde(skip_serializing_if = "is_empty")]
     pub disk: PathBuf,
+    /// The folder at which the scenario's relative paths start, and in which its processes run. The default is
+    /// the folder of its file.
+    #[serde(skip_serializing)]
+    pub folder: PathBuf,
     pub topology: Topology,
     pub tcp: Tcp,
     /// Variables. In any string, `{vars.NAME}` stands for one of them.
@@ -157,6 +161,7 @@ impl Default for Scenario {
             duration: None,
             warmup: None,
             disk: PathBuf::new(),
+            folder: PathBuf::new(),
             wire: Default::default(),
             topology: Default::default(),
             tcp: Default::default(),
@@ -206,7 +211,7 @@ fn is_empty(path: &Path) -> bool {
 }
 
 /// TOML has no null, so neither a manifest nor a schema should speak of one.
-fn forget_nulls(node: &mut Value) {
+pub(super) fn forget_nulls(node: &mut Value) {
     match node {
         Value::Object(table) => {
             table.retain(|_, value| !value.is_null());

@@ -18,7 +18,7 @@ const PREFIX: &str = "skewlab-";
 const LEAF: &str = "harness";
 
 /// How long systemd may take to move the lab, and killed programs to leave their cgroups.
-const PATIENCE: Duration = Duration::from_secs(10);
+pub const PATIENCE: Duration = Duration::from_secs(10);
 
 /// A lab's cgroup in one hierarchy. It is locked while the lab lives, and removed with it.
 pub struct Home {

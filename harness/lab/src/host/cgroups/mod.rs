@@ -2,13 +2,17 @@
 
 mod home;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 use skewlab_net::host_limits::{HostLimits, Limits};
 use skewlab_net::network::{HostId, Network};
 
@@ -40,6 +44,8 @@ pub struct Cgroups {
 struct Cgroup {
     folder: PathBuf,
     is_unified: bool,
+    /// The kills for memory that were not the kernel's.
+    own_kills: AtomicU64,
 }
 
 /// What a process writes to in order to join a host's cgroups.
@@ -105,7 +111,14 @@ impl Cgroups {
         for &host in hosts {
             let folder = home.folder.join(format!("host-{}", network.name(host)));
             fs::create_dir_all(&folder)?;
-            made.insert(host, Cgroup { folder, is_unified });
+            made.insert(
+                host,
+                Cgroup {
+                    folder,
+                    is_unified,
+                    own_kills: 0.into(),
+                },
+            );
         }
         Ok((own, made))
     }
@@ -114,6 +127,13 @@ impl Cgroups {
         let (cpu, memory) = (self.cpu.get(&host), self.memory.get(&host));
         cpu.map_or(Ok(()), |it| it.limit_cpu(limits.cores()))?;
         memory.map_or(Ok(()), |it| it.limit_memory(limits.memory_bytes()))
+    }
+
+    /// Lifts the CPU limits of these hosts, or puts them back. A process that waits for its next
+    /// share does not stop or die until it gets that.
+    pub fn throttle(&self, hosts: &BTreeSet<HostId>, limits: Option<&Limits>) -> Result<()> {
+        let mut limited = self.cpu.iter().filter(|it| hosts.contains(it.0));
+        limited.try_for_each(|(host, it)| it.limit_cpu(limits.and_then(|all| all[host].cores())))
     }
 
     /// The cgroup of each host that may be held back by a CPU limit.
@@ -172,12 +192,25 @@ impl Cgroup {
             let why = "a limited host must not swap; boot with swapaccount=1, or run `swapoff -a`";
             ensure!(devices.lines().count() <= 1, why);
         }
-        let set = write(
-            &self.folder,
-            limit,
+        let (value, deadline) = (
             bytes.map_or(unlimited.into(), |it| it.to_string()),
+            Instant::now() + home::PATIENCE,
         );
-        set.context("the host may use more memory than that already")
+        // Version 2 kills for a limit that is below the use, where version 1 only refuses it.
+        while let Err(error) = write(&self.folder, limit, &value) {
+            let is_busy = error
+                .downcast_ref::<io::Error>()
+                .is_some_and(|it| it.kind() == ErrorKind::ResourceBusy);
+            ensure!(is_busy && Instant::now() < deadline, error);
+            for id in fs::read_to_string(self.folder.join("cgroup.procs"))?.lines() {
+                let id = Some(id.parse()?).filter(|&id| id > 1).map(Pid::from_raw);
+                let is_killed = id.is_some_and(|id| kill(id, Signal::SIGKILL).is_ok());
+                self.own_kills
+                    .fetch_add(is_killed.into(), Ordering::Relaxed);
+            }
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        Ok(())
     }
 
     fn kills(&self) -> Result<u64> {
@@ -190,7 +223,9 @@ impl Cgroup {
         let count = text
             .lines()
             .find_map(|it| it.strip_prefix("oom_kill ")?.parse().ok());
-        count.with_context(|| format!("{file} does not count the kills for memory"))
+        let count: u64 =
+            count.with_context(|| format!("{file} does not count the kills for memory"))?;
+        Ok(count + self.own_kills.load(Ordering::Relaxed))
     }
 }
 

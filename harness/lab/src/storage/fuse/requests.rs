@@ -18,6 +18,7 @@ use nix::errno::Errno;
 
 use super::replies::{self, Node, describe, refusal};
 use crate::storage::drive::{Drive, State};
+use crate::storage::journal::Waiter;
 use crate::storage::model::{Allocation, Body, Ino, Rename, Scope};
 use crate::storage::protocol::{COUNT_WRITEBACKS, SYNC_ALL};
 use crate::sys::moment::Moment;
@@ -396,7 +397,7 @@ impl Filesystem for Mount {
 
     fn fsync(&self, request: &Request, node: INodeNo, _: FileHandle, _: bool, reply: ReplyEmpty) {
         let scope = |state: &State| state.reach(node.0, request.pid()).map(Scope::One);
-        let waiter = Box::new(|result| replies::empty(reply, result));
+        let waiter = Waiter::new(Some(request.pid()), |result| replies::empty(reply, result));
         self.0.sync(Moment::now(), scope, waiter);
     }
 
@@ -425,7 +426,7 @@ impl Filesystem for Mount {
         match (command as libc::Ioctl, argument.try_into()) {
             (COUNT_WRITEBACKS, _) => reply.ioctl(self.0.lock().writebacks.0.into(), &[]),
             (SYNC_ALL, Ok(began)) => {
-                let waiter = Box::new(|result| match result {
+                let waiter = Waiter::new(None, |result| match result {
                     Ok(()) => reply.ioctl(0, &[]),
                     Err(errno) => reply.error(refusal(errno)),
                 });

@@ -9,9 +9,10 @@ use skewlab_net::units::{Span, millis};
 
 use super::{Phase, Slot};
 use crate::ProcessFailed;
-use crate::processes::driver::child::Child;
+use crate::processes::driver::child::{Child, Home};
 use crate::processes::driver::entry::{Entry, Since};
 use crate::processes::driver::ports;
+use crate::processes::driver::question::Question;
 use crate::processes::driver::sample::Sample;
 use crate::processes::log_end;
 use crate::results::rows::{Ending, ProcessRow};
@@ -19,6 +20,7 @@ use crate::trial::Trial;
 
 const DEFAULT_TIMEOUT: Span = Span(Duration::from_secs(600));
 const DEFAULT_READY_TIMEOUT: Span = Span(Duration::from_secs(30));
+const READY_CHECK_INTERVAL: Duration = Duration::from_millis(100);
 
 impl Slot {
     /// Records what has become of its run.
@@ -116,7 +118,7 @@ impl Slot {
         let Phase::Starting { has_logged } = self.phase else {
             return Ok(());
         };
-        let Some(ready) = &self.spec.table.ready else {
+        let Some(ready) = self.spec.table.ready.clone() else {
             if self.child.as_ref().map(Child::is_under_way).transpose()? == Some(true) {
                 self.become_ready();
             }
@@ -128,6 +130,7 @@ impl Slot {
             (_, Some(port)) if !trial.lab.enter(host, || ports::is_bound(port))? => {
                 format!("nothing listened on port {port}")
             }
+            _ if !self.passes_ready_check(trial)? => "its `ready.command` did not succeed".into(),
             _ => {
                 self.become_ready();
                 return Ok(());
@@ -143,6 +146,28 @@ impl Slot {
         } else {
             Ok(())
         }
+    }
+
+    /// Runs the command again if it has failed, after a rest.
+    fn passes_ready_check(&mut self, trial: &Trial) -> Result<bool> {
+        if let Some(check) = &mut self.ready_check {
+            match check.answer()? {
+                Some(Some(_)) => return Ok(true),
+                Some(None) if Moment::now() > check.asked + READY_CHECK_INTERVAL => {}
+                _ => return Ok(false),
+            }
+        }
+        let (instance, user) = (&self.instance, self.user.as_ref());
+        let home = Home {
+            scratch: trial.scratch(instance.host, &instance.label, user)?,
+            metrics: "/dev/null".as_ref(),
+            user,
+        };
+        let Some(invocation) = instance.ready_check(&home.values(trial)) else {
+            return Ok(true);
+        };
+        self.ready_check = Some(Question::ask(trial, instance, &invocation, &home)?);
+        Ok(false)
     }
 
     fn become_ready(&mut self) {

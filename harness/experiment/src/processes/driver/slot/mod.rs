@@ -14,6 +14,7 @@ use skewlab_net::change::ProgramFault;
 use super::child::{Child, Home};
 use super::metrics::MetricsFile;
 use super::output::Notice;
+use super::question::Question;
 use crate::processes::plan::{Instance, Spec};
 use crate::results::rows::Ending;
 use crate::trial::{State, Trial};
@@ -38,6 +39,8 @@ pub struct Slot {
     open_outputs: BTreeSet<u32>,
     metrics: Option<MetricsFile>,
     has_bad_sample: bool,
+    /// The last run of its `ready.command`.
+    ready_check: Option<Question>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -79,6 +82,7 @@ impl Slot {
             open_outputs: BTreeSet::new(),
             metrics: None,
             has_bad_sample: false,
+            ready_check: None,
         }
     }
 
@@ -148,7 +152,7 @@ impl Slot {
         };
         let user = self.user.as_ref();
         let home = Home {
-            scratch: &trial.scratch(self.instance.host, label, user)?,
+            scratch: trial.scratch(self.instance.host, label, user)?,
             metrics: metrics.path(),
             user,
         };
@@ -179,7 +183,7 @@ impl Slot {
         let child = self.child.insert(self.prepared.pop_front()?);
         (self.phase, self.is_paused) = (Phase::Starting { has_logged: false }, false);
         self.open_outputs.insert(child.number);
-        self.starts += 1;
+        (self.starts, self.ready_check) = (self.starts + 1, None);
         Some(child.release(now))
     }
 
@@ -196,6 +200,7 @@ impl Slot {
     /// Gives up the runs that have not started.
     pub fn retire(&mut self) {
         self.prepared.clear();
+        self.ready_check = None;
     }
 
     /// Sets a fault going. One that has not started is not there to be hit.

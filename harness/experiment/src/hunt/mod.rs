@@ -1,0 +1,207 @@
+//! Looks for faults that make a scenario fail, and for the fewest that still do.
+
+mod judge;
+mod schedule;
+mod trials;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail};
+use skewlab_lab::runner;
+use skewlab_net::wording::count;
+
+pub use self::judge::Failure;
+use self::judge::Verdict;
+use self::schedule::{Schedule, Schedules};
+use self::trials::{Trials, Tried};
+use crate::run::Runner;
+use crate::shrink::shrink;
+
+/// The names of what a hunt leaves in its folder.
+pub const REPRODUCER: &str = "reproducer.toml";
+pub const FOUND: &str = "found";
+
+/// The result is run so many times, and made longer if it fails in fewer than so many.
+pub const REPLAYS: usize = 10;
+const RELIABLE: usize = 8;
+const MOST_DOUBLINGS: usize = 2;
+
+/// How often a trial without faults is tried before the machine counts as too busy.
+const BASELINE_ATTEMPTS: usize = 3;
+
+pub struct Effort {
+    /// For the search, and again for the shrinking.
+    pub budget: Duration,
+    pub schedules: Option<usize>,
+}
+
+#[derive(Default)]
+pub struct Outcome {
+    pub schedules: usize,
+    pub decided: usize,
+    /// Why the last undecided one was so.
+    pub doubt: Option<String>,
+    /// How many faults of each kind were made.
+    pub faults: BTreeMap<String, usize>,
+    pub catch: Option<Catch>,
+}
+
+pub struct Catch {
+    /// The number of the trial, which is 0 for that without faults.
+    pub trial: usize,
+    pub failure: Failure,
+    pub folder: PathBuf,
+    pub first_faults: usize,
+    /// The faults that are left, in words.
+    pub faults: Vec<String>,
+    /// Of how many runs of the reproducer, and how many failed.
+    pub replays: (usize, usize),
+}
+
+/// `dir` exists and is empty.
+pub fn run(runner: &Runner, dir: &Path, effort: &Effort) -> Result<Outcome> {
+    let (mut trials, began) = (Trials::new(runner, dir)?, Instant::now());
+    let (mut outcome, calm) = (
+        Outcome::default(),
+        Schedule::calm(runner.experiment.scenario.seed),
+    );
+    let Some(mut tried) = baseline(&mut trials, &calm)? else {
+        return Ok(outcome);
+    };
+    let mut schedule = calm;
+    if tried.verdict == Verdict::Passed {
+        tracing::info!("It passes without faults.");
+        let mut schedules = Schedules::new(&runner.experiment, tried.length)?;
+        let has_room = |number| {
+            began.elapsed() < effort.budget && effort.schedules.is_none_or(|most| number < most)
+        };
+        let Some(failed) = search(&mut trials, &mut schedules, &mut outcome, has_room)? else {
+            return Ok(outcome);
+        };
+        (schedule, tried) = failed;
+    }
+    let (folder, first_faults) = (tried.keep_as(&dir.join(FOUND))?, schedule.faults.len());
+    let Verdict::Failed(failure) = tried.verdict else {
+        bail!("only a failure is shrunk");
+    };
+    trials.write_reproducer(&schedule, &dir.join(REPRODUCER))?;
+    tracing::info!("Trial {} failed: {}", outcome.schedules, failure.headline());
+    tracing::info!("Shrinking its {}.", count(first_faults, "fault"));
+    let (schedule, replays) = reduce(
+        &mut trials,
+        schedule,
+        &failure,
+        Instant::now() + effort.budget,
+    )?;
+    trials.write_reproducer(&schedule, &dir.join(REPRODUCER))?;
+    outcome.catch = Some(Catch {
+        trial: outcome.schedules,
+        failure,
+        folder,
+        first_faults,
+        faults: schedule.describe(),
+        replays,
+    });
+    Ok(outcome)
+}
+
+/// Gives none if it was interrupted.
+fn baseline(trials: &mut Trials, calm: &Schedule) -> Result<Option<Tried>> {
+    let mut doubt = String::new();
+    for _ in 0..BASELINE_ATTEMPTS {
+        match trials.run(std::slice::from_ref(calm))?.pop() {
+            Some(Tried {
+                verdict: Verdict::Undecided(why),
+                ..
+            }) => doubt = why,
+            decided => return Ok(decided),
+        }
+    }
+    bail!("the scenario cannot be judged even without faults: {doubt}")
+}
+
+/// Gives the first schedule that fails.
+fn search(
+    trials: &mut Trials,
+    schedules: &mut Schedules,
+    outcome: &mut Outcome,
+    has_room: impl Fn(usize) -> bool,
+) -> Result<Option<(Schedule, Tried)>> {
+    while has_room(outcome.schedules) && !runner::interrupted() {
+        let numbers = (outcome.schedules..).take(trials.at_once());
+        let batch = numbers.filter(|&it| has_room(it)).map(|_| schedules.draw());
+        let batch = batch.collect::<Result<Vec<_>>>()?;
+        for (tried, schedule) in trials.run(&batch)?.into_iter().zip(batch) {
+            outcome.schedules += 1;
+            tracing::info!(
+                "Trial {} had {}.",
+                outcome.schedules,
+                count(tried.faults.len(), "fault")
+            );
+            for kind in &tried.faults {
+                *outcome.faults.entry(kind.clone()).or_default() += 1;
+            }
+            match &tried.verdict {
+                Verdict::Undecided(why) => outcome.doubt = Some(why.clone()),
+                Verdict::Passed if tried.faults.is_empty() => {
+                    outcome.doubt = Some("its faults hit nothing".into())
+                }
+                Verdict::Passed => outcome.decided += 1,
+                Verdict::Failed(_) => {
+                    outcome.decided += 1;
+                    return Ok(Some((schedule, tried)));
+                }
+            }
+        }
+    }
+    Ok(None)
+}
+
+/// Gives the shorter schedule, and of how many further runs it failed in how many.
+fn reduce(
+    trials: &mut Trials,
+    mut schedule: Schedule,
+    failure: &Failure,
+    deadline: Instant,
+) -> Result<(Schedule, (usize, usize))> {
+    let mut replay = |schedule: &Schedule, runs: usize| {
+        let all = trials.run(&vec![schedule.clone(); runs])?;
+        let is_same = |it: &&Tried| matches!(&it.verdict, Verdict::Failed(other) if other.kind == failure.kind);
+        anyhow::Ok((all.len(), all.iter().filter(is_same).count()))
+    };
+    let is_over = || Instant::now() > deadline || runner::interrupted();
+    let mut error = None;
+    schedule.faults = shrink(schedule.faults.clone(), |faults| {
+        let candidate = Schedule {
+            faults: faults.to_vec(),
+            ..schedule.clone()
+        };
+        // Real programs do not repeat exactly, so two runs of three decide.
+        let mut fails = || match replay(&candidate, 2)?.1 {
+            1 => anyhow::Ok(replay(&candidate, 1)?.1 == 1),
+            failed => Ok(failed == 2),
+        };
+        (!is_over())
+            .then(&mut fails)?
+            .map_err(|it| error = Some(it))
+            .ok()
+    });
+    error.map_or(Ok(()), Err)?;
+    tracing::info!("Replaying {}.", count(schedule.faults.len(), "fault"));
+    let mut replays = replay(&schedule, REPLAYS)?;
+    for _ in 0..MOST_DOUBLINGS {
+        let Some(longer) = schedule
+            .lengthened()
+            .filter(|_| replays.1 < RELIABLE && !is_over())
+        else {
+            break;
+        };
+        match replay(&longer, REPLAYS)? {
+            better if better.1 > replays.1 => (schedule, replays) = (longer, better),
+            _ => break,
+        }
+    }
+    Ok((schedule, replays))
+}

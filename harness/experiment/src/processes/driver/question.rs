@@ -1,0 +1,65 @@
+//! A short command whose answer a trial waits for, without standing still meanwhile.
+
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+
+use anyhow::Result;
+use rustix::fs::{MemfdFlags, memfd_create};
+use skewlab_lab::runner::{Barrier, Launch, Moment, NotRun, Supervised};
+
+use super::child::{self, Home};
+use crate::ProcessFailed;
+use crate::processes::plan::{Instance, Invocation};
+use crate::trial::Trial;
+
+/// Dropping it kills the command.
+pub struct Question {
+    process: Supervised,
+    output: File,
+    /// What is said if the program cannot be run.
+    refusal: String,
+    pub asked: Moment,
+}
+
+impl Question {
+    /// Its errors go to the log of the instance.
+    pub fn ask(
+        trial: &Trial,
+        instance: &Instance,
+        invocation: &Invocation,
+        home: &Home,
+    ) -> Result<Self> {
+        let output = File::from(memfd_create("answer", MemfdFlags::CLOEXEC)?);
+        let errors = trial.folders.open_log(&instance.label)?;
+        let streams = [File::open("/dev/null")?, output.try_clone()?, errors];
+        let (mut launch, barrier) = (Launch::new(streams.map(Into::into)), Barrier::new()?);
+        barrier.open()?;
+        (launch.user, launch.barrier) = (home.user.cloned(), Some(&barrier));
+        let command = child::command(trial, invocation, home);
+        Ok(Self {
+            process: trial.lab.launch(instance.host, &command, launch)?,
+            output,
+            refusal: format!(
+                "{} cannot run {}",
+                instance.label,
+                invocation.program.display()
+            ),
+            asked: Moment::now(),
+        })
+    }
+
+    /// Once the command has ended, this gives its first line if it succeeded.
+    pub fn answer(&mut self) -> Result<Option<Option<String>>> {
+        self.process.refresh()?;
+        let refuse = |NotRun(cause)| ProcessFailed(format!("{}: {cause}", self.refusal));
+        self.process.has_started().map_err(refuse)?;
+        let Some(exit) = self.process.exit() else {
+            return Ok(None);
+        };
+        let mut start = [0; 1024];
+        let length = self.output.read_at(&mut start, 0)?;
+        let text = String::from_utf8_lossy(&start[..length]);
+        let line = text.trim().lines().next().unwrap_or_default().trim();
+        Ok(Some(exit.status().success().then(|| line.to_owned())))
+    }
+}
