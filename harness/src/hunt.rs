@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
-use skewlab_experiment::hunt::{self, Catch, Effort, REPRODUCER};
+use skewlab_experiment::hunt::{self, Catch, Effort, FOUND, REPRODUCER};
 use skewlab_experiment::{Registry, Status};
 use skewlab_lab::runner;
 use skewlab_net::BadInput;
@@ -120,5 +120,5 @@ fn tell(catch: &Catch, dir: &Path) {
         "It failed again in {failed} of {}:  skewlab run {reproducer}",
         count(runs, "run")
     );
-    tell_where(&catch.folder);
+    tell_where(&dir.join(FOUND));
 }

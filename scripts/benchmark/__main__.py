@@ -12,6 +12,7 @@ from forwarding import datagrams, observing, tcp
 from from_outside import outside
 from gate import gate
 from graphs import access, backbone, line
+from hunts import checker, hunts
 from limits import limits
 from papers import overload, schedules
 from quic import quic
@@ -145,6 +146,8 @@ def main() -> None:
         parallel,
         outside,
         limits,
+        checker,
+        hunts,
         verdict,
         builtins,
         gate,

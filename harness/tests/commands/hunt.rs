@@ -153,7 +153,7 @@ fn a_hunt_shrinks_a_failure_to_the_fault_behind_it(shell: &Shell) {
         .says("kill server@b, for")
         .says("10 of 10 runs");
     assert!(!found.out.contains("from 1 fault"), "{}", found.out);
-    assert_eq!(shell.sh("ls found").out, "found\nreproducer.toml\n");
+    assert_eq!(shell.sh("ls found").out, "reproducer.toml\ntrial\n");
     assert_eq!(
         shell
             .read("found/reproducer.toml")

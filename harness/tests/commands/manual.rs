@@ -10,6 +10,7 @@ skewlab_suite::cases![
     the_guide_catches_a_lost_keep_alive needs [Program("python3"), Program("curl")],
     a_pytest_suite_makes_its_own_faults needs [Program("pytest"), Program("curl")],
     the_guide_imports_a_matrix_a_graph_and_a_trace needs [Program("ping")],
+    the_guide_hunts_a_lost_write needs [Program("redis-server"), Program("python3"), Succeeds("test -w /dev/fuse")],
     every_scenario_in_the_docs_is_valid,
 ];
 
@@ -118,6 +119,16 @@ fn the_guide_imports_a_matrix_a_graph_and_a_trace(shell: &Shell) {
     assert!(backbone[0] >= 32.0, "{backbone:?}");
     assert!(train.iter().all(|&ms| ms >= 30.0), "{train:?}");
     assert!(train.iter().any(|&ms| ms >= 120.0), "{train:?}");
+}
+
+fn the_guide_hunts_a_lost_write(shell: &Shell) {
+    assert!(follow(shell, "hunt")[0].contains("crash db, for"));
+    let reproducer = shell.read("found/reproducer.toml");
+    shell.write(
+        "mended.toml",
+        &reproducer.replace(r#""yes""#, r#""yes", "--appendfsync", "always""#),
+    );
+    shell.run("mended.toml", &[]);
 }
 
 fn every_scenario_in_the_docs_is_valid(shell: &Shell) {

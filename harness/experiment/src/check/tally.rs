@@ -53,11 +53,11 @@ impl Tally {
             && self.missing().next().is_none()
     }
 
-    /// The first violation that the scenario does not permit.
-    pub fn unexpected(&self) -> Option<&Violation> {
-        let mut found = self.found.iter();
+    /// The violations that the scenario does not permit.
+    pub fn unexpected(&self) -> impl Iterator<Item = &Violation> {
+        let found = self.found.iter();
         found
-            .find(|((cell, property), _)| !self.is_excused(*cell, property))
+            .filter(|((cell, property), _)| !self.is_excused(*cell, property))
             .map(|(_, it)| &it.2)
     }
 

@@ -39,10 +39,12 @@ pub fn judge(registry: &Registry, dir: &Path, attempt: &Attempt) -> Result<Verdi
         }))
     };
     let (results, row) = (registry.results(dir)?, &attempt.row);
-    if row.violations.is_some()
-        && let Some(violation) = check::folder(registry, &results)?.unexpected()
-    {
-        return failed(violation.property, violation.to_string());
+    if row.violations.is_some() {
+        let tally = check::folder(registry, &results)?;
+        let all = Vec::from_iter(tally.unexpected().map(ToString::to_string));
+        if let Some(first) = tally.unexpected().next() {
+            return failed(first.property, all.join("\n"));
+        }
     }
     let silences = registry.gather(&results, |report| report.failures(&results))?;
     if let Some(text) = attempt.failure.iter().chain(&silences).next() {

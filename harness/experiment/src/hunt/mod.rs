@@ -5,7 +5,7 @@ mod schedule;
 mod trials;
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
@@ -15,18 +15,16 @@ use skewlab_net::wording::count;
 pub use self::judge::Failure;
 use self::judge::Verdict;
 use self::schedule::{Schedule, Schedules};
+pub use self::trials::{FOUND, REPRODUCER};
 use self::trials::{Trials, Tried};
 use crate::run::Runner;
 use crate::shrink::shrink;
 
-/// The names of what a hunt leaves in its folder.
-pub const REPRODUCER: &str = "reproducer.toml";
-pub const FOUND: &str = "found";
-
-/// The result is run so many times, and made longer if it fails in fewer than so many.
-pub const REPLAYS: usize = 10;
+/// The result is run so many times. If it fails in fewer than so many, its faults are made longer,
+/// and then other failures are looked for.
+const REPLAYS: usize = 10;
 const RELIABLE: usize = 8;
-const MOST_DOUBLINGS: usize = 2;
+const MOST_CATCHES: usize = 3;
 
 /// How often a trial without faults is tried before the machine counts as too busy.
 const BASELINE_ATTEMPTS: usize = 3;
@@ -52,7 +50,6 @@ pub struct Catch {
     /// The number of the trial, which is 0 for that without faults.
     pub trial: usize,
     pub failure: Failure,
-    pub folder: PathBuf,
     pub first_faults: usize,
     /// The faults that are left, in words.
     pub faults: Vec<String>,
@@ -67,44 +64,76 @@ pub fn run(runner: &Runner, dir: &Path, effort: &Effort) -> Result<Outcome> {
         Outcome::default(),
         Schedule::calm(runner.experiment.scenario.seed),
     );
-    let Some(mut tried) = baseline(&mut trials, &calm)? else {
+    let Some(tried) = baseline(&mut trials, &calm)? else {
         return Ok(outcome);
     };
-    let mut schedule = calm;
-    if tried.verdict == Verdict::Passed {
-        tracing::info!("It passes without faults.");
-        let mut schedules = Schedules::new(&runner.experiment, tried.length)?;
-        let has_room = |number| {
-            began.elapsed() < effort.budget && effort.schedules.is_none_or(|most| number < most)
-        };
-        let Some(failed) = search(&mut trials, &mut schedules, &mut outcome, has_room)? else {
-            return Ok(outcome);
-        };
-        (schedule, tried) = failed;
+    if tried.verdict != Verdict::Passed {
+        outcome.catch = take(
+            &mut trials,
+            (0, calm, tried),
+            Instant::now() + effort.budget,
+            None,
+        )?;
+        return Ok(outcome);
     }
-    let (folder, first_faults) = (tried.keep_as(&dir.join(FOUND))?, schedule.faults.len());
-    let Verdict::Failed(failure) = tried.verdict else {
-        bail!("only a failure is shrunk");
+    tracing::info!("It passes without faults.");
+    let mut schedules = Schedules::new(&runner.experiment, tried.length)?;
+    let has_room = |number| {
+        began.elapsed() < effort.budget && effort.schedules.is_none_or(|most| number < most)
     };
-    trials.write_reproducer(&schedule, &dir.join(REPRODUCER))?;
-    tracing::info!("Trial {} failed: {}", outcome.schedules, failure.headline());
-    tracing::info!("Shrinking its {}.", count(first_faults, "fault"));
-    let (schedule, replays) = reduce(
-        &mut trials,
-        schedule,
-        &failure,
-        Instant::now() + effort.budget,
-    )?;
-    trials.write_reproducer(&schedule, &dir.join(REPRODUCER))?;
-    outcome.catch = Some(Catch {
-        trial: outcome.schedules,
+    for _ in 0..MOST_CATCHES {
+        let Some((schedule, tried)) = search(&mut trials, &mut schedules, &mut outcome, has_room)?
+        else {
+            break;
+        };
+        let failed = (outcome.schedules, schedule, tried);
+        let catch = take(
+            &mut trials,
+            failed,
+            Instant::now() + effort.budget,
+            outcome.catch.as_ref(),
+        )?;
+        outcome.catch = catch.or(outcome.catch);
+        if outcome
+            .catch
+            .as_ref()
+            .is_some_and(|it| it.replays.1 >= RELIABLE)
+        {
+            break;
+        }
+        tracing::info!("That does not fail reliably, so the search goes on.");
+    }
+    Ok(outcome)
+}
+
+/// Shrinks a failed trial, and keeps it unless the `rival` fails again more often.
+fn take(
+    trials: &mut Trials,
+    (trial, schedule, tried): (usize, Schedule, Tried),
+    deadline: Instant,
+    rival: Option<&Catch>,
+) -> Result<Option<Catch>> {
+    let (first_faults, mut failure) = (schedule.faults.len(), tried.failure()?);
+    tracing::info!("Trial {trial} failed: {}", failure.headline());
+    if rival.is_none() {
+        // Whatever ends the hunt from now on, this much is kept.
+        failure = trials.keep(&tried)?;
+        trials.write_reproducer(&schedule)?;
+    }
+    let (schedule, replays) = reduce(trials, schedule, &failure, deadline)?;
+    match rival {
+        Some(rival) if rival.replays.1 >= replays.1 => return Ok(None),
+        Some(_) => failure = trials.keep(&tried)?,
+        None => {}
+    }
+    trials.write_reproducer(&schedule)?;
+    Ok(Some(Catch {
+        trial,
         failure,
-        folder,
         first_faults,
         faults: schedule.describe(),
         replays,
-    });
-    Ok(outcome)
+    }))
 }
 
 /// Gives none if it was interrupted.
@@ -171,6 +200,7 @@ fn reduce(
         let is_same = |it: &&Tried| matches!(&it.verdict, Verdict::Failed(other) if other.kind == failure.kind);
         anyhow::Ok((all.len(), all.iter().filter(is_same).count()))
     };
+    tracing::info!("Shrinking {}.", count(schedule.faults.len(), "fault"));
     let is_over = || Instant::now() > deadline || runner::interrupted();
     let mut error = None;
     schedule.faults = shrink(schedule.faults.clone(), |faults| {
@@ -178,10 +208,10 @@ fn reduce(
             faults: faults.to_vec(),
             ..schedule.clone()
         };
-        // Real programs do not repeat exactly, so two runs of three decide.
-        let mut fails = || match replay(&candidate, 2)?.1 {
-            1 => anyhow::Ok(replay(&candidate, 1)?.1 == 1),
-            failed => Ok(failed == 2),
+        // Real programs do not repeat exactly, so three failures in four runs will do.
+        let mut fails = || match replay(&candidate, 3)?.1 {
+            2 => anyhow::Ok(replay(&candidate, 1)?.1 == 1),
+            failed => Ok(failed == 3),
         };
         (!is_over())
             .then(&mut fails)?
@@ -191,17 +221,13 @@ fn reduce(
     error.map_or(Ok(()), Err)?;
     tracing::info!("Replaying {}.", count(schedule.faults.len(), "fault"));
     let mut replays = replay(&schedule, REPLAYS)?;
-    for _ in 0..MOST_DOUBLINGS {
-        let Some(longer) = schedule
-            .lengthened()
-            .filter(|_| replays.1 < RELIABLE && !is_over())
-        else {
-            break;
-        };
-        match replay(&longer, REPLAYS)? {
-            better if better.1 > replays.1 => (schedule, replays) = (longer, better),
-            _ => break,
-        }
+    if replays.1 < RELIABLE
+        && !is_over()
+        && let Some(longer) = schedule.lengthened()
+        && let again = replay(&longer, REPLAYS)?
+        && again.1 > replays.1
+    {
+        (schedule, replays) = (longer, again);
     }
     Ok((schedule, replays))
 }

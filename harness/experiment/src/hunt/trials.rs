@@ -6,18 +6,22 @@ use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use serde_json::{Value, json};
 use skewlab_net::change::KINDS;
 use tempfile::TempDir;
 
-use super::judge::{Verdict, judge};
+use super::judge::{Failure, Verdict, judge};
 use super::schedule::Schedule;
 use crate::results::Folder;
 use crate::results::rows::EventRow;
 use crate::run::{Bar, Job, Labs, Runner};
 use crate::scenario::load::Document;
-use crate::{Experiment, Registry, expectations, report};
+use crate::{Experiment, expectations, report};
+
+/// The names of what a hunt leaves in its folder.
+pub const REPRODUCER: &str = "reproducer.toml";
+pub const FOUND: &str = "trial";
 
 const RESULTS: &str = "results";
 
@@ -37,7 +41,6 @@ pub struct Tried {
     pub length: Duration,
     /// The kinds of the faults that were made.
     pub faults: Vec<String>,
-    registry: Registry,
     /// It is removed unless it is kept.
     folder: TempDir,
 }
@@ -99,9 +102,25 @@ impl<'a> Trials<'a> {
         document.rewrite(0, keys)
     }
 
-    pub fn write_reproducer(&self, schedule: &Schedule, path: &Path) -> Result<()> {
-        let written = fs::write(path, self.document(schedule)?.text());
+    pub fn write_reproducer(&self, schedule: &Schedule) -> Result<()> {
+        let path = self.dir.join(REPRODUCER);
+        let written = fs::write(&path, self.document(schedule)?.text());
         written.with_context(|| format!("cannot write {}", path.display()))
+    }
+
+    /// Gives a failed trial's folder its lasting place and a report. It replaces that of an earlier one.
+    pub fn keep(&self, tried: &Tried) -> Result<Failure> {
+        let (old, new) = (tried.folder.path().join(RESULTS), self.dir.join(FOUND));
+        if new.exists() {
+            fs::rename(&new, tried.folder.path().join(FOUND))?;
+        }
+        fs::rename(&old, &new)?;
+        report::finish(&self.base.experiment.registry, &new)?;
+        let mut failure = tried.failure()?;
+        failure.text = failure
+            .text
+            .replace(&*old.to_string_lossy(), &new.to_string_lossy());
+        Ok(failure)
     }
 
     /// Gives what came of each, unless it is interrupted.
@@ -164,7 +183,6 @@ impl<'a> Trials<'a> {
                 verdict: judge(registry, &dir, attempt)?,
                 length: Duration::from_secs_f64(attempt.row.duration_ms / 1e3),
                 faults: events.into_iter().map(|it| it.event).collect(),
-                registry: registry.clone(),
                 folder,
             });
         }
@@ -173,15 +191,10 @@ impl<'a> Trials<'a> {
 }
 
 impl Tried {
-    /// Moves its result folder there, and gives that a report.
-    pub fn keep_as(&mut self, dir: &Path) -> Result<PathBuf> {
-        let old = self.folder.path().join(RESULTS);
-        fs::rename(&old, dir)?;
-        if let Verdict::Failed(failure) = &mut self.verdict {
-            let [old, new] = [&old, dir].map(|it| it.display().to_string());
-            failure.text = failure.text.replace(&old, &new);
+    pub fn failure(&self) -> Result<Failure> {
+        match &self.verdict {
+            Verdict::Failed(failure) => Ok(failure.clone()),
+            _ => bail!("the trial has not failed"),
         }
-        report::finish(&self.registry, dir)?;
-        Ok(dir.into())
     }
 }

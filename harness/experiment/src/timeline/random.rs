@@ -1,5 +1,6 @@
 //! Seeded link flaps and fault schedules.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use rand::RngExt;
@@ -28,6 +29,8 @@ pub struct RandomPlan {
     targets: Vec<(Target, Held, Member)>,
     /// The hosts of the targets, which partitions split.
     hosts: Vec<HostId>,
+    /// Those and the hosts of the usual targets. A host that is isolated from them still has its clients.
+    servers: BTreeSet<HostId>,
 }
 
 /// What a fault holds until it is undone. No two faults hold one thing at once.
@@ -136,6 +139,12 @@ fn plan_faults(faults: &RandomFaults, names: &Names) -> Result<RandomPlan, Probl
             .iter()
             .map(|it| (it.clone(), hold(it), member(it)))
             .collect(),
+        servers: names
+            .declared
+            .hosts_of(&Target::Programs(names.declared.usual_targets()))
+            .into_iter()
+            .chain(hosts.clone())
+            .collect(),
         kinds,
         links: network.link_ids().collect(),
         hosts,
@@ -234,6 +243,7 @@ impl RandomPlan {
             links: Vec::new(),
             targets: Vec::new(),
             hosts: Vec::new(),
+            servers: BTreeSet::new(),
         })
     }
 
@@ -265,7 +275,10 @@ impl RandomPlan {
                 (held.clone(), fault, undo)
             }
             FaultKind::Isolate => {
-                let groups = vec![vec![self.targets.choose(rng).expect(PLANNED).2]];
+                let target = self.targets.choose(rng).expect(PLANNED).2;
+                let others = self.servers.iter().copied().map(Member::Host);
+                let mut groups = vec![vec![target], others.filter(|it| *it != target).collect()];
+                groups.truncate(self.servers.len());
                 (
                     Held::Partition,
                     Change::Partition {

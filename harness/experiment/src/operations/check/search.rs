@@ -9,8 +9,12 @@
 //! - A write that is open when another takes its place need not take one itself, because it may
 //!   have come just before the other. It still can.
 //! - A call that may have had no effect is forgotten once nobody is left to see its value.
+//!
+//! Many calls without an answer can still be used up in too many ways. So two quick searches come
+//! first. One keeps only the most promising states, and can find an order. The other lets such calls
+//! take effect again and again, and can rule every order out.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::time::Instant;
 
 /// The value that the register has at first.
@@ -18,6 +22,14 @@ pub const INITIAL: u32 = 0;
 
 /// More states than this at once would fill the memory.
 const MOST_STATES: usize = 200_000;
+
+/// The searches in turn: how many states each keeps, and whether it may repeat unanswered calls.
+const PASSES: [(usize, bool); 4] = [
+    (4, false),
+    (usize::MAX, true),
+    (64, false),
+    (usize::MAX, false),
+];
 
 /// A read expects a value, a write writes one, and a compare-and-set does both.
 #[derive(Clone, Copy, Debug)]
@@ -39,7 +51,7 @@ pub enum Outcome {
 }
 
 /// The calls are known by their positions, and both lists are in order.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 struct State {
     value: u32,
     /// The open calls that must still take their place.
@@ -52,13 +64,17 @@ struct State {
 
 /// States of which none leaves less freedom than another, by their values.
 #[derive(Default)]
-struct States(HashMap<u32, Vec<State>>);
+struct States(BTreeMap<u32, Vec<State>>);
 
-struct Search {
-    steps: Vec<Step>,
+struct Search<'a> {
+    steps: &'a [Step],
     /// The open calls that write. Those that are alike and never end share the position of the first.
     writers: Vec<(u32, usize)>,
     states: Vec<State>,
+    most_states: usize,
+    repeats_calls: bool,
+    /// Whether it has dropped a state or repeated a call, so that only one of its answers holds.
+    is_approximate: bool,
     deadline: Instant,
 }
 
@@ -84,28 +100,24 @@ pub fn run(mut steps: Vec<Step>, deadline: Instant) -> Outcome {
         events.extend((token == position).then_some((step.ends, false, token)));
     }
     events.sort_unstable();
-    let first = State {
-        value: INITIAL,
-        owed: Vec::new(),
-        used: Vec::new(),
-        is_idle: false,
-    };
-    let mut search = Search {
-        steps,
-        writers: Vec::new(),
-        states: vec![first],
-        deadline,
-    };
-    for (at, begins, call) in events {
-        if begins {
-            search.begin(call);
-        } else if search.end(call, at).is_none() {
-            return Outcome::TooHard;
-        } else if search.states.is_empty() {
-            return Outcome::StuckAt(at);
+    for (most_states, repeats_calls) in PASSES {
+        let mut search = Search {
+            steps: &steps,
+            writers: Vec::new(),
+            states: vec![State::default()],
+            most_states,
+            repeats_calls,
+            is_approximate: false,
+            deadline,
+        };
+        let outcome = search.follow(&events);
+        let is_settled =
+            !search.is_approximate || (outcome == Outcome::Linearizable) != repeats_calls;
+        if is_settled {
+            return outcome;
         }
     }
-    Outcome::Linearizable
+    Outcome::TooHard
 }
 
 /// For each value, the end of the last certain call that sees it, or a value that can be made from it.
@@ -128,9 +140,25 @@ fn last_wanted(steps: &[Step]) -> HashMap<u32, u64> {
     wanted
 }
 
-impl Search {
+impl Search<'_> {
+    /// Each event is a time, whether a call begins then or else ends, and that call.
+    fn follow(&mut self, events: &[(u64, bool, u32)]) -> Outcome {
+        for &(at, begins, call) in events {
+            if begins {
+                self.begin(call);
+            } else if self.end(call, at).is_none() {
+                self.is_approximate = false;
+                return Outcome::TooHard;
+            } else if self.states.is_empty() {
+                return Outcome::StuckAt(at);
+            }
+        }
+        Outcome::Linearizable
+    }
+
     fn begin(&mut self, call: u32) {
         let step = self.steps[call as usize];
+        self.is_approximate |= self.may_repeat(step);
         if step.writes.is_some() {
             match self.writers.iter_mut().find(|it| it.0 == call) {
                 Some((_, alike)) => *alike += 1,
@@ -142,6 +170,11 @@ impl Search {
                 insert(&mut state.owed, call);
             }
         }
+    }
+
+    /// Only a call that is forgotten ends at an odd time.
+    fn may_repeat(&self, step: Step) -> bool {
+        self.repeats_calls && !step.ends.is_multiple_of(2)
     }
 
     /// Gives nothing if that is too hard.
@@ -184,6 +217,18 @@ impl Search {
         }
         self.writers.retain(|it| it.0 != call);
         self.states = kept.0.into_values().flatten().collect();
+        if self.states.len() > self.most_states {
+            let cost = |it: &State| {
+                it.used
+                    .iter()
+                    .filter(|&&call| !self.steps[call as usize].is_certain)
+                    .count()
+            };
+            self.states
+                .sort_by_cached_key(|it| (cost(it), it.owed.len() + it.used.len(), it.value));
+            self.states.truncate(self.most_states);
+            self.is_approximate = true;
+        }
         (self.states.len() <= MOST_STATES).then_some(())
     }
 
@@ -201,7 +246,9 @@ impl Search {
             is_idle: true,
             ..state.clone()
         };
-        insert(&mut next.used, writer);
+        if !self.may_repeat(step) {
+            insert(&mut next.used, writer);
+        }
         next.owed.retain(|&call| {
             let other = self.steps[call as usize];
             let is_served = match (other.expects, other.writes) {

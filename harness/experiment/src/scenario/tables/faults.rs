@@ -37,7 +37,7 @@ pub struct RandomFaults {
     pub duration: Span,
     /// How long each lasts, on average.
     pub lasting: Span,
-    /// The kinds of fault to pick from. The default is every kind for which the scenario has a target, except `"crash"` and `"isolate"`, which cuts one target's host off from all others.
+    /// The kinds of fault to pick from. The default is every kind for which the scenario has a target, except `"crash"` and `"isolate"`, which partitions one target's host from the other servers, or the only server from everyone.
     pub kinds: Option<Vec<FaultKind>>,
     /// What may be killed, paused or crashed, named as in an event. Partitions split the hosts of these targets. The
     /// default is skewlab's own nodes if there are any, and otherwise the background processes.
