@@ -84,7 +84,7 @@ pub fn run(registry: &Registry, args: &Args) -> Result<Status> {
         outcome.decided
     );
     Ok(if let Some(catch) = &outcome.catch {
-        tell(catch, &dir);
+        tell(catch, &dir, args.labs.shaper_option(&runner.machine.shaper));
         Status::Failed
     } else if runner::interrupted() {
         Status::Interrupted
@@ -102,7 +102,7 @@ pub fn run(registry: &Registry, args: &Args) -> Result<Status> {
     })
 }
 
-fn tell(catch: &Catch, dir: &Path) {
+fn tell(catch: &Catch, dir: &Path, option: Option<String>) {
     match catch.trial {
         0 => println!("\nIt fails even without faults. {}", catch.failure.text),
         trial => {
@@ -116,8 +116,9 @@ fn tell(catch: &Catch, dir: &Path) {
     }
     catch.faults.iter().for_each(|fault| println!("  {fault}"));
     let ((runs, failed), reproducer) = (catch.replays, quoted(dir.join(REPRODUCER).as_os_str()));
+    let option = option.map(|it| format!(" {it}")).unwrap_or_default();
     println!(
-        "It failed again in {failed} of {}:  skewlab run {reproducer}",
+        "It failed again in {failed} of {}:  skewlab run {reproducer}{option}",
         count(runs, "run")
     );
     tell_where(&dir.join(FOUND));

@@ -1,15 +1,16 @@
 //! `skewlab run`.
 
+use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
-use skewlab_experiment::results::rows::EventRow;
+use skewlab_experiment::check::Requirements;
+use skewlab_experiment::results::rows::{EventRow, TrialId};
 use skewlab_experiment::results::{Folder, REPORT, Results, Shard};
 use skewlab_experiment::run::sweep;
 use skewlab_experiment::scenario::load::Setting;
 use skewlab_experiment::{Experiment, Registry, Status, check, report};
-use skewlab_lab::ShaperChoice;
 use skewlab_net::wording::{count, printable};
 use skewlab_net::{BadInput, Problem};
 
@@ -89,10 +90,14 @@ pub fn run(registry: &Registry, args: &Args) -> Result<Status> {
     if tally.has_news() {
         print!("\n{tally}");
     }
-    tell_failed_trials(args, &results)?;
     tell_where(&dir);
     let has_failed = tell_failures(registry, &registry.results(&dir)?)?;
     let required = tell_requirements(registry, &dir)?;
+    let blamed = match required {
+        Status::Failed => Requirements::of(&registry.aggregate(&dir)?).blamed(),
+        _ => BTreeSet::new(),
+    };
+    tell_failed_trials(args, &results, &blamed)?;
     Ok(if ending.was_interrupted {
         eprintln!("Interrupted. {how_to_resume}");
         Status::Interrupted
@@ -110,11 +115,13 @@ pub fn run(registry: &Registry, args: &Args) -> Result<Status> {
 }
 
 /// Shows the faults of each trial that failed, and how to repeat it.
-fn tell_failed_trials(args: &Args, results: &Results) -> Result<()> {
+fn tell_failed_trials(args: &Args, results: &Results, blamed: &BTreeSet<TrialId>) -> Result<()> {
     let (mut failed, mut events) = (results.trials()?, results.by_trial::<EventRow>()?);
     failed.retain(|row| {
         let cell = &results.manifest.cells[row.cell as usize - 1];
-        row.failure.is_some() || row.violated().any(|name| !cell.permits(name))
+        row.failure.is_some()
+            || row.valid && blamed.contains(&row.trial)
+            || row.violated().any(|name| !cell.permits(name))
     });
     let mut command = vec![args.scenario.scenario.clone()];
     command.extend(
@@ -131,10 +138,7 @@ fn tell_failed_trials(args: &Args, results: &Results) -> Result<()> {
             .map(|seed| format!("--seed={seed}")),
     );
     command.extend(args.trials.map(|trials| format!("--trials={trials}")));
-    command.extend(
-        (args.labs.shaper != ShaperChoice::Auto)
-            .then(|| format!("--shaper={}", results.manifest.shaper)),
-    );
+    command.extend(args.labs.shaper_option(&results.manifest.shaper));
     let command = Vec::from_iter(command.iter().map(|word| quoted(word.as_ref()))).join(" ");
     for (index, row) in failed.iter().enumerate() {
         println!(

@@ -38,6 +38,11 @@ pub struct LabArgs {
 }
 
 impl LabArgs {
+    /// What a command that repeats this one must add, to run under the same shaper.
+    pub fn shaper_option(&self, shaper: &dyn std::fmt::Display) -> Option<String> {
+        (self.shaper != ShaperChoice::Auto).then(|| format!("--shaper={shaper}"))
+    }
+
     pub fn runner(&self, mut experiment: Experiment) -> anyhow::Result<Runner> {
         let parallel = &mut experiment.scenario.parallel;
         *parallel = self.parallel.or(*parallel);

@@ -70,6 +70,14 @@ fn operations_give_series_and_recovery_times(shell: &Shell) {
         shell.rows("summary.csv")[0].number("operations_failed_percent"),
         20.0
     );
+    // Nothing has succeeded before this fault.
+    let script = "skewlab do cut a b; call write 1 fail; sleep 0.3; call write 2; call read 2";
+    let limit = "expect = [{ measure = 'recovery_ms', below = '100ms' }]";
+    let outcome = shell.try_tables(&format!("{}\n{limit}", client(shell, script)));
+    if outcome.err.contains("distorted it") {
+        outcome.begin_again();
+    }
+    outcome.exits(1).says("To repeat trial 1");
 }
 
 fn a_log_that_is_malformed_fails_and_one_that_proves_nothing_is_undecided(shell: &Shell) {
@@ -180,6 +188,13 @@ fn a_hunt_tells_a_sound_scenario_from_a_broken_or_undecided_one(shell: &Shell) {
         .says("fails even without faults");
     let once = "call write 1; ! mkdir once || call read 1";
     hunt(once).exits(3).says("fewer than half");
+    let astray = "duration = '300ms'\nroles.leader = { host = 'a', command = ['true'] }
+        process = [{ name = 'p', host = '*', background = true, command = ['sleep', '600'] }]
+        event = [{ at = '10ms', cut = ['a', 'b'] }]
+        faults.random = { rate = '20/s', duration = '200ms', lasting = '20ms', kinds = ['pause'], targets = ['leader'] }";
+    shell.write("test.toml", &format!("{PAIR}\n{astray}"));
+    let astray = shell.sh("skewlab hunt test.toml --trials 2");
+    astray.exits(3).says("its faults hit nothing");
 }
 
 fn the_built_in_hunts_pass_without_faults(shell: &Shell) {

@@ -128,7 +128,9 @@ fn the_guide_hunts_a_lost_write(shell: &Shell) {
         "mended.toml",
         &reproducer.replace(r#""yes""#, r#""yes", "--appendfsync", "always""#),
     );
-    shell.run("mended.toml", &[]);
+    let check = "skewlab run mended.toml --set retries=0 --out out
+        skewlab check out/logs/trial-1/operations.jsonl --model set";
+    shell.sh(check).exits(0);
 }
 
 fn every_scenario_in_the_docs_is_valid(shell: &Shell) {

@@ -62,6 +62,21 @@ fn a_set_must_keep_what_was_acknowledged_and_invent_nothing() {
     check("set", &read("[1,2]"), 1, "no-phantom");
     check("set", &read("[1,4]"), 1, "no-phantom");
     check("set", &log(adds), 3, "prove nothing");
+    let (early, late) = (
+        "1 invoke read null; 1 ok read [1]",
+        "1 invoke add 4; 1 ok add 4",
+    );
+    let after = |rest: &str| log(&format!("{adds}; {early}; {late}; {rest}"));
+    check("set", &after("1 invoke read null"), 0, "allows");
+    check(
+        "set",
+        &after("1 invoke read null; 1 info read null"),
+        3,
+        "1 of the 2",
+    );
+    check("set", &after("1 invoke add 5; 1 ok add 5"), 3, "2 of the 3");
+    let other = read("[1]") + &log(late).replace('{', r#"{"key":"b","#);
+    check("set", &other, 3, "1 of the 1");
     check("set", "", 3, "no operation");
 }
 
@@ -75,6 +90,8 @@ fn no_violation_rests_on_lines_whose_times_contradict_their_order() {
     check("register", &stale([1, 2, 3, 4]), 1, "read returned null");
     check("register", &stale([3, 4, 1, 2]), 3, "buffered");
     check("register", &stale([1, 3, 2, 4]), 3, "buffered");
+    let calls_only = "1 invoke write 1 3; 1 ok write 1; 2 invoke read null 1; 2 ok read null";
+    check("register", &log(calls_only), 3, "buffered");
 }
 
 #[test]
@@ -91,11 +108,19 @@ fn a_log_as_other_tools_write_it_gives_the_same_answer_or_names_the_line() {
     ] {
         check("register", &variant, 0, "all 2");
     }
+    let late = log("1 invoke write 1; 1 invoke write 2; 1 ok write 1");
+    check(
+        "register",
+        &late,
+        2,
+        "differs from that of the call on line 2",
+    );
     for (last, why) in [
         ("1 ok write 1", "no open call"),
         ("1 done write 1", "`type`"),
         ("1 invoke add 1", "only read, write and cas"),
         ("1 invoke cas 1", "[old, new]"),
+        ("1 invoke write 18446744073709551617", "write that as text"),
     ] {
         check("register", &log(&format!("{WRITE}; {last}")), 2, "line 3");
         check("register", &log(&format!("{WRITE}; {last}")), 2, why);

@@ -1,5 +1,7 @@
 //! Holds each cell's measures against the limits of `[[expect]]`.
 
+use std::collections::BTreeSet;
+
 use skewlab_net::nearest;
 use skewlab_net::wording::{count, printable};
 
@@ -9,6 +11,7 @@ use crate::aggregate::table::{Column, Table};
 use crate::aggregate::wording::{UNCERTAIN, judged};
 use crate::aggregate::{Aggregate, CellAggregate, Judged};
 use crate::results::Requirement;
+use crate::results::rows::TrialId;
 
 /// How many misses are told in words.
 const MOST_TOLD: usize = 10;
@@ -50,6 +53,17 @@ impl<'a> Requirements<'a> {
         let missed = (self.judged.iter())
             .filter(|it| matches!(it.2, Outcome::Missed | Outcome::Lacking(..)));
         missed.map(|it| it.1.measure.as_str())
+    }
+
+    /// The trials whose own values are beyond a limit that was not kept.
+    pub fn blamed(&self) -> BTreeSet<TrialId> {
+        let missed = self.judged.iter().filter(|it| it.2 == Outcome::Missed);
+        let of_limit = missed.flat_map(|&(cell, limit, _)| {
+            cell.trials.iter().filter(move |it| {
+                Outcome::of_value(cell.judged(&limit.measure, it.repeat), limit) == Outcome::Missed
+            })
+        });
+        of_limit.map(|it| it.trial).collect()
     }
 
     /// For want of trials. A shard, or a side of a comparison, is not meant to have them all.

@@ -59,81 +59,82 @@ pub struct Catch {
 
 /// `dir` exists and is empty.
 pub fn run(runner: &Runner, dir: &Path, effort: &Effort) -> Result<Outcome> {
-    let (mut trials, began) = (Trials::new(runner, dir)?, Instant::now());
-    let (mut outcome, calm) = (
-        Outcome::default(),
-        Schedule::calm(runner.experiment.scenario.seed),
-    );
-    let Some(tried) = baseline(&mut trials, &calm)? else {
-        return Ok(outcome);
-    };
-    if tried.verdict != Verdict::Passed {
-        outcome.catch = take(
-            &mut trials,
-            (0, calm, tried),
-            Instant::now() + effort.budget,
-            None,
-        )?;
-        return Ok(outcome);
-    }
-    tracing::info!("It passes without faults.");
-    let mut schedules = Schedules::new(&runner.experiment, tried.length)?;
-    let has_room = |number| {
-        began.elapsed() < effort.budget && effort.schedules.is_none_or(|most| number < most)
-    };
-    for _ in 0..MOST_CATCHES {
-        let Some((schedule, tried)) = search(&mut trials, &mut schedules, &mut outcome, has_room)?
-        else {
-            break;
-        };
-        let failed = (outcome.schedules, schedule, tried);
-        let catch = take(
-            &mut trials,
-            failed,
-            Instant::now() + effort.budget,
-            outcome.catch.as_ref(),
-        )?;
-        outcome.catch = catch.or(outcome.catch);
-        if outcome
-            .catch
-            .as_ref()
-            .is_some_and(|it| it.replays.1 >= RELIABLE)
-        {
-            break;
-        }
-        tracing::info!("That does not fail reliably, so the search goes on.");
+    let mut outcome = Outcome::default();
+    match hunt(runner, dir, effort, &mut outcome) {
+        Err(error) if outcome.catch.is_some() => tracing::warn!("the hunt ended early: {error:#}"),
+        ending => ending?,
     }
     Ok(outcome)
 }
 
-/// Shrinks a failed trial, and keeps it unless the `rival` fails again more often.
+fn hunt(runner: &Runner, dir: &Path, effort: &Effort, outcome: &mut Outcome) -> Result<()> {
+    let (mut trials, began) = (Trials::new(runner, dir)?, Instant::now());
+    let calm = Schedule::calm(runner.experiment.scenario.seed);
+    let Some(first) = baseline(&mut trials, &calm)? else {
+        return Ok(());
+    };
+    if first.verdict != Verdict::Passed {
+        return take(&mut trials, (calm, first), effort, outcome);
+    }
+    tracing::info!("It passes without faults.");
+    let mut schedules = Schedules::new(&runner.experiment, first.length)?;
+    let has_room = |number| {
+        began.elapsed() < effort.budget && effort.schedules.is_none_or(|most| number < most)
+    };
+    for _ in 0..MOST_CATCHES {
+        let Some(failed) = search(
+            &mut trials,
+            &mut schedules,
+            &first.faults,
+            outcome,
+            has_room,
+        )?
+        else {
+            break;
+        };
+        take(&mut trials, failed, effort, outcome)?;
+        if (outcome.catch.as_ref()).is_some_and(|it| it.replays.1 >= RELIABLE) {
+            break;
+        }
+        tracing::info!("That does not fail reliably, so the search goes on.");
+    }
+    Ok(())
+}
+
+/// Shrinks the last trial, and keeps it unless an earlier catch fails again more often.
 fn take(
     trials: &mut Trials,
-    (trial, schedule, tried): (usize, Schedule, Tried),
-    deadline: Instant,
-    rival: Option<&Catch>,
-) -> Result<Option<Catch>> {
-    let (first_faults, mut failure) = (schedule.faults.len(), tried.failure()?);
+    (schedule, tried): (Schedule, Tried),
+    effort: &Effort,
+    outcome: &mut Outcome,
+) -> Result<()> {
+    let (trial, first_faults, mut failure) =
+        (outcome.schedules, schedule.faults.len(), tried.failure()?);
     tracing::info!("Trial {trial} failed: {}", failure.headline());
+    let keep = |trials: &Trials, failure, schedule: &Schedule, replays| {
+        trials.write_reproducer(schedule)?;
+        anyhow::Ok(Some(Catch {
+            trial,
+            failure,
+            first_faults,
+            faults: schedule.describe(),
+            replays,
+        }))
+    };
+    let rival = outcome.catch.as_ref().map(|it| it.replays.1);
     if rival.is_none() {
         // Whatever ends the hunt from now on, this much is kept.
         failure = trials.keep(&tried)?;
-        trials.write_reproducer(&schedule)?;
+        outcome.catch = keep(trials, failure.clone(), &schedule, (0, 0))?;
     }
-    let (schedule, replays) = reduce(trials, schedule, &failure, deadline)?;
+    let (schedule, replays) = reduce(trials, schedule, &failure, Instant::now() + effort.budget)?;
     match rival {
-        Some(rival) if rival.replays.1 >= replays.1 => return Ok(None),
+        Some(rival) if rival >= replays.1 => return Ok(()),
         Some(_) => failure = trials.keep(&tried)?,
         None => {}
     }
-    trials.write_reproducer(&schedule)?;
-    Ok(Some(Catch {
-        trial,
-        failure,
-        first_faults,
-        faults: schedule.describe(),
-        replays,
-    }))
+    outcome.catch = keep(trials, failure, &schedule, replays)?;
+    Ok(())
 }
 
 /// Gives none if it was interrupted.
@@ -151,10 +152,11 @@ fn baseline(trials: &mut Trials, calm: &Schedule) -> Result<Option<Tried>> {
     bail!("the scenario cannot be judged even without faults: {doubt}")
 }
 
-/// Gives the first schedule that fails.
+/// Gives the first schedule that fails. The scenario's `own` faults are in every trial, and do not count.
 fn search(
     trials: &mut Trials,
     schedules: &mut Schedules,
+    own: &[String],
     outcome: &mut Outcome,
     has_room: impl Fn(usize) -> bool,
 ) -> Result<Option<(Schedule, Tried)>> {
@@ -162,7 +164,12 @@ fn search(
         let numbers = (outcome.schedules..).take(trials.at_once());
         let batch = numbers.filter(|&it| has_room(it)).map(|_| schedules.draw());
         let batch = batch.collect::<Result<Vec<_>>>()?;
-        for (tried, schedule) in trials.run(&batch)?.into_iter().zip(batch) {
+        for (mut tried, schedule) in trials.run(&batch)?.into_iter().zip(batch) {
+            for kind in own {
+                if let Some(index) = tried.faults.iter().position(|it| it == kind) {
+                    tried.faults.remove(index);
+                }
+            }
             outcome.schedules += 1;
             tracing::info!(
                 "Trial {} had {}.",

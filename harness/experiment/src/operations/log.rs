@@ -75,6 +75,9 @@ impl<C: Clock> Log<C> {
                 .into_iter()
                 .map(|(key, value)| (key.to_lowercase(), value)),
         );
+        for key in ["process", "key", "value"] {
+            fields.get_mut(key).map_or(Ok(()), make_canonical)?;
+        }
         let value = fields.remove("value");
         let text_of = |key: &str| fields.get(key).filter(|it| !it.is_null()).map(label);
         let needed = |key| text_of(key).with_context(|| format!("it has no `{key}`"));
@@ -100,7 +103,7 @@ impl<C: Clock> Log<C> {
                     key,
                     invoked_line: number,
                     invoked_ms: time,
-                    is_timed: own.is_some(),
+                    invoked_is_timed: own.is_some(),
                     ..OperationRow::default()
                 });
                 return Ok(());
@@ -112,9 +115,14 @@ impl<C: Clock> Log<C> {
         };
         let open = self.open.remove(&process);
         let call = &mut self.operations[open.context("its process has no open call")?];
+        let argument = (value.as_ref())
+            .filter(|it| !it.is_null() && f != "read" && outcome != Completion::Info)
+            .map(Value::to_string);
         ensure!(
-            call.f == f && (key.is_none() || key == call.key),
-            "its `f` or its `key` differs from that of the call on line {}. Do two clients share a `process`?",
+            call.f == f
+                && (key.is_none() || key == call.key)
+                && argument.is_none_or(|it| it == call.value),
+            "its `f`, `key` or `value` differs from that of the call on line {}. Do two clients share a `process`?",
             call.invoked_line
         );
         if f == "read" && outcome == Completion::Ok {
@@ -123,11 +131,11 @@ impl<C: Clock> Log<C> {
                 self.model != Model::Set || value.is_array(),
                 "a read of a set must give a list"
             );
-            call.value = canonical(value).to_string();
+            call.value = value.to_string();
         }
         (call.outcome, call.completed_line, call.completed_ms) =
             (outcome, Some(number), Some(time));
-        call.is_timed &= own.is_some();
+        call.completed_is_timed = own.is_some();
         Ok(())
     }
 
@@ -144,28 +152,29 @@ impl<C: Clock> Log<C> {
             f != "cas" || is_pair,
             "the value of `cas` must be [old, new]"
         );
-        Ok(canonical(value).to_string())
+        Ok(value.to_string())
     }
 }
 
 /// Equal values get equal text, whatever the order of their keys and the form of their numbers.
-fn canonical(mut value: Value) -> Value {
+fn make_canonical(value: &mut Value) -> Result<()> {
     const EXACT: f64 = (1u64 << 53) as f64;
-    match &mut value {
-        Value::Array(items) => items.iter_mut().for_each(|it| *it = canonical(it.take())),
+    match value {
+        Value::Array(items) => items.iter_mut().try_for_each(make_canonical)?,
         Value::Object(table) => {
             table.sort_keys();
-            table.values_mut().for_each(|it| *it = canonical(it.take()));
+            table.values_mut().try_for_each(make_canonical)?;
         }
-        Value::Number(number) => {
-            if let Some(whole) = number
-                .as_f64()
-                .filter(|it| it.fract() == 0.0 && it.abs() < EXACT)
-            {
+        Value::Number(number) if number.is_f64() => {
+            if let Some(whole) = number.as_f64().filter(|it| it.fract() == 0.0) {
+                ensure!(
+                    whole.abs() < EXACT,
+                    "it has a number that is too large to compare exactly; write that as text"
+                );
                 *number = (whole as i64).into();
             }
         }
         _ => {}
     }
-    value
+    Ok(())
 }

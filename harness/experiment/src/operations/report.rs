@@ -29,8 +29,15 @@ impl Report for OperationsReport {
         let warmups = Vec::from_iter(results.manifest.cells.iter().map(|it| it.warmup_ms));
         Ok(Some(Box::new(move |trial, measured| {
             let mut calls = operations.rows(trial.trial)?;
-            let times = recoveries(trial, &calls, events.rows(trial.trial)?).into_iter();
-            let times = times.map(|(_, time)| time).chain([0.0.into()]);
+            let events: Vec<EventRow> = events.rows(trial.trial)?;
+            let has_missed = events.iter().any(|it| it.missed == Some(true));
+            let times = recoveries(trial, &calls, events);
+            // A fault that missed its role says nothing of recovery.
+            let least = match has_missed && times.is_empty() {
+                true => Judged::from(0.0).or_more(),
+                false => Judged::from(0.0),
+            };
+            let times = times.into_iter().map(|(_, time)| time).chain([least]);
             if !calls.is_empty() {
                 measured.set(&RECOVERY_MS, Judged::max(times));
             }
@@ -80,7 +87,7 @@ impl Report for OperationsReport {
 }
 
 /// For each fault, how long the slowest kind of operation took until a later call of it succeeded.
-/// A kind counts if it had succeeded before and was called again.
+/// A kind counts if it had succeeded before, or no kind had, and if it was called again.
 fn recoveries(
     trial: &TrialRow,
     calls: &[OperationRow],
@@ -94,15 +101,18 @@ fn recoveries(
         .iter()
         .for_each(|it| kinds.entry(&it.f).or_default().push(it));
     let of_fault = |fault: EventRow| {
-        let of_kind = |calls: &Vec<&OperationRow>| {
+        let before = || calls.iter().filter(|it| it.invoked_ms < fault.at_ms);
+        let has_served = before().any(OperationRow::is_ok);
+        let mut open = BTreeMap::from_iter(before().map(|it| (&it.process, it)));
+        open.retain(|_, it| it.completed_ms.is_none_or(|at| at > fault.at_ms));
+        let of_kind = |(&f, calls): (&&String, &Vec<&OperationRow>)| {
             let (earlier, later): (Vec<&OperationRow>, _) =
                 calls.iter().partition(|it| it.invoked_ms < fault.at_ms);
-            earlier.iter().find(|it| it.is_ok())?;
+            if has_served {
+                earlier.iter().find(|it| it.is_ok())?;
+            }
             // The time before anybody asks is no outage.
-            let was_open = earlier
-                .iter()
-                .any(|it| it.completed_ms.is_none_or(|at| at > fault.at_ms));
-            let since = match was_open {
+            let since = match open.values().any(|it| it.f == *f) {
                 true => fault.at_ms,
                 false => later.first()?.invoked_ms,
             };
@@ -117,7 +127,7 @@ fn recoveries(
                 None => Judged::from((trial.duration_ms - since).max(0.0)).or_more(),
             })
         };
-        let times = Vec::from_iter(kinds.values().filter_map(of_kind));
+        let times = Vec::from_iter(kinds.iter().filter_map(of_kind));
         (!times.is_empty()).then(|| (fault, Judged::max(times)))
     };
     events.into_iter().filter_map(of_fault).collect()

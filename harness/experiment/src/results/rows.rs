@@ -269,8 +269,9 @@ pub struct OperationRow {
     pub completed_line: Option<u64>,
     pub invoked_ms: f64,
     pub completed_ms: Option<f64>,
-    /// Whether the client gave those times. Otherwise they are when skewlab saw the lines.
-    pub is_timed: bool,
+    /// Whether the client gave each of those times. Otherwise it is when skewlab saw the line.
+    pub invoked_is_timed: bool,
+    pub completed_is_timed: bool,
     /// Whether it is among the few that prove a violation.
     pub is_witness: bool,
 }

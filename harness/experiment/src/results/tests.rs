@@ -72,7 +72,7 @@ fn formula_is_stored_as_text_and_negative_time_as_a_number() {
         1,
     );
     let events = text(dir.path(), "events.csv");
-    assert_eq!(events.lines().nth(1), Some("1,-1.235,,kill,'=1+1,"));
+    assert_eq!(events.lines().nth(1), Some("1,-1.235,,kill,'=1+1,,"));
     let trials = text(dir.path(), "trials.csv");
     assert!(trials.contains(",vars.label,sweep.seed\n") && trials.ends_with(",'=1+1,3\n"));
     let results = Results::open(&Layout::default(), dir.path()).unwrap();

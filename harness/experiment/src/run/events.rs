@@ -152,7 +152,7 @@ impl<'a> Events<'a> {
                 self.latest = Some((event.name(self.plan), late));
             }
             if let Some(miss) = event.miss(self.plan) {
-                tracing::warn!("in trial {}, {miss}", trial.recorder.id().0);
+                tracing::warn!("{miss}");
             }
         }
         self.unrecorded.extend(events);

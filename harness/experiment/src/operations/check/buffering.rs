@@ -11,26 +11,27 @@ struct Line<'a> {
     number: u64,
     time: f64,
     process: &'a str,
-    is_completion: bool,
 }
 
-fn timed_lines(history: &[OperationRow]) -> Vec<Line<'_>> {
-    let mut lines = Vec::new();
-    for row in history.iter().filter(|row| row.is_timed) {
-        let completion = row.completed_line.zip(row.completed_ms);
-        for (index, (number, time)) in [(row.invoked_line, row.invoked_ms)]
-            .into_iter()
-            .chain(completion)
-            .enumerate()
-        {
-            lines.push(Line {
-                number,
-                time,
-                process: &row.process,
-                is_completion: index == 1,
-            });
-        }
-    }
+fn invocation(row: &OperationRow) -> Option<Line<'_>> {
+    row.invoked_is_timed.then_some(Line {
+        number: row.invoked_line,
+        time: row.invoked_ms,
+        process: &row.process,
+    })
+}
+
+fn completion(row: &OperationRow) -> Option<Line<'_>> {
+    let (number, time) = row.completed_line.zip(row.completed_ms)?;
+    row.completed_is_timed.then_some(Line {
+        number,
+        time,
+        process: &row.process,
+    })
+}
+
+fn in_order<'a>(lines: impl Iterator<Item = Option<Line<'a>>>) -> Vec<Line<'a>> {
+    let mut lines = Vec::from_iter(lines.flatten());
     lines.sort_unstable_by_key(|line| line.number);
     lines
 }
@@ -39,7 +40,12 @@ fn timed_lines(history: &[OperationRow]) -> Vec<Line<'_>> {
 /// client went on while it held that line back, and may have lost others altogether.
 pub fn proof(history: &[OperationRow]) -> Option<u64> {
     let (mut latest, mut written_after) = (f64::MIN, HashMap::new());
-    let mut lines = timed_lines(history).into_iter();
+    let mut lines = in_order(
+        history
+            .iter()
+            .flat_map(|row| [invocation(row), completion(row)]),
+    )
+    .into_iter();
     let contradiction = lines.find(|line| {
         let earliest = written_after.insert(line.process, latest);
         latest = latest.max(line.time);
@@ -52,17 +58,23 @@ pub fn proof(history: &[OperationRow]) -> Option<u64> {
 /// later time than its own, it begins just before that line.
 pub fn earliest_beginnings(history: &[OperationRow]) -> Vec<u64> {
     let mut records: Vec<Line> = Vec::new();
-    for line in timed_lines(history)
-        .into_iter()
-        .filter(|it| it.is_completion)
-    {
+    // A completion without a time is no earlier than its call.
+    let completions = history.iter().map(|row| {
+        completion(row).or_else(|| {
+            Some(Line {
+                number: row.completed_line?,
+                ..invocation(row)?
+            })
+        })
+    });
+    for line in in_order(completions) {
         if records.last().is_none_or(|last| last.time < line.time) {
             records.push(line);
         }
     }
     let beginning = |row: &OperationRow| {
         let later = records.get(records.partition_point(|it| it.time <= row.invoked_ms));
-        let later = later.filter(|it| row.is_timed && it.number < row.invoked_line);
+        let later = later.filter(|it| row.invoked_is_timed && it.number < row.invoked_line);
         later.map_or(2 * row.invoked_line, |line| 2 * line.number - 1)
     };
     history.iter().map(beginning).collect()

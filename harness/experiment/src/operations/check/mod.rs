@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use skewlab_net::units::Span;
-use skewlab_net::wording::{clip, printable};
+use skewlab_net::wording::{clip, count, printable};
 
 use super::model::Model;
 use crate::Violation;
@@ -47,6 +47,8 @@ enum OfKey {
     Holds,
     /// No read could have shown anything wrong.
     ProvesNothing,
+    /// So many acknowledged writes were never read back, of so many.
+    Unread(usize, usize),
     TooHard,
     Broken {
         property: &'static str,
@@ -73,8 +75,10 @@ pub fn check(history: &mut [OperationRow], model: Model, limit: Duration) -> Res
         let by_times = buffering::earliest_beginnings(history);
         if let Some(moved) = (0..history.len()).rfind(|&id| by_times[id] != by_lines[id]) {
             let second = of_all_keys(history, &by_times, model, deadline)?;
-            if let (OfKey::Holds | OfKey::ProvesNothing, OfKey::Broken { witnesses, .. }) =
-                (&second, &found)
+            if let (
+                OfKey::Holds | OfKey::ProvesNothing | OfKey::Unread(..),
+                OfKey::Broken { witnesses, .. },
+            ) = (&second, &found)
             {
                 let blamed = witnesses
                     .iter()
@@ -93,6 +97,10 @@ pub fn check(history: &mut [OperationRow], model: Model, limit: Duration) -> Res
         OfKey::ProvesNothing => Finding::Undecided(
             "no key was read after a successful change, so the operations prove nothing".into(),
         ),
+        OfKey::Unread(unread, all) => Finding::Undecided(format!(
+            "no successful read followed {unread} of the {} to one set, so they prove nothing; read each set at the end",
+            count(all, "acknowledged write")
+        )),
         OfKey::TooHard => Finding::Undecided(format!(
             "the check did not end within {}; use more keys, values that are unique, or fewer clients",
             Span(limit)
@@ -150,7 +158,7 @@ fn of_all_keys(
         left -= 1;
         let found = match model {
             Model::Register => register::check(&calls, share)?,
-            Model::Set => set::check(&calls)?,
+            Model::Set => set::check(&calls, share)?,
         };
         match found {
             OfKey::Broken {
@@ -168,7 +176,7 @@ fn of_all_keys(
                     witnesses,
                 });
             }
-            OfKey::Holds if matches!(all, OfKey::TooHard) => {}
+            OfKey::Holds if matches!(all, OfKey::TooHard | OfKey::Unread(..)) => {}
             OfKey::ProvesNothing => {}
             other => all = other,
         }
