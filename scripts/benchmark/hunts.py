@@ -11,14 +11,14 @@ from tools import Skewlab, settle
 
 OPERATIONS, CLIENTS = 100_000, 10
 
-SPLIT_BRAIN = ["split-brain", "--set=event=[]", "--set=expect=[]"]
+SPLIT_BRAIN = ["split-brain", "--set=event=[]", "--set=expect=[]", "--parallel=4"]
 HUNTS = [
     ["redis-crash"],
     ["redis-sentinel"],
     ["etcd-reads"],
     ["etcd-reads", "--set=vars.serializable=false", "--trials=200", "--budget=1h"],
     [*SPLIT_BRAIN, "--set=node.election=as-published"],
-    [*SPLIT_BRAIN, "--set=node.election=safe"],
+    [*SPLIT_BRAIN, "--set=node.election=safe", "--trials=60"],
 ]
 
 
@@ -68,7 +68,9 @@ def hunts(skewlab: Skewlab) -> None:
         settle()
         start = time.monotonic()
         command = [skewlab.program, "hunt", *words, "--shaper", skewlab.shaper]
-        done = subprocess.run(command, cwd=skewlab.folder, capture_output=True, text=True)
+        done = subprocess.run(
+            command, cwd=skewlab.folder, capture_output=True, text=True
+        )
         seconds = time.monotonic() - start
         print(f"{' '.join(words)}: status {done.returncode} after {seconds:.0f} s")
         print(done.stdout or done.stderr, flush=True)

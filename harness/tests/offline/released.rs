@@ -86,6 +86,16 @@ fn violation_that_the_rows_no_longer_show_is_not_acquitted() {
 }
 
 #[test]
+fn released_folders_pass_their_checks_and_gain_no_later_workload() {
+    for name in ["results-1", "results-1-extended"] {
+        let dir = copy_of(name);
+        let results = REGISTRY.results(dir.path()).unwrap();
+        assert!(check::folder(&REGISTRY, &results).unwrap().holds());
+        assert!(!summary(dir.path()).unwrap().contains("Operations"));
+    }
+}
+
+#[test]
 fn released_folder_merges_to_the_same_summary() {
     let dir = released();
     let out = dir.path().join("merged");

@@ -33,6 +33,7 @@ static OUTPUTS: [Output; 1] = [Output {
     tables: Tables {
         measures: measures::ALL,
         files: &[DataFile::of::<OperationRow>().keyed(&["invoked_line"])],
+        is_always_named: true,
         ..Tables::named("operations")
     },
     checks: Some(Checks {

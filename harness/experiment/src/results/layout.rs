@@ -27,6 +27,8 @@ pub struct Tables {
     pub files: &'static [DataFile],
     /// The columns of `hosts.csv` that only this workload fills.
     pub host_columns: &'static [&'static str],
+    /// It is newer than the folders that name no workloads.
+    pub is_always_named: bool,
 }
 
 /// A CSV file that has a row type.
@@ -78,6 +80,7 @@ impl Tables {
             measures: &[],
             files: &[],
             host_columns: &[],
+            is_always_named: false,
         }
     }
 }
@@ -110,9 +113,11 @@ impl Layout {
         layout
     }
 
-    /// That of a folder with these workloads. One that names none is older, and has them all.
+    /// That of a folder with these workloads. One that names none is older, and has all that existed then.
     pub fn only(&self, names: &[String]) -> Self {
-        let is_used = |it: &Tables| names.is_empty() || names.iter().any(|name| name == it.name);
+        let is_used = |it: &Tables| {
+            names.is_empty() && !it.is_always_named || names.iter().any(|name| name == it.name)
+        };
         let (of_workloads, unused): (_, Vec<_>) =
             self.of_workloads.iter().copied().partition(is_used);
         Self {

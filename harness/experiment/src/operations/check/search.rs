@@ -10,9 +10,7 @@
 //!   have come just before the other. It still can.
 //! - A call that may have had no effect is forgotten once nobody is left to see its value.
 //!
-//! Many calls without an answer can still be used up in too many ways. So two quick searches come
-//! first. One keeps only the most promising states, and can find an order. The other lets such calls
-//! take effect again and again, and can rule every order out.
+//! Many calls without an answer can still be used up in too many ways, so two quicker passes come first.
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::time::Instant;
@@ -23,13 +21,16 @@ pub const INITIAL: u32 = 0;
 /// More states than this at once would fill the memory.
 const MOST_STATES: usize = 200_000;
 
-/// The searches in turn: how many states each keeps, and whether it may repeat unanswered calls.
-const PASSES: [(usize, bool); 4] = [
-    (4, false),
-    (usize::MAX, true),
-    (64, false),
-    (usize::MAX, false),
-];
+/// How a search treats the calls that never end.
+#[derive(Clone, Copy, PartialEq)]
+enum Pass {
+    /// It spends one only on a call that waits for its value, and prefers the states that have spent
+    /// less, on whichever calls. It can find an order.
+    Thrifty,
+    /// They may take effect again and again. It can rule every order out.
+    Repeating,
+    Exact,
+}
 
 /// A read expects a value, a write writes one, and a compare-and-set does both.
 #[derive(Clone, Copy, Debug)]
@@ -50,7 +51,7 @@ pub enum Outcome {
     TooHard,
 }
 
-/// The calls are known by their positions, and both lists are in order.
+/// The calls are known by their positions, and `owed` and `used` are in order.
 #[derive(Clone, Default)]
 struct State {
     value: u32,
@@ -58,6 +59,10 @@ struct State {
     owed: Vec<u32>,
     /// The open calls that have changed the value.
     used: Vec<u32>,
+    /// The same for calls that never end, with how many alike have done so.
+    spent: Vec<(u32, usize)>,
+    /// What all that were ever spent are worth. A write is worth more, because it fits any value.
+    cost: usize,
     /// The last change has served no call, so it would be pointless to overwrite it at once.
     is_idle: bool,
 }
@@ -71,10 +76,7 @@ struct Search<'a> {
     /// The open calls that write. Those that are alike and never end share the position of the first.
     writers: Vec<(u32, usize)>,
     states: Vec<State>,
-    most_states: usize,
-    repeats_calls: bool,
-    /// Whether it has dropped a state or repeated a call, so that only one of its answers holds.
-    is_approximate: bool,
+    pass: Pass,
     deadline: Instant,
 }
 
@@ -100,24 +102,32 @@ pub fn run(mut steps: Vec<Step>, deadline: Instant) -> Outcome {
         events.extend((token == position).then_some((step.ends, false, token)));
     }
     events.sort_unstable();
-    for (most_states, repeats_calls) in PASSES {
-        let mut search = Search {
+    let search = |pass| {
+        let (writers, states) = (Vec::new(), vec![State::default()]);
+        Search {
             steps: &steps,
-            writers: Vec::new(),
-            states: vec![State::default()],
-            most_states,
-            repeats_calls,
-            is_approximate: false,
+            writers,
+            states,
+            pass,
             deadline,
-        };
-        let outcome = search.follow(&events);
-        let is_settled =
-            !search.is_approximate || (outcome == Outcome::Linearizable) != repeats_calls;
-        if is_settled {
-            return outcome;
         }
+        .follow(&events)
+    };
+    let first = search(Pass::Thrifty);
+    if first == Outcome::Linearizable || !steps.iter().any(Step::never_ends) {
+        return first;
     }
-    Outcome::TooHard
+    match search(Pass::Repeating) {
+        stuck @ Outcome::StuckAt(_) => stuck,
+        _ => search(Pass::Exact),
+    }
+}
+
+impl Step {
+    /// Such a call is forgotten instead, and that happens at an odd time.
+    fn never_ends(&self) -> bool {
+        !self.ends.is_multiple_of(2)
+    }
 }
 
 /// For each value, the end of the last certain call that sees it, or a value that can be made from it.
@@ -146,8 +156,7 @@ impl Search<'_> {
         for &(at, begins, call) in events {
             if begins {
                 self.begin(call);
-            } else if self.end(call, at).is_none() {
-                self.is_approximate = false;
+            } else if self.end(call).is_none() {
                 return Outcome::TooHard;
             } else if self.states.is_empty() {
                 return Outcome::StuckAt(at);
@@ -158,7 +167,6 @@ impl Search<'_> {
 
     fn begin(&mut self, call: u32) {
         let step = self.steps[call as usize];
-        self.is_approximate |= self.may_repeat(step);
         if step.writes.is_some() {
             match self.writers.iter_mut().find(|it| it.0 == call) {
                 Some((_, alike)) => *alike += 1,
@@ -172,28 +180,25 @@ impl Search<'_> {
         }
     }
 
-    /// Only a call that is forgotten ends at an odd time.
-    fn may_repeat(&self, step: Step) -> bool {
-        self.repeats_calls && !step.ends.is_multiple_of(2)
-    }
-
     /// Gives nothing if that is too hard.
-    fn end(&mut self, call: u32, at: u64) -> Option<()> {
-        let is_writer = self.steps[call as usize].writes.is_some();
-        // An odd time is that at which a call is forgotten, and its value is of no more use.
+    fn end(&mut self, call: u32) -> Option<()> {
+        let (step, pass) = (self.steps[call as usize], self.pass);
+        let is_writer = step.writes.is_some();
+        // The value of a call that is forgotten is of no more use.
         let may_write =
-            |state: &State| is_writer && at.is_multiple_of(2) && !state.used.contains(&call);
+            |state: &State| is_writer && !step.never_ends() && !state.used.contains(&call);
         let (mut kept, mut seen, mut queue) =
             (States::default(), States::default(), VecDeque::new());
         let mut keep = |mut state: State| {
             state.used.retain(|&it| it != call);
+            state.spent.retain(|it| it.0 != call);
             state.is_idle = false;
-            kept.add(state);
+            kept.add(state, pass);
         };
         for state in std::mem::take(&mut self.states) {
             let is_owed = state.owed.contains(&call);
             if is_owed || may_write(&state) {
-                seen.add(state.clone());
+                seen.add(state.clone(), pass);
                 queue.push_back(state.clone());
             }
             if !is_owed {
@@ -210,25 +215,13 @@ impl Search<'_> {
                 };
                 if writer == call || !is_writer && !next.owed.contains(&call) {
                     keep(next);
-                } else if seen.add(next.clone()) {
+                } else if seen.add(next.clone(), pass) {
                     queue.push_back(next);
                 }
             }
         }
         self.writers.retain(|it| it.0 != call);
         self.states = kept.0.into_values().flatten().collect();
-        if self.states.len() > self.most_states {
-            let cost = |it: &State| {
-                it.used
-                    .iter()
-                    .filter(|&&call| !self.steps[call as usize].is_certain)
-                    .count()
-            };
-            self.states
-                .sort_by_cached_key(|it| (cost(it), it.owed.len() + it.used.len(), it.value));
-            self.states.truncate(self.most_states);
-            self.is_approximate = true;
-        }
         (self.states.len() <= MOST_STATES).then_some(())
     }
 
@@ -238,7 +231,12 @@ impl Search<'_> {
         let fits = step
             .expects
             .map_or(!state.is_idle, |old| old == state.value);
-        if !fits || state.used.iter().filter(|&&it| it == writer).count() == alike {
+        if !fits || state.used.contains(&writer) || state.spent(writer) == alike {
+            return None;
+        }
+        let is_wanted = |it: &u32| self.steps[*it as usize].expects == step.writes;
+        let is_thrift = self.pass == Pass::Thrifty && step.never_ends();
+        if is_thrift && !state.owed.iter().any(is_wanted) {
             return None;
         }
         let mut next = State {
@@ -246,8 +244,14 @@ impl Search<'_> {
             is_idle: true,
             ..state.clone()
         };
-        if !self.may_repeat(step) {
+        if !step.never_ends() {
             insert(&mut next.used, writer);
+        } else if self.pass != Pass::Repeating {
+            next.cost += if step.expects.is_some() { 2 } else { 3 };
+            match next.spent.iter_mut().find(|it| it.0 == writer) {
+                Some((_, times)) => *times += 1,
+                None => next.spent.push((writer, 1)),
+            }
         }
         next.owed.retain(|&call| {
             let other = self.steps[call as usize];
@@ -265,22 +269,33 @@ impl Search<'_> {
 
 impl States {
     /// Says whether the state is new, and no known one leaves as much freedom.
-    fn add(&mut self, state: State) -> bool {
+    fn add(&mut self, state: State, pass: Pass) -> bool {
         let known = self.0.entry(state.value).or_default();
-        if known.iter().any(|it| it.covers(&state)) {
+        if known.iter().any(|it| it.covers(&state, pass)) {
             return false;
         }
-        known.retain(|it| !state.covers(it));
+        known.retain(|it| !state.covers(it, pass));
         known.push(state);
         true
     }
 }
 
 impl State {
-    fn covers(&self, other: &Self) -> bool {
+    fn spent(&self, call: u32) -> usize {
+        self.spent
+            .iter()
+            .find(|it| it.0 == call)
+            .map_or(0, |it| it.1)
+    }
+
+    fn covers(&self, other: &Self, pass: Pass) -> bool {
         self.is_idle <= other.is_idle
             && is_within(&self.owed, &other.owed)
             && is_within(&self.used, &other.used)
+            && match pass {
+                Pass::Thrifty => self.cost <= other.cost,
+                _ => (self.spent.iter()).all(|&(call, spent)| spent <= other.spent(call)),
+            }
     }
 }
 
@@ -288,7 +303,7 @@ fn insert(list: &mut Vec<u32>, item: u32) {
     list.insert(list.partition_point(|&it| it < item), item);
 }
 
-/// Both are in order, and may repeat items.
+/// Both are in order.
 fn is_within(some: &[u32], all: &[u32]) -> bool {
     let mut rest = all.iter();
     some.len() <= all.len()
