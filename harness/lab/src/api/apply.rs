@@ -34,11 +34,14 @@ pub struct Changed {
 
 impl Lab {
     /// Makes the changes as one: no packet meets a state between two of them for longer than the
-    /// kernel needs, and routes are worked out once. If one is refused, none is made.
+    /// kernel needs, and routes are worked out once. If one is refused, none is made. Packets that
+    /// were sent earlier meet their first link as it was.
     pub(super) fn make(&self, changes: &[Change]) -> error::Result<Changed> {
         let (began, links) = (Instant::now(), &mut *self.lock_links());
         let mut new = links.clone();
         changes.iter().try_for_each(|it| self.admit(&mut new, it))?;
+        let passed = self.reconciler.hold().wire.barrier.pass();
+        passed.map_err(Error::of)?;
         let changed = self
             .follow_with_power(links, &new, changes)
             .map_err(Error::of)?;

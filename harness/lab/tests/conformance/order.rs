@@ -12,21 +12,28 @@ skewlab_suite::cases![
     no_packet_overtakes_on_a_plain_delay needs [SeveralCores],
     no_packet_overtakes_through_a_router_a_switch_and_a_rate needs [SeveralCores],
     no_packet_overtakes_while_the_shaper_is_behind needs [SeveralCores],
+    no_change_overtakes_what_was_sent_before_it needs [SeveralCores],
     a_flood_is_delivered_or_counted_as_dropped_by_the_machine,
     no_packet_overtakes_or_vanishes_for_an_ordinary_user needs [Program("ip"), SeveralCores, Linux("5.17")],
 ];
+
+/// Moves the calling thread to its next core at every step.
+fn from_core_to_core() -> impl Iterator<Item = ()> {
+    let allowed = sched_getaffinity(Pid::from_raw(0)).unwrap();
+    let cores = (0..CpuSet::count()).filter(move |&core| allowed.is_set(core).unwrap());
+    cores.cycle().map(|core| {
+        let mut one = CpuSet::new();
+        one.set(core).unwrap();
+        sched_setaffinity(Pid::from_raw(0), &one).unwrap();
+    })
+}
 
 /// The sender changes its core between bursts, while earlier packets fall due on the other.
 fn assert_keeps_order(rig: &Rig, network: &Network, bursts: usize) {
     const EACH: usize = 40;
     let site = rig.build(network);
-    let allowed = sched_getaffinity(Pid::from_raw(0)).unwrap();
-    let cores = (0..CpuSet::count()).filter(|&core| allowed.is_set(core).unwrap());
     let mut flow = Flow::open(&site, A, B);
-    for core in cores.cycle().take(bursts) {
-        let mut one = CpuSet::new();
-        one.set(core).unwrap();
-        sched_setaffinity(Pid::from_raw(0), &one).unwrap();
+    for () in from_core_to_core().take(bursts) {
         flow.send(EACH, 100, 0.0);
         // So few are under way that even a stock socket's buffer holds them.
         flow.await_arrivals(flow.sent().saturating_sub(3 * EACH));
@@ -67,6 +74,28 @@ fn no_packet_overtakes_while_the_shaper_is_behind(rig: &Rig) {
     }
     flow.await_arrivals(3_000);
     assert_eq!(flow.numbers(), Vec::from_iter(0..3_000));
+}
+
+/// The kernel splits the batches, and so hands packets to the link sooner than it takes them.
+fn no_change_overtakes_what_was_sent_before_it(rig: &Rig) {
+    let site = rig.pair(unbatched(1.0));
+    let (mut flow, mut expected) = (Flow::open(&site, A, B), Vec::new());
+    let send = |flow: &mut Flow| (0..2).for_each(|_| flow.send_batch(&[100; 60]));
+    for () in from_core_to_core().take(60) {
+        expected.extend(flow.sent()..flow.sent() + 120);
+        send(&mut flow);
+        site.block([(A, B)]);
+        send(&mut flow);
+        site.hit(Cut, THERE.link).unwrap();
+        site.lab.heal().unwrap();
+        send(&mut flow);
+        site.hit(Restore, THERE.link).unwrap();
+        site.block([(A, B)]);
+        send(&mut flow);
+        site.lab.heal().unwrap();
+        flow.await_arrivals(expected.len());
+    }
+    assert!(flow.numbers() == expected);
 }
 
 fn a_flood_is_delivered_or_counted_as_dropped_by_the_machine(rig: &Rig) {

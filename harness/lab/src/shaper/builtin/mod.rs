@@ -138,13 +138,20 @@ fn run(engine: &mut Engine, inbox: &mpsc::Receiver<Order>, bell: &EventFd) -> Re
     let (_priority, mut pace) = (RaisedPriority::ask(Priority::Shaper), Pace::new());
     loop {
         let order = inbox.try_recv();
-        // Frames that came before an order are treated as they would have been before it.
-        let more_waiting = engine.receive();
+        let mut reached = engine.receive();
         match order {
-            Ok(order) => order(engine),
+            Ok(order) => {
+                // Frames that came before an order are treated as they would have been before it.
+                let heard = Moment::now();
+                while reached.is_some_and(|it| it < heard) {
+                    engine.deliver()?;
+                    reached = engine.receive();
+                }
+                order(engine);
+            }
             Err(mpsc::TryRecvError::Disconnected) => return Ok(()),
             Err(mpsc::TryRecvError::Empty) => {
-                if !engine.deliver()? && !more_waiting {
+                if !engine.deliver()? && reached.is_none() {
                     let began = Moment::now();
                     pace.wait(
                         engine.next_due(),

@@ -148,16 +148,18 @@ impl Engine {
         due.into_iter().chain(alarm).min()
     }
 
-    /// Takes frames off the wire, and says whether more are waiting.
-    pub fn receive(&mut self) -> bool {
+    /// Takes frames off the wire. If more are waiting, it gives the time at which the last one came.
+    pub fn receive(&mut self) -> Option<Moment> {
+        let mut reached = None;
         for _ in 0..MOST_FRAMES_AT_ONCE {
             let Some(arrival) = self.port.receive() else {
                 self.end_journeys();
-                return false;
+                return None;
             };
+            reached = Some(arrival.at);
             self.accept(arrival);
         }
-        true
+        reached
     }
 
     pub fn set_filter(&mut self, direction: Direction, filter: Filter) {
