@@ -9,6 +9,8 @@ use skewlab_net::BadInput;
 use skewlab_net::units::Span;
 use skewlab_net::wording::count;
 
+use crate::shortfalls::tell_requirements;
+
 /// Check a result folder again, or check a log of operations
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -39,9 +41,10 @@ pub fn run(registry: &Registry, args: &Args) -> Result<Status> {
             "{path} is no result folder; to check a log of operations, give --model"
         )));
     }
-    let tally = check::folder(registry, &registry.results(&args.path)?)?;
+    let results = registry.results(&args.path)?;
+    let tally = check::folder(registry, &results)?;
     print!("{tally}");
-    let required = crate::tell_requirements(registry, &args.path)?;
+    let required = tell_requirements(registry, &results)?.status;
     Ok(if tally.holds() {
         required
     } else {

@@ -13,9 +13,10 @@ use skewlab_net::BadInput;
 use skewlab_net::units::{Share, Span};
 use skewlab_net::wording::printable;
 
+use crate::print;
 use crate::run::{out_dir, refuse_idle};
 use crate::scenario::{LabArgs, Overrides};
-use crate::{print, tell_failures, tell_requirements};
+use crate::shortfalls::{tell_failures, tell_requirements};
 
 const SIDES: [&str; 2] = ["base", "head"];
 
@@ -247,7 +248,8 @@ fn obstacle(
         }
     }
     // A change may be what makes the head meet a requirement, so the base is not asked.
-    Ok(match tell_requirements(registry, dirs[1])? {
+    let required = tell_requirements(registry, &registry.results(dirs[1])?)?;
+    Ok(match required.status {
         Status::Done => None,
         Status::Failed => Some((Status::Failed, "The head missed a requirement.")),
         status => Some((status, "A requirement of the head could not be judged.")),

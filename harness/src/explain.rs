@@ -12,7 +12,7 @@ use skewlab_net::units::Span;
 
 use crate::run::{out_dir, refuse_idle, tell_where};
 use crate::scenario::{LabArgs, ScenarioArgs};
-use crate::tell_failures;
+use crate::shortfalls::tell_failures;
 
 const STEPS: [Span; 2] = [
     Span(Duration::from_micros(100)),

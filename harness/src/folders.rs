@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use skewlab_experiment::{Registry, Status, report, results};
 
-use crate::{tell_failures, tell_requirements};
+use crate::shortfalls::{tell_failures, tell_requirements};
 
 /// Print a result folder's summary, and write its report and figures again
 #[derive(clap::Args)]
@@ -43,12 +43,11 @@ pub fn merge(registry: &Registry, args: &Merge) -> Result<Status> {
     results::merge(&registry.layout, &args.dirs, &args.out)?;
     summarise(registry, &args.out)?;
     // No shard may have held enough of the sweep to judge a pattern or a requirement.
-    Ok(
-        match tell_failures(registry, &registry.results(&args.out)?)? {
-            true => Status::Failed,
-            false => tell_requirements(registry, &args.out)?,
-        },
-    )
+    let results = registry.results(&args.out)?;
+    Ok(match tell_failures(registry, &results)? {
+        true => Status::Failed,
+        false => tell_requirements(registry, &results)?.status,
+    })
 }
 
 fn summarise(registry: &Registry, dir: &Path) -> Result<()> {

@@ -21,6 +21,7 @@ mod log;
 mod plan;
 mod run;
 mod scenario;
+mod shortfalls;
 mod up;
 
 use std::process::ExitCode;
@@ -29,7 +30,6 @@ use anyhow::{Context, Result};
 use clap::{Parser, Subcommand};
 use skewlab_experiment::{Registry, Status, Workload};
 use skewlab_lab::ShaperChoice;
-use skewlab_net::wording::{count, printable};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -144,52 +144,4 @@ fn doctor(shaper: ShaperChoice) -> Status {
 /// Writes a result that exists nowhere else, so that losing it to a full disk is an error.
 fn print(text: impl AsRef<[u8]>) -> Result<()> {
     crate::console::write(text.as_ref()).context("cannot write to standard output")
-}
-
-/// Prints what fails a whole run though no trial did, and says whether there was any.
-fn tell_failures(
-    registry: &Registry,
-    results: &skewlab_experiment::results::Results,
-) -> Result<bool> {
-    let failures = registry.gather(results, |report| report.failures(results))?;
-    failures
-        .iter()
-        .for_each(|failure| eprintln!("error: {failure}"));
-    Ok(!failures.is_empty())
-}
-
-/// Prints each requirement that was not met and the trials whose operations could not be judged, and
-/// gives the status that they call for.
-fn tell_requirements(registry: &Registry, dir: &std::path::Path) -> Result<Status> {
-    let results = registry.results(dir)?;
-    let (mut status, mut trials) = (Status::Done, results.trials()?);
-    trials.retain(|row| row.valid && row.undecided.is_some());
-    if let Some(row) = trials.first() {
-        let (all, why) = (
-            count(trials.len(), "trial"),
-            row.undecided.as_deref().unwrap_or_default(),
-        );
-        eprintln!(
-            "error: {all} could not be judged. In trial {}, {}",
-            row.trial.0,
-            printable(why)
-        );
-        status = Status::Inconclusive;
-    }
-    if results
-        .manifest
-        .cells
-        .iter()
-        .any(|cell| !cell.requirements.is_empty())
-    {
-        let aggregate = registry.aggregate(dir)?;
-        let requirements = skewlab_experiment::check::Requirements::of(&aggregate);
-        for error in requirements.errors() {
-            eprintln!("error: {error}");
-        }
-        status = Some(requirements.status())
-            .filter(|it| *it != Status::Done)
-            .unwrap_or(status);
-    }
-    Ok(status)
 }

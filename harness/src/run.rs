@@ -5,7 +5,6 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
-use skewlab_experiment::check::Requirements;
 use skewlab_experiment::results::rows::{EventRow, TrialId};
 use skewlab_experiment::results::{Folder, REPORT, Results, Shard};
 use skewlab_experiment::run::sweep;
@@ -15,7 +14,7 @@ use skewlab_net::wording::{count, printable};
 use skewlab_net::{BadInput, Problem};
 
 use crate::scenario::{LabArgs, ScenarioArgs};
-use crate::{tell_failures, tell_requirements};
+use crate::shortfalls::{Required, tell_failures, tell_requirements};
 
 const RESULTS: &str = "results";
 const MOST_FAULTS_SHOWN: usize = 24;
@@ -91,12 +90,11 @@ pub fn run(registry: &Registry, args: &Args) -> Result<Status> {
         print!("\n{tally}");
     }
     tell_where(&dir);
-    let has_failed = tell_failures(registry, &registry.results(&dir)?)?;
-    let required = tell_requirements(registry, &dir)?;
-    let blamed = match required {
-        Status::Failed => Requirements::of(&registry.aggregate(&dir)?).blamed(),
-        _ => BTreeSet::new(),
-    };
+    let has_failed = tell_failures(registry, &results)?;
+    let Required {
+        status: required,
+        blamed,
+    } = tell_requirements(registry, &results)?;
     tell_failed_trials(args, &results, &blamed)?;
     Ok(if ending.was_interrupted {
         eprintln!("Interrupted. {how_to_resume}");

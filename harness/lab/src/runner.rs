@@ -28,6 +28,7 @@ pub use crate::health::load::{LoadGauge, MachineLoad};
 pub use crate::sandbox::worker::Worker;
 pub use crate::sandbox::{enter as enter_sandbox, interrupted};
 pub use crate::shaper::choice::Demands;
+pub use crate::storage::check_storage;
 pub use crate::sys::limits::limit_behind;
 pub use crate::sys::mounts::PRIVATE as SANDBOX_FOLDER;
 

@@ -57,6 +57,12 @@ pub struct Cores(pub f64);
 pub type Limits = BTreeMap<HostId, HostLimits>;
 
 impl HostLimits {
+    /// Reads words such as `cpu=0.5`.
+    pub fn parse<'a>(host: &str, words: impl Iterator<Item = &'a str>) -> Result<Self, Problem> {
+        let host = format!("host={host}");
+        crate::words::parse(words.map(|word| -> &str { word }).chain([&*host]))
+    }
+
     /// The hosts that it names, and itself without them. `key` is where it was written.
     pub fn resolve(&self, key: &str, hosts: &Directory) -> Result<(Vec<HostId>, Self), Problem> {
         let mut limits = self.clone();

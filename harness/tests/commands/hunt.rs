@@ -9,6 +9,7 @@ skewlab_suite::cases![
     a_role_is_asked_when_its_event_is_due_and_its_fault_is_undone_where_it_hit,
     a_process_is_ready_once_its_command_succeeds,
     a_hunt_shrinks_a_failure_to_the_fault_behind_it needs [Program("ping")],
+    a_hunt_that_breaks_down_while_it_shrinks_keeps_what_it_found,
     a_hunt_tells_a_sound_scenario_from_a_broken_or_undecided_one,
     the_built_in_hunts_pass_without_faults needs [Program("redis-server"), Program("etcd"), Program("curl"), Program("python3")],
 ];
@@ -29,10 +30,11 @@ fn a_violation_shows_its_proof_and_how_to_repeat_its_trial(shell: &Shell) {
     let sweep = "trials = 3\nretries = 0\nsweep.'vars.x' = [1, 2]\nvars.x = 0";
     shell.write("my test.toml", &format!("{PAIR}\n{tables}\n{sweep}"));
     let found = shell
-        .sh("skewlab run 'my test.toml' --seed 9 --out out")
+        .sh("skewlab run 'my test.toml' --seed 9 --shaper builtin --out out")
         .exits(1);
     let found = found
         .says("lines 7 to 8: process 1: read returned 1")
+        .says("--shaper=builtin")
         .says("ms  cut a - b");
     let witnesses = shell.rows_where("operations.csv", "is_witness", "true");
     assert_eq!(column(&witnesses, "value"), ["1", "2", "1"]);
@@ -173,6 +175,19 @@ fn a_hunt_shrinks_a_failure_to_the_fault_behind_it(shell: &Shell) {
         .sh("cd found; skewlab run reproducer.toml")
         .exits(1)
         .says("exit status: 7");
+}
+
+fn a_hunt_that_breaks_down_while_it_shrinks_keeps_what_it_found(shell: &Shell) {
+    let server = "[ ! -e found/reproducer.toml ] || rm -r found/trial-*
+        mkdir $SKEWLAB_SCRATCH/once || exit 7; sleep 600";
+    shell.write("server.sh", server);
+    let tables = "duration = '600ms'
+        process = [{ name = 'server', host = 'a', background = true, command = ['sh', 'server.sh'] }]
+        faults.random = { rate = '10/s', duration = '200ms', lasting = '20ms', kinds = ['kill'] }";
+    shell.write("test.toml", &format!("{PAIR}\n{tables}"));
+    let found = shell.sh("skewlab hunt test.toml --out found").exits(1);
+    found.says("the hunt ended early").says("kill server@a");
+    assert_eq!(shell.sh("ls found").out, "reproducer.toml\ntrial\n");
 }
 
 fn a_hunt_tells_a_sound_scenario_from_a_broken_or_undecided_one(shell: &Shell) {

@@ -101,6 +101,7 @@ fn a_log_as_other_tools_write_it_gives_the_same_answer_or_names_the_line() {
     for variant in [
         format!("\u{feff}{}", clean.replace('\n', "\r\n\r\n")),
         clean.to_uppercase().replace("NULL", "null"),
+        (clean.replace(r#""read""#, r#"" read ""#)).replace(r#""type""#, r#""type ""#),
         format!(
             "{nemesis}\n{}",
             clean.replace(r#""ok""#, r#"":ok""#).trim_end()

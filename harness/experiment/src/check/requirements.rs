@@ -36,12 +36,11 @@ impl<'a> Requirements<'a> {
     }
 
     pub fn status(&self) -> Status {
-        let any = |is: fn(Outcome) -> bool| self.judged.iter().any(|judged| is(judged.2));
-        if any(|it| matches!(it, Outcome::Missed | Outcome::Lacking(..))) {
+        let is_open =
+            |it: &(_, _, Outcome)| matches!(it.2, Outcome::Distorted | Outcome::Uncertain);
+        if self.missed().next().is_some() {
             Status::Failed
-        } else if any(|it| matches!(it, Outcome::Distorted | Outcome::Uncertain))
-            || self.unjudged() > 0
-        {
+        } else if self.judged.iter().any(is_open) || self.unjudged() > 0 {
             Status::Inconclusive
         } else {
             Status::Done

@@ -10,6 +10,7 @@ use rand::RngExt;
 use rand::seq::{IndexedRandom, SliceRandom};
 use rand_chacha::ChaCha8Rng;
 use serde_json::{Value, json};
+use skewlab_lab::runner::check_storage;
 use skewlab_net::BadInput;
 use skewlab_net::units::{Frequency, Span};
 
@@ -117,16 +118,16 @@ impl<'a> Schedules<'a> {
         let (plan, scenario) = (experiment.plan(0)?, &experiment.scenario);
         let given = scenario.faults.random.as_ref();
         let mut kinds = vec![Kill, Pause, Partition, OneWay, Isolate, Cut, Down];
-        let has_fuse = std::fs::File::options()
-            .write(true)
-            .open("/dev/fuse")
-            .is_ok();
-        if has_fuse && scenario.disk.as_os_str().is_empty() {
-            kinds.push(Crash);
-        } else if given.is_none_or(|it| it.kinds.is_none()) {
-            tracing::info!(
-                "note: no host will crash, because that needs /dev/fuse and a scenario without `disk`"
-            );
+        let obstacle = match scenario.disk.as_os_str().is_empty() {
+            true => check_storage().err().map(|error| format!("{error:#}")),
+            false => Some("the scenario has `disk`".into()),
+        };
+        match obstacle {
+            None => kinds.push(Crash),
+            Some(why) if given.is_none_or(|it| it.kinds.is_none()) => {
+                tracing::info!("note: no host will crash, because {why}")
+            }
+            Some(_) => {}
         }
         let (declared, network) = (&plan.timeline.declared, &plan.inputs.network);
         let programs = declared

@@ -73,7 +73,7 @@ impl<C: Clock> Log<C> {
         let mut fields = HashMap::<_, _>::from_iter(
             fields
                 .into_iter()
-                .map(|(key, value)| (key.to_lowercase(), value)),
+                .map(|(key, value)| (key.trim().to_lowercase(), value)),
         );
         for key in ["process", "key", "value"] {
             fields.get_mut(key).map_or(Ok(()), make_canonical)?;
@@ -82,9 +82,9 @@ impl<C: Clock> Log<C> {
         let text_of = |key: &str| fields.get(key).filter(|it| !it.is_null()).map(label);
         let needed = |key| text_of(key).with_context(|| format!("it has no `{key}`"));
         // Jepsen writes its words with a colon, and logs its faults as the calls of a process.
-        let word = |key| needed(key).map(|it| it.trim_start_matches(':').to_lowercase());
+        let word = |key| needed(key).map(|it| it.trim().trim_start_matches(':').to_lowercase());
         let process = needed("process")?;
-        if process.trim_start_matches(':') == "nemesis" {
+        if word("process")? == "nemesis" {
             return Ok(());
         }
         let (f, key) = (word("f")?, text_of("key"));

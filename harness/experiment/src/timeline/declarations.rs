@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use skewlab_net::change::{AliasId, ProgramId, Target};
+use skewlab_net::change::{AliasId, Member, ProgramId, Target};
 use skewlab_net::network::{HostId, Network};
 
 use super::Timed;
@@ -74,6 +74,13 @@ impl Declarations {
         program
             .label(network)
             .unwrap_or_else(|| network.name(program.host).into())
+    }
+
+    pub fn name_member<'a>(&'a self, network: &'a Network, member: &Member) -> &'a str {
+        match *member {
+            Member::Alias(alias) => &self.alias(alias).name,
+            Member::Host(host) => network.name(host),
+        }
     }
 
     pub fn alias(&self, id: AliasId) -> &Alias {

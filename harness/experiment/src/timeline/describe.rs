@@ -1,6 +1,6 @@
 //! A change in words.
 
-use skewlab_net::change::{Change, Member, ProgramFault, Target};
+use skewlab_net::change::{Change, ProgramFault, Target};
 use skewlab_net::link::LinkSettings;
 use skewlab_net::network::{Direction, HostId, Network};
 
@@ -40,10 +40,7 @@ impl Declarations {
             }
             Change::Link(_, link) => on_link(*link, ""),
             Change::Partition { groups, one_way } => {
-                let name = |member: &Member| match *member {
-                    Member::Alias(alias) => &self.alias(alias).name,
-                    Member::Host(host) => network.name(host),
-                };
+                let name = |member| self.name_member(network, member);
                 let mut sides: Vec<_> = groups
                     .iter()
                     .map(|group| group.iter().map(name).collect::<Vec<_>>().join(" "))

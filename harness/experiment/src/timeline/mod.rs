@@ -19,7 +19,7 @@ use skewlab_net::network::Direction;
 use skewlab_net::shape::Shape;
 
 pub use self::declarations::{Alias, Declarations, Program};
-pub(crate) use self::names::Names;
+pub(crate) use self::names::{Names, nothing_to_restart};
 use self::random::RandomPlan;
 pub use self::worst::Worst;
 use crate::inputs::Inputs;
@@ -72,11 +72,7 @@ impl Timeline {
                     crashing.extend(declared.hosts_of(target))
                 }
                 Change::Program(_, Target::Host(host)) if !crashing.contains(host) => {
-                    let name = network.name(*host);
-                    return Err(Problem::at(
-                        key,
-                        format!("nothing runs on {name}, and it has not crashed"),
-                    ));
+                    return Err(nothing_to_restart(&key, network.name(*host)));
                 }
                 _ => {}
             }

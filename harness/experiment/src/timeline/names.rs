@@ -1,7 +1,7 @@
 //! What the name in a fault stands for.
 
 use skewlab_net::Problem;
-use skewlab_net::change::{AliasId, Member, ProgramFault, ProgramId, Target};
+use skewlab_net::change::{AliasId, Member, ProgramFault, Target};
 use skewlab_net::names::Directory;
 
 use super::declarations::{Alias, Declarations, Program};
@@ -11,8 +11,6 @@ use crate::inputs::Inputs;
 pub struct Names<'a> {
     pub directory: Directory<'a>,
     pub declared: &'a Declarations,
-    pub programs: &'a [Program],
-    pub aliases: &'a [Alias],
 }
 
 impl<'a> Names<'a> {
@@ -20,14 +18,12 @@ impl<'a> Names<'a> {
         Self {
             directory: Directory::new(&inputs.network),
             declared,
-            programs: &declared.programs,
-            aliases: &declared.aliases,
         }
     }
 
     fn alias(&self, name: &str) -> Option<AliasId> {
         let is_named = |alias: &Alias| alias.name.eq_ignore_ascii_case(name);
-        self.aliases.iter().position(is_named).map(AliasId)
+        self.declared.aliases.iter().position(is_named).map(AliasId)
     }
 
     pub(super) fn member(&self, key: &str, name: &str) -> Result<Member, Problem> {
@@ -66,11 +62,16 @@ impl<'a> Names<'a> {
         }
         let Some(host) = self.directory.find(name) else {
             let names = self
+                .declared
                 .programs
                 .iter()
                 .flat_map(|it| [it.name.clone(), it.label(self.directory.network)]);
             let names = Vec::from_iter(names.flatten());
-            let aliases = self.aliases.iter().map(|alias| alias.name.as_str());
+            let aliases = self
+                .declared
+                .aliases
+                .iter()
+                .map(|alias| alias.name.as_str());
             let known = self
                 .directory
                 .names()
@@ -84,8 +85,16 @@ impl<'a> Names<'a> {
     }
 
     fn matching(&self, matches: impl Fn(&Program) -> bool) -> Option<Target> {
-        let found = (0..self.programs.len()).filter(|&index| matches(&self.programs[index]));
-        let found = Vec::from_iter(found.map(ProgramId));
+        let found = self.declared.each_program().filter(|it| matches(it.1));
+        let found = Vec::from_iter(found.map(|it| it.0));
         (!found.is_empty()).then_some(Target::Programs(found))
     }
+}
+
+/// The refusal to restart a host that runs nothing and is up.
+pub fn nothing_to_restart(key: &str, host: &str) -> Problem {
+    Problem::at(
+        key,
+        format!("nothing runs on {host}, and it has not crashed"),
+    )
 }

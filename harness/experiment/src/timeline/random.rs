@@ -91,16 +91,8 @@ fn plan_faults(faults: &RandomFaults, names: &Names) -> Result<RandomPlan, Probl
             alias => vec![alias],
         })
         .collect();
-    let mut hosts = Vec::new();
-    for target in &targets {
-        match target {
-            Target::Alias(alias) => hosts.extend(&names.aliases[alias.0].hosts),
-            Target::Programs(group) => hosts.push(names.programs[group[0].0].host),
-            Target::Host(host) => hosts.push(*host),
-        }
-    }
-    hosts.sort();
-    hosts.dedup();
+    let hosts_of = |target: &Target| names.declared.hosts_of(target);
+    let hosts = BTreeSet::from_iter(targets.iter().flat_map(hosts_of));
     let is_possible = |kind: &FaultKind| match kind {
         FaultKind::Kill | FaultKind::Pause | FaultKind::Crash | FaultKind::Isolate => {
             !targets.is_empty()
@@ -124,30 +116,23 @@ fn plan_faults(faults: &RandomFaults, names: &Names) -> Result<RandomPlan, Probl
     }
     let member = |target: &Target| match target {
         Target::Alias(alias) => Member::Alias(*alias),
-        Target::Programs(group) => Member::Host(names.programs[group[0].0].host),
-        Target::Host(host) => Member::Host(*host),
+        other => Member::Host(hosts_of(other)[0]),
     };
     // The restart after a kill would also end a crash of that host.
     let hold = |target: &Target| match target {
-        Target::Programs(group) if kinds.contains(&FaultKind::Crash) => {
-            Held::Host(names.programs[group[0].0].host)
-        }
+        Target::Programs(_) if kinds.contains(&FaultKind::Crash) => Held::Host(hosts_of(target)[0]),
         other => Held::Target(other.clone()),
     };
+    let usual = hosts_of(&Target::Programs(names.declared.usual_targets()));
     Ok(RandomPlan {
         targets: targets
             .iter()
             .map(|it| (it.clone(), hold(it), member(it)))
             .collect(),
-        servers: names
-            .declared
-            .hosts_of(&Target::Programs(names.declared.usual_targets()))
-            .into_iter()
-            .chain(hosts.clone())
-            .collect(),
+        servers: usual.into_iter().chain(hosts.clone()).collect(),
         kinds,
         links: network.link_ids().collect(),
-        hosts,
+        hosts: hosts.into_iter().collect(),
         ..RandomPlan::new(key, faults.rate, faults.duration, faults.lasting)?
     })
 }

@@ -82,11 +82,9 @@ impl Names<'_> {
                 let (host, limits) = words
                     .split_first()
                     .ok_or_else(|| Problem::at("", "give a host"))?;
-                let host = format!("host={host}");
                 // The caller wrote the key, so it stays in the message.
                 let keep_key = |problem: Problem| Problem::at("", problem.to_string());
-                let parsed = words::parse(limits.iter().chain([&host]).map(String::as_str));
-                parsed
+                HostLimits::parse(host, limits.iter().map(String::as_str))
                     .and_then(|it| self.limit("", &it))
                     .map_err(keep_key)?
             }

@@ -1,7 +1,7 @@
 //! From a random fault back to the `[[event]]` that makes it.
 
 use serde_json::{Value, json};
-use skewlab_net::change::{Change, Member, Target};
+use skewlab_net::change::{Change, Target};
 use skewlab_net::network::Network;
 use skewlab_net::units::Span;
 
@@ -10,10 +10,7 @@ use super::{Declarations, Timed};
 impl Declarations {
     /// It knows the kinds of change that random faults are made of.
     pub(crate) fn write(&self, network: &Network, Timed { at, change }: &Timed) -> Value {
-        let member = |member: &Member| match *member {
-            Member::Alias(alias) => self.alias(alias).name.as_str(),
-            Member::Host(host) => network.name(host),
-        };
+        let member = |member| self.name_member(network, member);
         let mut event = json!({ "at": Span(*at) });
         event[change.kind().key] = match change {
             Change::Link(_, link) => {
@@ -30,7 +27,7 @@ impl Declarations {
                     .map(|it| Value::from_iter(it.iter().map(member)));
                 groups.collect()
             }
-            Change::Program(_, Target::Alias(alias)) => member(&Member::Alias(*alias)).into(),
+            Change::Program(_, Target::Alias(alias)) => self.alias(*alias).name.as_str().into(),
             Change::Program(_, Target::Programs(group)) => self.name(network, group[0]).into(),
             _ => true.into(),
         };

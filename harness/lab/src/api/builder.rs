@@ -13,7 +13,7 @@ use skewlab_net::tcp::Tcp;
 use skewlab_net::topology::{self, DEFAULT_SEED, LabKeys, Topology};
 
 use super::names::ToHost;
-use super::{Lab, LabSpec, Settings, Watch, machines, tenancy};
+use super::{Lab, LabSpec, Settings, Watch, tenancy};
 use crate::error::{Error, Result};
 use crate::shaper::choice::{Demands, ShaperChoice};
 use crate::sys::moment::Moment;
@@ -128,7 +128,8 @@ impl Builder {
     /// `storage` gives the host a [disk](Lab::disk). The limits of CPU and memory do not hold for
     /// closures and tasks, which are part of the test's own process.
     pub fn limit(mut self, host: impl AsRef<str>, limits: &str) -> Self {
-        self.limits.push(machines::parse(host.as_ref(), limits));
+        self.limits
+            .push(HostLimits::parse(host.as_ref(), limits.split_whitespace()));
         self
     }
 

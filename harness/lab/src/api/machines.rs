@@ -8,7 +8,6 @@ use skewlab_net::change::{Change, Links};
 use skewlab_net::host_limits::{self, HostLimits, Storage};
 use skewlab_net::names::Directory;
 use skewlab_net::network::HostId;
-use skewlab_net::{Problem, words};
 
 use super::{Lab, ToHost};
 use crate::error::Result;
@@ -40,7 +39,8 @@ impl Lab {
     /// them, by [`Builder::limit`](super::Builder::limit).
     pub fn limit(&self, host: impl ToHost, limits: &str) -> Result<()> {
         let name = self.planned().name(host.find_in(self.planned())?);
-        let (hosts, limits) = parse(name, limits)?.resolve("", &Directory::new(self.planned()))?;
+        let limits = HostLimits::parse(name, limits.split_whitespace())?;
+        let (hosts, limits) = limits.resolve("", &Directory::new(self.planned()))?;
         self.change(Change::Limit(hosts, limits.into()))
     }
 
@@ -124,9 +124,4 @@ fn disk(storage: Storage) -> Disk {
         sync: storage.sync.unwrap_or_default().0,
         size: storage.size.map(|size| size.0),
     }
-}
-
-pub(super) fn parse(host: &str, limits: &str) -> Result<HostLimits, Problem> {
-    let host = format!("host={host}");
-    words::parse(limits.split_whitespace().chain([&*host]))
 }

@@ -25,19 +25,19 @@ pub struct Disks {
     folders: Vec<PathBuf>,
 }
 
-impl Disks {
-    /// Says whether this machine can model disks. An error names the cause and the remedy.
-    fn check() -> Result<()> {
-        Device::open()?;
-        catch::check()
-    }
+/// Says whether this machine can model disks. An error names the cause and the remedy.
+pub fn check_storage() -> Result<()> {
+    Device::open()?;
+    catch::check()
+}
 
+impl Disks {
     /// Mounts a disk at the [`folder`] of each host, which is given with its network namespace.
     /// `control` leads to a new server.
     ///
     /// Call it before any host has its private mount namespace, so that they inherit the mounts.
     pub fn start(control: OwnedFd, disks: &[(&str, &File, Disk)]) -> Result<Self> {
-        Self::check()?;
+        check_storage()?;
         let mut started = Self {
             control: Mutex::new(control.try_clone()?),
             folders: Vec::new(),

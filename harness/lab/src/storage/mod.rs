@@ -21,6 +21,6 @@ mod protocol;
 mod server;
 
 pub use self::catch::catch_syncs;
-pub use self::disks::Disks;
+pub use self::disks::{Disks, check_storage};
 pub use self::protocol::{Disk, folder};
 pub use self::server::serve;

@@ -100,14 +100,20 @@ fn the_search_agrees_with_brute_force_and_its_witnesses_suffice() {
 }
 
 #[test]
-fn a_search_that_runs_out_of_time_decides_nothing() {
-    let write = OperationRow {
-        f: "write".into(),
-        value: "1".into(),
+fn a_check_that_runs_out_of_time_decides_nothing() {
+    let call = |f: &str, value: &str, line| OperationRow {
+        f: f.into(),
+        value: value.into(),
         outcome: Completion::Ok,
-        completed_line: Some(1),
+        invoked_line: line,
+        completed_line: Some(line + 1),
         ..OperationRow::default()
     };
-    let found = check(&mut [write], Model::Register, Duration::ZERO).unwrap();
-    assert!(matches!(found, Finding::Undecided(why) if why.contains("did not end")));
+    for (model, change, read) in [(Model::Register, "write", "1"), (Model::Set, "add", "[1]")] {
+        let mut history = [call(change, "1", 1), call("read", read, 3)];
+        let mut within = |limit| check(&mut history, model, limit).unwrap();
+        assert_eq!(within(Duration::from_secs(600)), Finding::Holds);
+        let found = within(Duration::ZERO);
+        assert!(matches!(found, Finding::Undecided(why) if why.contains("did not end")));
+    }
 }

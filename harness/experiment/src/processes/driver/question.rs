@@ -5,11 +5,11 @@ use std::os::unix::fs::FileExt;
 
 use anyhow::Result;
 use rustix::fs::{MemfdFlags, memfd_create};
-use skewlab_lab::runner::{Barrier, Launch, Moment, NotRun, Supervised};
+use skewlab_lab::runner::{Barrier, Launch, Moment, NotRun, Supervised, User};
 
 use super::child::{self, Home};
 use crate::ProcessFailed;
-use crate::processes::plan::{Instance, Invocation};
+use crate::processes::plan::{Instance, Invocation, TrialValues};
 use crate::trial::Trial;
 
 /// Dropping it kills the command.
@@ -22,20 +22,27 @@ pub struct Question {
 }
 
 impl Question {
-    /// Its errors go to the log of the instance.
+    /// `choose` gives the command, which gets the instance's scratch folder. Its errors go to the
+    /// instance's log.
     pub fn ask(
         trial: &Trial,
         instance: &Instance,
-        invocation: &Invocation,
-        home: &Home,
+        user: Option<&User>,
+        choose: fn(&Instance, &TrialValues) -> Invocation,
     ) -> Result<Self> {
+        let home = Home {
+            scratch: trial.scratch(instance.host, &instance.label, user)?,
+            metrics: "/dev/null".as_ref(),
+            user,
+        };
+        let invocation = choose(instance, &home.values(trial));
         let output = File::from(memfd_create("answer", MemfdFlags::CLOEXEC)?);
         let errors = trial.folders.open_log(&instance.label)?;
         let streams = [File::open("/dev/null")?, output.try_clone()?, errors];
         let (mut launch, barrier) = (Launch::new(streams.map(Into::into)), Barrier::new()?);
         barrier.open()?;
-        (launch.user, launch.barrier) = (home.user.cloned(), Some(&barrier));
-        let command = child::command(trial, invocation, home);
+        (launch.user, launch.barrier) = (user.cloned(), Some(&barrier));
+        let command = child::command(trial, &invocation, &home);
         Ok(Self {
             process: trial.lab.launch(instance.host, &command, launch)?,
             output,

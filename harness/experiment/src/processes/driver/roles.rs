@@ -10,7 +10,6 @@ use skewlab_net::names::Directory;
 use skewlab_net::network::HostId;
 use skewlab_net::wording::{clip, printable};
 
-use super::child::Home;
 use super::question::Question;
 use crate::processes::plan::Instance;
 use crate::trial::Trial;
@@ -35,21 +34,16 @@ impl Role {
 
     /// Asks unless it is asking already, and says whether the answer has come.
     pub fn find(&mut self, trial: &Trial) -> Result<bool> {
-        let Instance {
-            host, label, spec, ..
-        } = &*self.command;
+        let Instance { host, spec, .. } = &*self.command;
         let question = match &mut self.question {
             _ if trial.lab.has_crashed(*host) => None,
             Some(question) => Some(question),
-            none => {
-                let home = Home {
-                    scratch: trial.scratch(*host, label, None)?,
-                    metrics: "/dev/null".as_ref(),
-                    user: None,
-                };
-                let invocation = self.command.invocation(&home.values(trial));
-                Some(none.insert(Question::ask(trial, &self.command, &invocation, &home)?))
-            }
+            none => Some(none.insert(Question::ask(
+                trial,
+                &self.command,
+                None,
+                Instance::invocation,
+            )?)),
         };
         let mut line = None;
         if let Some(question) = question {

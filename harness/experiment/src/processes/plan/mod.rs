@@ -238,10 +238,13 @@ impl Instance {
         self.invocation_of(&self.spec.command, trial)
     }
 
-    /// The command that tells whether it is ready, if it has one.
-    pub fn ready_check(&self, trial: &TrialValues) -> Option<Invocation> {
-        let command = &self.spec.ready_command;
-        (!command.is_empty()).then(|| self.invocation_of(command, trial))
+    pub fn has_ready_check(&self) -> bool {
+        !self.spec.ready_command.is_empty()
+    }
+
+    /// The command that tells whether it is ready. It must have one.
+    pub fn ready_check(&self, trial: &TrialValues) -> Invocation {
+        self.invocation_of(&self.spec.ready_command, trial)
     }
 
     fn invocation_of(&self, command: &[Template], trial: &TrialValues) -> Invocation {

@@ -3,7 +3,7 @@
 use skewlab_lab::Error;
 use skewlab_lab::runner::TrialLab;
 use skewlab_net::Problem;
-use skewlab_net::change::{Change, ProgramFault, ProgramId, Target};
+use skewlab_net::change::{Change, ProgramFault, Target};
 use skewlab_net::host_limits::unprepared;
 use skewlab_net::network::HostId;
 use skewlab_net::units::Span;
@@ -11,6 +11,7 @@ use skewlab_net::units::Span;
 use crate::plan::Plan;
 use crate::run::drivers::Drivers;
 use crate::run::events::Events;
+use crate::timeline::nothing_to_restart;
 use crate::trial::State;
 
 /// Gives the change without the programs that it cannot hit now.
@@ -55,11 +56,7 @@ pub fn admit(
                 .into_iter()
                 .any(|it| lab.has_crashed(it)) => {}
         Change::Program(_, Target::Host(host)) => {
-            let name = lab.network().name(*host);
-            return Err(Problem::at(
-                "",
-                format!("nothing runs on {name}, and it has not crashed"),
-            ));
+            return Err(nothing_to_restart("", lab.network().name(*host)));
         }
         Change::Program(fault, Target::Programs(group)) => {
             let first = group[0];
@@ -71,17 +68,14 @@ pub fn admit(
                 State::Running | State::Paused | State::Restarting => true,
             });
             if group.is_empty() {
-                let problem = Problem::at("", format!("{} is not running", name(plan, first)));
+                let name = declared.name(lab.network(), first);
+                let problem = Problem::at("", format!("{name} is not running"));
                 return Err(problem.remedy("see `skewlab status`"));
             }
         }
         _ => {}
     }
     Ok(change)
-}
-
-pub fn name(plan: &Plan, id: ProgramId) -> String {
-    plan.timeline.declared.name(&plan.inputs.network, id)
 }
 
 fn refusal(opening: &str, error: Error) -> Problem {

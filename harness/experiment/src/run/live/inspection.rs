@@ -12,7 +12,6 @@ use skewlab_net::names::Directory;
 use skewlab_net::network::{Direction, HostId};
 use skewlab_net::units::millis;
 
-use super::admission::name;
 use crate::plan::Plan;
 use crate::processes::log_end;
 use crate::run::drivers::Drivers;
@@ -93,7 +92,7 @@ pub fn report(plan: &Plan, trial: &Trial, events: &Events, failures: &[String]) 
         "\n"
     };
     for (id, _) in plan.timeline.declared.each_program() {
-        let name = name(plan, id);
+        let name = plan.timeline.declared.name(&plan.inputs.network, id);
         let log = trial.folders.log_of(&name);
         if log.metadata().is_ok_and(|log| log.len() > 0) {
             writeln!(text, "{name}:{}", log_end(&log)).ok();

@@ -10,7 +10,7 @@ use skewlab_lab::runner::Moment;
 use skewlab_net::change::{Change, ProgramFault, ProgramId};
 use skewlab_net::{BadInput, Problem};
 
-use super::admission::{admit, name};
+use super::admission::admit;
 use super::socket::{Caller, Socket};
 use super::{Reply, Request, inspection, kinds};
 use crate::plan::Plan;
@@ -185,7 +185,14 @@ impl<'a> Server<'a> {
         };
         for (group, caller) in self.restarting.extract_if(.., |(group, _)| is_done(group)) {
             let reply = match group.iter().find(|&&id| drivers.state(id) == State::Failed) {
-                Some(&id) => Reply::Failed(format!("{} did not start again", name(self.plan, id))),
+                Some(&id) => {
+                    let name = self
+                        .plan
+                        .timeline
+                        .declared
+                        .name(&self.plan.inputs.network, id);
+                    Reply::Failed(format!("{name} did not start again"))
+                }
                 None => Reply::Done(Value::Null),
             };
             answer(&caller, reply);

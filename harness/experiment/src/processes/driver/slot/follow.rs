@@ -9,12 +9,13 @@ use skewlab_net::units::{Span, millis};
 
 use super::{Phase, Slot};
 use crate::ProcessFailed;
-use crate::processes::driver::child::{Child, Home};
+use crate::processes::driver::child::Child;
 use crate::processes::driver::entry::{Entry, Since};
 use crate::processes::driver::ports;
 use crate::processes::driver::question::Question;
 use crate::processes::driver::sample::Sample;
 use crate::processes::log_end;
+use crate::processes::plan::Instance;
 use crate::results::rows::{Ending, ProcessRow};
 use crate::trial::Trial;
 
@@ -158,15 +159,10 @@ impl Slot {
             }
         }
         let (instance, user) = (&self.instance, self.user.as_ref());
-        let home = Home {
-            scratch: trial.scratch(instance.host, &instance.label, user)?,
-            metrics: "/dev/null".as_ref(),
-            user,
-        };
-        let Some(invocation) = instance.ready_check(&home.values(trial)) else {
+        if !instance.has_ready_check() {
             return Ok(true);
-        };
-        self.ready_check = Some(Question::ask(trial, instance, &invocation, &home)?);
+        }
+        self.ready_check = Some(Question::ask(trial, instance, user, Instance::ready_check)?);
         Ok(false)
     }
 
