@@ -159,7 +159,8 @@ impl Supervised {
         })
     }
 
-    fn await_start(&mut self) -> Result<()> {
+    /// Waits until the program runs. It fails if the program cannot be run.
+    pub fn await_start(&mut self) -> Result<()> {
         self.wait_until(|process| matches!(process.phase, Phase::Started | Phase::NotRun(_)))?;
         let refuse = |NotRun(cause)| Error::NotRun {
             program: self.program.clone(),

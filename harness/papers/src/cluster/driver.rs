@@ -127,8 +127,8 @@ impl Driver for Cluster<'_> {
         self.join_messages(&mut trial.recorder)?;
         let ready_within = READY_WITHIN + self.control.timers.t2 * 5;
         if self.started == Moment::default() {
-            let mut peers = self.control.peers().take_while(|_| !runner::interrupted());
-            peers.try_for_each(|peer| self.nodes.start(trial, self.control, peer))?;
+            let peers = self.control.peers().take_while(|_| !runner::interrupted());
+            self.nodes.start(trial, self.control, peers)?;
             self.started = Moment::now();
         }
         let (late, deadline) = (
@@ -265,7 +265,7 @@ impl Driver for Cluster<'_> {
             _ => {}
         }
         if fault == ProgramFault::Restart {
-            self.nodes.start(trial, self.control, peer)?;
+            self.nodes.start(trial, self.control, [peer])?;
             self.note_fault(peer, fault);
         }
         Ok(in_force)

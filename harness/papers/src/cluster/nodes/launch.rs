@@ -4,15 +4,20 @@ use std::fs;
 
 use anyhow::{Context, Result};
 use skewlab_contract::{AgentConfig, ClockSkew, CnConfig, Peer, VERSION};
-use skewlab_experiment::ProcessFailed;
 use skewlab_experiment::trial::Trial;
-use skewlab_lab::runner::{Launch, SANDBOX_FOLDER, Supervised};
-use skewlab_lab::{Command, Error};
+use skewlab_lab::Command;
+use skewlab_lab::runner::{Barrier, Launch, SANDBOX_FOLDER, Supervised};
 
 use super::pipes::Pipes;
 use crate::cluster::control::Control;
 
-pub fn launch(trial: &Trial, control: &Control, peer: Peer) -> Result<(Supervised, Pipes)> {
+/// It does not wait until the node runs.
+pub fn launch(
+    trial: &Trial,
+    control: &Control,
+    peer: Peer,
+    barrier: &Barrier,
+) -> Result<(Supervised, Pipes)> {
     let name = control.name(peer);
     let (subcommand, config) = match peer {
         Peer::Cn(id) => {
@@ -56,15 +61,7 @@ pub fn launch(trial: &Trial, control: &Control, peer: Peer) -> Result<(Supervise
     command.arg(subcommand).arg(config_file);
     let (pipes, [input, output]) = Pipes::open()?;
     let mut launch = Launch::new([input, output, trial.folders.open_log(name)?.into()]);
-    launch.resolves = false;
-    let process = trial
-        .lab
-        .launch(control.host(peer), &command, launch)
-        .map_err(|error| match error {
-            Error::NotRun { cause, .. } => {
-                ProcessFailed(format!("cannot start the node of {name}: {cause}")).into()
-            }
-            error => anyhow::Error::from(error),
-        })?;
+    (launch.resolves, launch.barrier) = (false, Some(barrier));
+    let process = trial.lab.launch(control.host(peer), &command, launch)?;
     Ok((process, pipes))
 }

@@ -18,7 +18,7 @@ use skewlab_contract::{
 use skewlab_experiment::ProcessFailed;
 use skewlab_experiment::processes::log_end;
 use skewlab_experiment::trial::{Trial, is_any_readable};
-use skewlab_lab::runner::{Moment, Order, Supervised, Usage};
+use skewlab_lab::runner::{Barrier, Moment, Order, Supervised, Usage};
 
 use self::pipes::{Flow, Pipes};
 use super::control::Control;
@@ -63,15 +63,41 @@ pub enum NodeState {
 }
 
 impl Nodes {
-    pub(super) fn start(&mut self, trial: &Trial, control: &Control, peer: Peer) -> Result<()> {
-        let (process, pipes) = launch::launch(trial, control, peer)?;
-        let log = trial.folders.log_of(control.name(peer));
+    /// Returns once they all run. Each gets going while the next is being prepared.
+    pub(super) fn start(
+        &mut self,
+        trial: &Trial,
+        control: &Control,
+        peers: impl IntoIterator<Item = Peer>,
+    ) -> Result<()> {
+        let (barrier, mut launched) = (Barrier::new()?, Vec::new());
+        barrier.open()?;
+        for peer in peers {
+            launched.push((peer, launch::launch(trial, control, peer, &barrier)?));
+        }
+        (launched.into_iter()).try_for_each(|(peer, run)| self.add(trial, control, peer, run))
+    }
+
+    fn add(
+        &mut self,
+        trial: &Trial,
+        control: &Control,
+        peer: Peer,
+        (mut process, pipes): (Supervised, Pipes),
+    ) -> Result<()> {
+        let name = control.name(peer).to_owned();
+        process.await_start().map_err(|error| match error {
+            skewlab_lab::Error::NotRun { cause, .. } => {
+                ProcessFailed(format!("cannot start the node of {name}: {cause}")).into()
+            }
+            error => Error::from(error),
+        })?;
+        let log = trial.folders.log_of(&name);
         self.outputs.add(
             pipes.output(),
             EpollEvent::new(EpollFlags::EPOLLIN, token(peer)),
         )?;
         self.logs.insert(log.clone());
-        let name = control.name(peer).to_owned();
         let state = NodeState::Running {
             since: TrueTime::now(),
         };
