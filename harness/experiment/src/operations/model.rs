@@ -21,7 +21,7 @@ pub const DEFAULT_TIME_LIMIT: Span = Span(Duration::from_secs(30));
 pub struct Operations {
     /// What the system promises.
     pub model: Model,
-    /// A trial is undecided if its check takes longer. The default is 30 s.
+    /// A trial is undecided if its check takes longer.
     #[serde(default = "default_time_limit")]
     pub time_limit: Span,
 }
