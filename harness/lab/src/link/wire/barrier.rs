@@ -33,8 +33,9 @@ pub struct Barrier {
 impl Barrier {
     /// Opens one in the calling thread's namespace, which is that of `netlink`.
     pub fn open(netlink: &mut Netlink, steering: Option<&Steering>) -> Result<Self> {
-        let end = |index, name: &str| Interface::end(index, name.into(), WIRE_MTU);
-        netlink.execute([end(2, NAME).up(true).create_veth(end(3, "unused"))])?;
+        // The kernel picks the indexes, since it may have put tunnel devices at the first ones.
+        let end = |name: &str| Interface::end(0, name.into(), WIRE_MTU);
+        netlink.execute([end(NAME).up(true).create_veth(end("unused"))])?;
         steering.iter().try_for_each(|it| it.apply(NAME))?;
         let socket = UdpSocket::bind((ALL_HOSTS, 0))?;
         setsockopt(&socket, sockopt::BindToDevice, &NAME.into())?;
