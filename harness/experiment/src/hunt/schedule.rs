@@ -10,12 +10,12 @@ use rand::RngExt;
 use rand::seq::{IndexedRandom, SliceRandom};
 use rand_chacha::ChaCha8Rng;
 use serde_json::{Value, json};
-use skewlab_lab::runner::check_storage;
 use skewlab_net::BadInput;
 use skewlab_net::units::{Frequency, Span};
 
 use crate::Experiment;
 use crate::plan::Plan;
+use crate::run::Runner;
 use crate::scenario::tables::faults::{FaultKind, Faults, RandomFaults};
 use crate::seeds::random;
 use crate::timeline::Timed;
@@ -119,7 +119,7 @@ impl<'a> Schedules<'a> {
         let given = scenario.faults.random.as_ref();
         let mut kinds = vec![Kill, Pause, Partition, OneWay, Isolate, Cut, Down];
         let obstacle = match scenario.disk.as_os_str().is_empty() {
-            true => check_storage().err().map(|error| format!("{error:#}")),
+            true => Runner::storage_obstacle()?,
             false => Some("the scenario has `disk`".into()),
         };
         match obstacle {

@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::Result;
 use nix::unistd::geteuid;
 use skewlab_lab::ShaperChoice;
-use skewlab_lab::runner::Machine;
+use skewlab_lab::runner::{Machine, check_storage};
 
 use super::gate::Gates;
 use super::record::{self, Attempt};
@@ -54,6 +54,12 @@ impl Runner {
             machine: sandboxed::answer(worker)?.0,
             experiment,
         })
+    }
+
+    /// Why this machine cannot model storage, if it cannot.
+    pub(crate) fn storage_obstacle() -> Result<Option<String>> {
+        let check = || check_storage().err().map(|it| format!("{it:#}"));
+        Ok(sandboxed::answer(sandboxed::start(|| Ok((check(), Vec::new())))?)?.0)
     }
 
     pub fn manifest(&self) -> Result<Manifest> {

@@ -40,7 +40,7 @@ impl Lab {
         let (began, links) = (Instant::now(), &mut *self.lock_links());
         let mut new = links.clone();
         changes.iter().try_for_each(|it| self.admit(&mut new, it))?;
-        let passed = self.reconciler.hold().wire.barrier.pass();
+        let passed = self.reconciler.hold().wire.fence.pass();
         passed.map_err(Error::of)?;
         let changed = self
             .follow_with_power(links, &new, changes)

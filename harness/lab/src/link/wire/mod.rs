@@ -3,15 +3,15 @@
 //! A link is two veth pairs that meet here. So hosts can neither see nor change the shaping, and a
 //! sender learns of a drop only as it would on a real network.
 
-mod barrier;
 mod counting;
 pub mod drops;
+mod fence;
 
 use anyhow::Result;
 use skewlab_net::network::{Direction, HostId, LinkId, Network, Role};
 
-use self::barrier::Barrier;
 use self::drops::{Drops, Overflows};
+use self::fence::Fence;
 use crate::host::{Hosts, sysctl};
 use crate::observe::Observer;
 use crate::observe::counters::Counters;
@@ -32,7 +32,7 @@ pub struct Wire {
     pub shaping: Box<dyn Shaping>,
     pub namespace: Namespace,
     pub order: Order,
-    pub barrier: Barrier,
+    pub fence: Fence,
     steering: Option<Steering>,
     netlink: Netlink,
     lanes: Vec<Lane>,
@@ -66,7 +66,7 @@ impl Wire {
         let mut netlink = namespace.enter(Netlink::open)??;
         netlink.execute([Interface::at(LOOPBACK).up(true).change()])?;
         let (order, steering) = namespace.enter(|| Order::arrange(shaper))??;
-        let barrier = namespace.enter(|| Barrier::open(&mut netlink, steering.as_ref()))??;
+        let fence = namespace.enter(|| Fence::open(&mut netlink, steering.as_ref()))??;
         let shaping = namespace.enter(|| -> Result<Box<dyn Shaping>> {
             Ok(match shaper {
                 Shaper::Netem => Box::new(Netem::new(network, seed, order)?),
@@ -86,7 +86,7 @@ impl Wire {
             shaping,
             namespace,
             order,
-            barrier,
+            fence,
             steering,
             netlink,
             lanes: network.directions().map(lane).collect(),

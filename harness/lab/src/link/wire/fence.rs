@@ -16,7 +16,7 @@ use crate::sys::netlink::Netlink;
 use crate::sys::wire_ends::WIRE_MTU;
 
 /// The loopback interface is not steered as the links are, so the datagrams need one of their own.
-const NAME: &str = "barrier";
+const NAME: &str = "fence";
 
 /// Every interface is a member of this group.
 const ALL_HOSTS: Ipv4Addr = Ipv4Addr::new(224, 0, 0, 1);
@@ -25,12 +25,12 @@ const ALL_HOSTS: Ipv4Addr = Ipv4Addr::new(224, 0, 0, 1);
 const PATIENCE: Duration = Duration::from_millis(10);
 const MOST_TRIES: usize = 2_000;
 
-pub struct Barrier {
+pub struct Fence {
     socket: UdpSocket,
     passes: u64,
 }
 
-impl Barrier {
+impl Fence {
     /// Opens one in the calling thread's namespace, which is that of `netlink`.
     pub fn open(netlink: &mut Netlink, steering: Option<&Steering>) -> Result<Self> {
         // The kernel picks the indexes, since it may have put tunnel devices at the first ones.
